@@ -1,0 +1,1 @@
+"""sepsis-cds: from a FHIR chart to a card at the bedside."""
