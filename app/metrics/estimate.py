@@ -1,0 +1,46 @@
+"""A figure with its 95% interval."""
+
+import math
+
+import msgspec
+
+Z_95 = 1.959963984540054
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """A figure and its 95% interval; each is None where the data leave it undefined."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __format__(self, spec: str) -> str:
+        """The spec applies to all three numbers: f"{ppv:.0%}" reads "22% (18% to 27%)"."""
+        spec = spec or ".3f"
+        if self.value is None:
+            return "n/a"
+        if self.low is None or self.high is None:
+            return format(self.value, spec)
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    """The quotient, or NaN when there is nothing to divide by."""
+    return float(numerator / denominator) if denominator else math.nan
+
+
+def wilson(successes: int, n: int) -> Estimate:
+    """A proportion of independent trials, with Wilson's score interval."""
+    if not 0 <= successes <= n:
+        raise ValueError(f"successes must lie between 0 and n, not {successes} of {n}")
+    if n == 0:
+        return Estimate()
+    share = float(successes / n)
+    centre = (successes + Z_95**2 / 2) / (n + Z_95**2)
+    reach = Z_95 * math.sqrt(successes * (1 - share) + Z_95**2 / 4) / (n + Z_95**2)
+    low = float(centre - reach) if successes > 0 else 0.0
+    high = float(centre + reach) if successes < n else 1.0
+    return Estimate(share, low, high)
