@@ -1,0 +1,22 @@
+"""Array types, and the two array operations that several measures share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+
+
+def divide(numerator: ArrayLike, denominator: ArrayLike, undefined: float = np.nan) -> Floats:
+    """The quotient, with `undefined` and no warning where the denominator is zero."""
+    quotient = np.full(np.broadcast(numerator, denominator).shape, undefined, dtype=float)
+    return np.divide(numerator, denominator, out=quotient, where=np.not_equal(denominator, 0))
+
+
+def whole_segments(series: Floats, length: int) -> Floats:
+    """The series cut into consecutive rows of `length`, less the remainder and any row with a gap."""
+    segments = series[: len(series) - len(series) % length].reshape(-1, length)
+    return segments[np.isfinite(segments).all(axis=1)]
