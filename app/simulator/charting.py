@@ -1,0 +1,104 @@
+"""What the nurse charts at the bedside: the truth, sampled on a rhythm, with gaps and slips."""
+
+import numpy as np
+from numpy.random import Generator
+
+from app.simulator.chance import happens, spells
+from app.simulator.constants import FITTED, HOUR, Flags, Minutes
+from app.simulator.course import Course
+from app.simulator.events import Series
+
+CHARTING = FITTED["charting"]
+ERROR = CHARTING["error"]
+# Eye, verbal and motor scores for 0 to 12 points lost.
+GCS_PARTS = np.array(
+    [
+        [4, 4, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1],
+        [5, 4, 4, 3, 3, 2, 2, 2, 1, 1, 1, 1, 1],
+        [6, 6, 6, 6, 5, 5, 5, 4, 4, 3, 3, 2, 1],
+    ],
+    dtype=float,
+)
+
+
+def absences(rng: Generator, course: Course) -> Flags:
+    """The minutes in which the patient is away from the bedside: in theatre, or at a scan."""
+    away = spells(rng, course.end, CHARTING["trips_per_day"], 80, 0.5)
+    arrival = course.story.icu_arrival
+    away[:arrival] = not course.story.through_emergency
+    away[arrival : arrival + HOUR] = False
+    return away
+
+
+def chart_bedside(rng: Generator, course: Course, away: Flags) -> dict[str, Series]:
+    arrival = course.story.icu_arrival
+    first_hourly = arrival + int(rng.integers(15, 75))
+    rounds = np.concatenate([np.arange(0, arrival, HOUR), [arrival], np.arange(first_hourly, course.end, HOUR)])
+    kept = rng.random(len(rounds)) > CHARTING["missed_round"]
+    rounds = rounds[(kept | (rounds == 0) | (rounds == arrival)) & ~away[rounds]]
+    fourth = np.union1d(rounds[::4], [arrival])
+    return {
+        **_vital_signs(rng, course, rounds, rounds if happens(rng, CHARTING["probe_share"]) else fourth),
+        **_coma_scale(rng, course, fourth),
+        **_oxygen(course, fourth),
+        "urine": _urine(rng, course, rounds[rounds > arrival][:: 1 if happens(rng, 0.6) else 2]),
+        "weight": Series(rounds[:1], np.array([course.person.weight_kg])),
+    }
+
+
+def _vital_signs(rng: Generator, course: Course, rounds: Minutes, temperature_rounds: Minutes) -> dict[str, Series]:
+    def attended(name: str) -> Minutes:
+        return rounds[(rng.random(len(rounds)) > CHARTING["missed_value"][name]) | (rounds == course.story.icu_arrival)]
+
+    def slips(count: int) -> Flags:
+        return rng.random(count) < CHARTING["slips"]
+
+    truth, charted = course.vitals, {}
+    for name in ("heart_rate", "respiratory_rate"):
+        at = attended(name)
+        values = truth[name][at] * rng.lognormal(0, ERROR[name], len(at))
+        charted[name] = Series(at, np.where(slips(len(at)), values // 10, values))  # a digit dropped
+
+    at = attended("spo2")
+    values = np.minimum(truth["spo2"][at] + rng.normal(0, ERROR["spo2"], len(at)), 100)
+    charted["spo2"] = Series(at, values - 20 * slips(len(at)))  # the probe is half off
+
+    at = temperature_rounds
+    values = truth["temperature"][at] + rng.normal(0, ERROR["temperature"], len(at))
+    charted["temperature"] = Series(at, np.where(slips(len(at)), values * 1.8 + 32, values))  # Fahrenheit, as Celsius
+
+    at = attended("blood_pressure")
+    damping = np.where(slips(len(at)), 0.6, 1)  # a kinked line, or a loose cuff
+    mean = truth["map"][at] * rng.lognormal(0, ERROR["blood_pressure"], len(at)) * damping
+    charted["map"] = Series(at, mean)
+    for name, error in (("sbp", 0.14), ("dbp", 0.22)):
+        offset = (truth[name][at] - truth["map"][at]) * damping
+        charted[name] = Series(at, mean + offset * np.clip(rng.normal(1, error, len(at)), 0.5, 1.5))
+    return charted
+
+
+def _coma_scale(rng: Generator, course: Course, at: Minutes) -> dict[str, Series]:
+    intubated = course.support.ventilated[at]
+    lost = (course.body.at("gcs_lost", at) + 6 * intubated) * rng.lognormal(0, 0.25, len(at))
+    eye, verbal, motor = GCS_PARTS[:, np.minimum(lost.round(), 12).astype(int)]
+    verbal = np.where(intubated, np.nan, verbal)
+    parts = {"gcs_eye": eye, "gcs_verbal": verbal, "gcs_motor": motor, "gcs": eye + verbal + motor}
+    return {name: Series(at, values) for name, values in parts.items()}
+
+
+def _oxygen(course: Course, routine: Minutes) -> dict[str, Series]:
+    fio2 = course.support.fio2
+    changes = np.flatnonzero(np.diff(fio2)) + 1
+    at = np.union1d(routine, changes[changes >= routine[0]])
+    # Flow is charted from when oxygen is first given, at about 4% a litre; zero says that it was stopped.
+    breathing = at[~course.support.ventilated[at] & (np.maximum.accumulate(fio2[at]) > 0.21)]
+    return {
+        "fio2": Series(at, 100 * fio2[at]),
+        "oxygen_flow": Series(breathing, np.minimum((fio2[breathing] - 0.21) / 0.04, 15)),
+    }
+
+
+def _urine(rng: Generator, course: Course, at: Minutes) -> Series:
+    hours = np.diff(at, prepend=course.story.icu_arrival) / HOUR
+    error = rng.lognormal(0, FITTED["labs"]["urine_ml_kg_h"]["error"], len(at))
+    return Series(at, course.body.at("urine_ml_kg_h", at) * course.person.weight_kg * hours * error)

@@ -1,0 +1,1 @@
+"""Writes a simulated stay as FHIR R4, in plain dicts."""

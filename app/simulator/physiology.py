@@ -1,0 +1,110 @@
+"""The patient's true state, minute by minute: baseline, plus illness, plus noise, plus the response to support."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from app.simulator.chance import around, trail, wander
+from app.simulator.constants import DAY, FITTED, HOUR, Flags, Floats, Minutes
+from app.simulator.illness import Illness
+from app.simulator.person import ADDITIVE, Person
+
+STEP = 15  # labs and illness move slowly: they are worked out this many minutes apart, and interpolated
+AROUSED = ("heart_rate", "respiratory_rate", "map")
+DIASTOLIC_SHARE = 0.31  # of the pulse pressure lies below the mean, in PhysioNet 2019
+CEILINGS = {"lactate": 20, "bands": 60, "creatinine": 14, "bun": 200, "bilirubin": 40, "aptt": 150, "potassium": 7.5}
+
+
+@dataclass(frozen=True)
+class Body:
+    """The course with antibiotics, but with no support for circulation or breathing."""
+
+    vitals: dict[str, Floats]  # one value a minute
+    knots: Minutes
+    slow: dict[str, Floats]  # one value a knot
+
+    def at(self, name: str, minutes: Minutes) -> Floats:
+        return np.interp(minutes, self.knots, self.slow[name])
+
+
+@dataclass(frozen=True)
+class Support:
+    """What the patient is getting in each minute."""
+
+    pressure_gain: Floats  # the factor by which fluids and vasopressors raise the pressure
+    on_vasopressor: Flags
+    ventilated: Flags
+    fio2: Floats
+
+
+def live(rng: Generator, person: Person, illness: Illness) -> Body:
+    knots = np.arange(-3 * DAY, illness.end + STEP, STEP)  # labs trail an infection that began at home
+    effects: dict[str, Floats] = defaultdict(lambda: np.zeros(len(knots)))
+    for episode in illness.episodes:
+        level = episode.level(knots)
+        for name, effect in episode.effects.items():
+            effects[name] += effect * level
+
+    slow = {"gcs_lost": effects["gcs_lost"], "variability": np.exp(effects["variability"])}
+    drifts = wander(rng, len(FITTED["labs"]), len(knots), DAY / STEP)
+    for (name, lab), drift in zip(FITTED["labs"].items(), drifts, strict=True):
+        change = trail(effects[name], lab["lag"] * HOUR / STEP) + lab["drift"] * drift
+        slow[name] = np.minimum(person.baseline[name] * np.exp(change), CEILINGS.get(name, np.inf))
+    slow["paco2"] *= (slow["bicarbonate"] / 24) ** 0.7  # the lungs make up for most of an acidosis
+
+    minutes = np.arange(illness.end)
+    noise = _vital_noise(rng, np.interp(minutes, knots, slow["variability"]))
+    vitals = {}
+    for name, wobble in noise.items():
+        change = np.interp(minutes, knots, effects[name])
+        if name in ADDITIVE:
+            vitals[name] = person.baseline[name] + _saturate(change, 4.0) + wobble
+        elif name == "map":
+            vitals[name] = person.baseline[name] * np.exp(change + wobble)
+        else:
+            reserve = 0.45 if person.child else 0.8  # an infant's heart starts nearer its limit
+            vitals[name] = person.baseline[name] * np.exp(_saturate(change, reserve) + wobble)
+    return Body(vitals, knots, slow)
+
+
+def respond(person: Person, body: Body, support: Support) -> dict[str, Floats]:
+    """The vital signs that a perfect monitor would show."""
+    vitals = body.vitals
+    mean = vitals["map"] * support.pressure_gain
+    pulse = np.minimum(vitals["pulse_pressure"] * (mean / person.baseline["map"]) ** 0.6, 1.4 * mean)
+    set_rate = person.baseline["respiratory_rate"]
+    breathing = vitals["respiratory_rate"]
+    pao2 = body.at("pf_ratio", np.arange(len(mean))) * support.fio2
+    return {
+        "heart_rate": np.minimum(vitals["heart_rate"], 225 if person.child else 190),
+        "respiratory_rate": np.minimum(np.where(support.ventilated, 0.35 * set_rate + 0.65 * breathing, breathing), 95),
+        "spo2": np.clip(_saturation(pao2) + vitals["spo2"], 50, 100),
+        "sbp": mean + (1 - DIASTOLIC_SHARE) * pulse,
+        "dbp": mean - DIASTOLIC_SHARE * pulse,
+        "map": mean,
+        "temperature": np.minimum(vitals["temperature"], 41.5),
+    }
+
+
+def _vital_noise(rng: Generator, variability: Floats) -> dict[str, Floats]:
+    names, waves = list(FITTED["vitals"]), FITTED["waves"]
+    shared = np.array([[waves["shared"] if name in AROUSED else 0.0] for name in names])
+    fast_scale = variability * around(rng, 1, waves["restlessness"])
+    total = np.zeros((len(names), len(variability)))
+    for index, time_constant in enumerate(waves["minutes"]):
+        noise = wander(rng, len(names) + 1, len(variability), time_constant)
+        size = np.array([[FITTED["vitals"][name]["waves"][index]] for name in names])
+        wave = size * np.sqrt(1 - shared) * noise[1:] + size * np.sqrt(shared) * noise[0]
+        total += wave * fast_scale if time_constant < 10 else wave
+    return dict(zip(names, total, strict=True))
+
+
+def _saturate(change: Floats, limit: float) -> Floats:
+    return limit * np.tanh(change / limit)
+
+
+def _saturation(pao2: Floats) -> Floats:
+    """Severinghaus's oxygen dissociation curve (1979)."""
+    return 100 / (1 + 23400 / (pao2 * (pao2 * pao2 + 150)))
