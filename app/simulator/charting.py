@@ -71,7 +71,7 @@ def _vital_signs(rng: Generator, course: Course, rounds: Minutes, temperature_ro
     damping = np.where(slips(len(at)), 0.6, 1)  # a kinked line, or a loose cuff
     mean = truth["map"][at] * rng.lognormal(0, ERROR["blood_pressure"], len(at)) * damping
     charted["map"] = Series(at, mean)
-    for name, error in (("sbp", 0.14), ("dbp", 0.22)):
+    for name, error in (("sbp", 0.1), ("dbp", 0.15)):
         offset = (truth[name][at] - truth["map"][at]) * damping
         charted[name] = Series(at, mean + offset * np.clip(rng.normal(1, error, len(at)), 0.5, 1.5))
     return charted

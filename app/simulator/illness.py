@@ -14,7 +14,7 @@ from app.simulator.story import Infection, Story
 
 EFFECTS = ILLNESS["effects"]
 UPSETS = {"sterile-fever": 0.3, "pain": 0.3, "dehydration": 0.2, "atelectasis": 0.2}
-UPSETS_A_DAY = 0.7
+UPSETS_A_DAY = 0.5
 LONGEST_STAY = 21 * DAY
 
 
@@ -98,7 +98,7 @@ def _add_infection(rng: Generator, person: Person, infection: Infection, control
         illness.end = turn = turn + wait(rng, DAY)
 
     response = _personal(rng, EFFECTS["inflammation"] | endotype["inflammation"])
-    illness.episodes.append(Episode(infection.at, round(1.1 * infection.prodrome), turn, recovery, response))
+    illness.episodes.append(Episode(infection.at, round(0.65 * infection.prodrome), turn, recovery, response))
     margination = _personal(rng, EFFECTS["margination"])
     illness.episodes.append(Episode(infection.at, HOUR, infection.at + 2 * HOUR, 2 * HOUR, margination))
     if not infection.septic:

@@ -21,7 +21,7 @@ PANELS = {
     "gas": ("gas", ["pf_ratio", "paco2"]),
 }
 # The chance that a panel is part of a routine draw, and of a draw for a patient who worries the team.
-ROUTINE = {"chemistry": 1, "glucose": 1, "blood_count": 0.95, "liver": 0.2, "coagulation": 0.4, "consumption": 0.04}
+ROUTINE = {"chemistry": 1, "glucose": 1, "blood_count": 0.95, "liver": 0.12, "coagulation": 0.35, "consumption": 0.04}
 WORRIED = ROUTINE | {"liver": 0.8, "differential": 0.6, "coagulation": 0.85, "consumption": 0.4, "lactate": 0.9}
 MISLAID_SHARE = 0.02  # of results come hours late
 
@@ -53,7 +53,7 @@ def _draws(rng: Generator, course: Course) -> dict[str, Minutes]:
 
     first = (0 if story.through_emergency else story.icu_arrival) + wait(rng, 20, 0.4)
     draw(first, WORRIED if story.reason != "well" and happens(rng, 0.45) else ROUTINE)
-    for at in every(rng, DAY if happens(rng, 0.6) else DAY // 2, first + int(rng.integers(6 * HOUR, DAY)), end):
+    for at in every(rng, DAY if happens(rng, 0.85) else DAY // 2, first + int(rng.integers(6 * HOUR, DAY)), end):
         draw(int(at), ROUTINE)
     # Teams worry about patients who turn out well too: otherwise a test's mere presence would give sepsis away.
     for at in rng.integers(first, end, rng.poisson(0.12 * end / DAY)):
@@ -72,7 +72,7 @@ def _draws(rng: Generator, course: Course) -> dict[str, Minutes]:
                 draw(int(at), WORRIED)
     for panel, needed, interval in (
         ("lactate", course.support.on_vasopressor, 4 * HOUR),
-        ("gas", course.support.ventilated, (5 if _has_arterial_line(course) else 12) * HOUR),
+        ("gas", course.support.ventilated, (3 if _has_arterial_line(course) else 12) * HOUR),
     ):
         minutes = first + np.flatnonzero(needed[first:])
         draws[panel] += minutes[every(rng, interval, wait(rng, 20), len(minutes))].tolist()

@@ -53,7 +53,7 @@ def draw_story(rng: Generator, scenario: str, *, child: bool) -> Story:
     if scenario not in INFECTED:
         return Story(scenario, reason, through_emergency, icu_arrival, None)
 
-    prodrome = wait(rng, 13 * HOUR, 0.5)
+    prodrome = wait(rng, 16 * HOUR, 0.45)
     if from_community:
         at = -round(prodrome * around(rng, 1.2, 0.25))
     else:

@@ -84,7 +84,7 @@ def _recognition(rng: Generator, infection: Infection) -> int:
     slowness = 1.3 if infection.endotype == "hypothermic" else 1.0
     if infection.from_community:
         return wait(rng, 50 * slowness, 0.8)
-    noticed = infection.at + round(infection.prodrome * around(rng, 1.15 * slowness, 0.3))
+    noticed = infection.at + round(infection.prodrome * around(rng, 1.2 * slowness, 0.25))
     if infection.shock_begins is None:
         return noticed
     return min(noticed, infection.shock_begins + wait(rng, 2 * HOUR))  # a falling pressure is not missed for long
