@@ -106,8 +106,9 @@ def _add_infection(rng: Generator, person: Person, infection: Infection, control
 
     shared, own = EFFECTS["organ-failure"], endotype["organs"]
     organs = {name: shared.get(name, 0) + own.get(name, 0) for name in shared | own}
-    severity = 1.3 if person.child else 1.0  # Phoenix asks more of a child than SOFA does of an adult
-    effects = _personal(rng, organs, severity, spread=0.2)
+    if person.child:  # Phoenix asks more of the organs than SOFA does, but calls any failing circulation shock
+        organs = {name: effect * (0.6 if name in ("map", "lactate") else 1.3) for name, effect in organs.items()}
+    effects = _personal(rng, organs, spread=0.2)
     illness.episodes.append(Episode(failing - HOUR, wait(rng, 5 * HOUR, 0.3), turn, round(1.5 * recovery), effects))
     if shock_begins is not None:
         shock = Episode(shock_begins, wait(rng, 3 * HOUR, 0.4), turn, recovery // 2, _personal(rng, EFFECTS["shock"]))

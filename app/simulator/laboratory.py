@@ -7,6 +7,7 @@ from app.simulator.chance import every, happens, wait
 from app.simulator.constants import DAY, FITTED, HOUR, Floats, Minutes
 from app.simulator.course import Course
 from app.simulator.events import ARTERIAL_LINE, Series
+from app.simulator.physiology import within_limits
 
 # Each panel's bench, which sets its turnaround, and its tests.
 PANELS = {
@@ -87,7 +88,7 @@ def _assay(rng: Generator, course: Course, name: str, taken: Minutes) -> Floats:
     values = course.body.at(name, taken) * rng.lognormal(0, FITTED["labs"][name]["error"], len(taken))
     if name == "potassium":
         values += 1.3 * (rng.random(len(taken)) < 0.015)  # a hemolysed sample
-    return values
+    return within_limits(name, values)
 
 
 def _blood_gas(course: Course, taken: Minutes, pf_ratio: Floats, paco2: Floats) -> dict[str, Floats]:

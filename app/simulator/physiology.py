@@ -14,7 +14,6 @@ from app.simulator.person import ADDITIVE, Person
 STEP = 15  # labs and illness move slowly: they are worked out this many minutes apart, and interpolated
 AROUSED = ("heart_rate", "respiratory_rate", "map")
 DIASTOLIC_SHARE = 0.31  # of the pulse pressure lies below the mean, in PhysioNet 2019
-CEILINGS = {"lactate": 20, "bands": 60, "creatinine": 14, "bun": 200, "bilirubin": 40, "aptt": 150, "potassium": 7.5}
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def live(rng: Generator, person: Person, illness: Illness) -> Body:
     drifts = wander(rng, len(FITTED["labs"]), len(knots), DAY / STEP)
     for (name, lab), drift in zip(FITTED["labs"].items(), drifts, strict=True):
         change = trail(effects[name], lab["lag"] * HOUR / STEP) + lab["drift"] * drift
-        slow[name] = np.minimum(person.baseline[name] * np.exp(change), CEILINGS.get(name, np.inf))
+        slow[name] = within_limits(name, person.baseline[name] * np.exp(change))
     slow["paco2"] *= (slow["bicarbonate"] / 24) ** 0.7  # the lungs make up for most of an acidosis
 
     minutes = np.arange(illness.end)
@@ -86,6 +85,10 @@ def respond(person: Person, body: Body, support: Support) -> dict[str, Floats]:
         "map": mean,
         "temperature": np.minimum(vitals["temperature"], 41.5),
     }
+
+
+def within_limits(name: str, values: Floats) -> Floats:
+    return np.clip(values, *FITTED["limits"].get(name, (0, np.inf)))
 
 
 def _vital_noise(rng: Generator, variability: Floats) -> dict[str, Floats]:
