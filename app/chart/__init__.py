@@ -1,0 +1,1 @@
+"""One patient's events, and the hourly grid over many."""

@@ -1,0 +1,118 @@
+"""The events of one kind across all the stays of a grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.chart.arrays import Bools, Floats, Ints, pick
+
+
+class Readings(NamedTuple):
+    """Values with their two times; all three are NaN where there is none."""
+
+    value: Floats
+    time: Floats
+    known: Floats
+
+    def at(self, index: Ints) -> "Readings":
+        return Readings(pick(self.value, index), pick(self.time, index), pick(self.known, index))
+
+    def unless(self, mask: Bools, other: "Readings") -> "Readings":
+        """These readings, but the other's where the mask is set."""
+        return Readings(*(np.where(mask, theirs, ours) for ours, theirs in zip(self, other, strict=True)))
+
+
+def _keys(stay: Ints, time: Floats) -> NDArray[np.complex128]:
+    """Complex numbers sort by real part and then imaginary: one search covers every stay."""
+    keys = np.empty(len(stay), dtype=np.complex128)
+    keys.real, keys.imag = stay, time
+    return keys
+
+
+@dataclass(frozen=True)
+class Series:
+    """Measurements, ordered by stay and then clinical time."""
+
+    stay: Ints
+    time: Floats
+    known: Floats
+    value: Floats
+
+    def __len__(self) -> int:
+        return len(self.stay)
+
+    @property
+    def readings(self) -> Readings:
+        return Readings(self.value, self.time, self.known)
+
+    @cached_property
+    def _keys(self) -> NDArray[np.complex128]:
+        return _keys(self.stay, self.time)
+
+    def where(self, keep: Bools | Ints) -> "Series":
+        return Series(self.stay[keep], self.time[keep], self.known[keep], self.value[keep])
+
+    def merged(self, other: "Series") -> "Series":
+        """Both, in order. Of two readings of one moment, this series' counts as the later."""
+        if not len(other):
+            return self
+        both = Series(
+            np.concatenate([other.stay, self.stay]),
+            np.concatenate([other.time, self.time]),
+            np.concatenate([other.known, self.known]),
+            np.concatenate([other.value, self.value]),
+        )
+        return both.where(np.lexsort((both.time, both.stay)))
+
+    def position(self, stay: Ints, time: Floats) -> Ints:
+        """How many events come no later than each (stay, time)."""
+        return np.searchsorted(self._keys, _keys(stay, time), side="right")
+
+    def latest(self, stay: Ints, time: Floats) -> Ints:
+        """The last event of that stay at or before that time; -1 where there is none."""
+        index = self.position(stay, time) - 1
+        return np.where(self.stay[index] == stay, index, -1) if len(self) else index
+
+    def known_by(self, index: Ints, moment: Floats) -> Ints:
+        """Step each index back to the nearest event of its stay that was already known at that moment."""
+        index = index.copy()
+        late = np.flatnonzero(pick(self.known, index) > moment)
+        while len(late):
+            previous = index[late] - 1
+            index[late] = np.where(self.stay[previous] == self.stay[index[late]], previous, -1)
+            late = late[pick(self.known, index[late]) > moment[late]]
+        return index
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Treatments, ordered by stay and then start. A span runs from its start up to, not including, its end."""
+
+    stay: Ints
+    start: Floats
+    end: Floats
+    rate: Floats
+    per_kg: Bools
+    bolus_ml: Floats
+    concept: NDArray[np.str_]
+
+    def __len__(self) -> int:
+        return len(self.stay)
+
+    def where(self, keep: Bools) -> Self:
+        return type(self)(*(column[keep] for column in vars(self).values()))
+
+    def last_running(self, stay: Ints, time: Floats) -> Floats:
+        """The last moment up to each time at which a span was running: that time itself if one is, -inf if never."""
+        if not len(self):
+            return np.full(len(stay), -np.inf)
+        index = np.searchsorted(_keys(self.stay, self.start), _keys(stay, time), side="right") - 1
+        furthest = np.maximum.accumulate(_keys(self.stay, self.end)).imag
+        begun = (index >= 0) & (self.stay[index] == stay)
+        return np.where(begun, np.minimum(furthest[index], time), -np.inf)
+
+    def cover(self, stay: Ints, time: Floats) -> Bools:
+        return self.last_running(stay, time) == time

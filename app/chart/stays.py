@@ -1,0 +1,107 @@
+"""Which stretch of a chart is assessed: the stay, and the admission that it belongs to."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.chart.arrays import Floats
+from app.chart.chart import Chart, Encounter
+from app.chart.time import DAY, FOREVER, HOUR, YEAR, next_whole_hour
+
+TRANSFER = 6 * HOUR  # encounters this close are one admission, linked or not
+LEAD_IN = 72 * HOUR  # what was drawn or given this long before admission still counts
+LONGEST_ADMISSION = YEAR
+LONGEST_EMERGENCY_VISIT = 7 * DAY  # one that was never closed does not join every later admission
+# With no Encounter to go by, a stay is a run of charting.
+LONGEST_SILENCE = 7 * DAY
+LONGEST_UNREGISTERED = 30 * DAY
+
+
+class Stay(NamedTuple):
+    chart: Chart
+    encounter_id: str | None
+    admitted: float  # emergency care included
+    start: float
+    end: float
+
+    @property
+    def read_from(self) -> float:
+        return self.admitted - LEAD_IN
+
+
+def stay_at(chart: Chart, at: float) -> Stay | None:
+    """The stay the patient is in at this moment, up to this moment."""
+    begun = [encounter for encounter in chart.encounters if encounter.start <= at]
+    admissions = _admissions(begun)
+    if admissions and (current := [it for it in admissions[-1] if at <= _end(it)]):
+        admitted = max(admissions[-1][0].start, at - LONGEST_ADMISSION)
+        if icu := [it for it in current if it.kind == "icu"]:
+            return Stay(chart, icu[-1].id, admitted, max(icu[-1].start, admitted), at)
+        return Stay(chart, _main(admissions[-1]).id, admitted, admitted, at)
+
+    discharged = max((_end(it) for it in begun), default=-FOREVER)
+    charted = chart.measurements
+    times = charted.time[(charted.known <= at) & (charted.time > max(discharged, at - LONGEST_UNREGISTERED))]
+    runs = list(_runs(times))
+    if not runs or at - runs[-1][1] > LONGEST_SILENCE:
+        return None
+    return Stay(chart, None, runs[-1][0], runs[-1][0], at)
+
+
+def earliest_relevant(chart: Chart, at: float) -> float:
+    """How far back to read, going by the encounters alone."""
+    stay = stay_at(chart, at)
+    return stay.read_from if stay else at - LONGEST_UNREGISTERED - LEAD_IN
+
+
+def all_stays(chart: Chart) -> list[Stay]:
+    """Each ICU encounter, and each admission without one. A stay that is still open runs to its last event."""
+    if not chart.encounters:
+        return [
+            Stay(chart, None, first, first, next_whole_hour(last)) for first, last in _runs(chart.measurements.time)
+        ]
+
+    last_event = next_whole_hour(
+        max([chart.measurements.known.max(initial=chart.encounters[-1].start), *(it.start for it in chart.treatments)])
+    )
+    stays = []
+    for admission in _admissions(chart.encounters):
+        admitted = admission[0].start
+        whole = _main(admission)._replace(start=admitted, end=max(map(_end, admission)))
+        for encounter in [it for it in admission if it.kind == "icu"] or [whole]:
+            end = last_event if encounter.end == FOREVER else encounter.end
+            end = min(end, admitted + LONGEST_ADMISSION)
+            if end >= encounter.start:
+                stays.append(Stay(chart, encounter.id, admitted, encounter.start, end))
+    return stays
+
+
+def _end(encounter: Encounter) -> float:
+    if encounter.kind == "emergency" and encounter.end == FOREVER:
+        return encounter.start + LONGEST_EMERGENCY_VISIT
+    return encounter.end
+
+
+def _admissions(encounters: Sequence[Encounter]) -> list[list[Encounter]]:
+    """Group by looking back only, so that a later encounter never moves an admission's start."""
+    admissions: list[list[Encounter]] = []
+    for encounter in encounters:
+        earlier = admissions[-1] if admissions else []
+        if any(it.admission == encounter.admission or encounter.start <= _end(it) + TRANSFER for it in earlier):
+            earlier.append(encounter)
+        else:
+            admissions.append([encounter])
+    return admissions
+
+
+def _main(admission: Sequence[Encounter]) -> Encounter:
+    """The encounter that stands for the whole admission."""
+    return min(admission, key=lambda it: (it.id != it.admission, it.kind != "ward"))
+
+
+def _runs(times: Floats) -> Iterator[tuple[float, float]]:
+    times = np.sort(times)
+    for run in np.split(times, np.flatnonzero(np.diff(times) > LONGEST_SILENCE) + 1):
+        if len(run):
+            yield float(run[0]), float(run[-1])

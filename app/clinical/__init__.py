@@ -1,0 +1,1 @@
+"""Scores and definitions: pure functions over a Grid."""

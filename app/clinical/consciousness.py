@@ -1,0 +1,83 @@
+"""The Glasgow Coma Scale of a patient who may be intubated or sedated.
+
+Taken literally, the verbal 1 of an intubated patient is coma; called normal, real coma is missed.
+By default the motor score stands in, and an examination under sedation is not scored at all.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats, Ints, argmax_by, pick
+from app.chart.grid import Grid
+from app.chart.series import Readings, Series
+from app.chart.time import HOUR
+from app.terminology.catalog import MEASUREMENTS
+
+PARTS_CARRY = 6 * HOUR  # a part that was not charted again is taken as unchanged for this long
+SEDATION_LINGERS = 2 * HOUR
+# For scores that need a total: one that earns the same SOFA points as each motor score, 1 to 6.
+_TOTAL_FOR_MOTOR = (3, 3, 6, 10, 13, 15)
+
+
+class Consciousness(NamedTuple):
+    """Every examination of the last 24 h, as each row sees it."""
+
+    rows: int
+    row: Ints
+    total: Readings  # NaN where the motor score stands in, or nothing can
+    motor: Readings  # NaN unless it stands in
+    sedated: Bools
+
+    def lowest(self, readings: Readings) -> Readings:
+        return readings.at(argmax_by(self.row, -readings.value, self.rows))
+
+    @property
+    def latest(self) -> Floats:
+        """Each row's last usable GCS."""
+        value = np.fmin(self.total.value, np.interp(self.motor.value, range(1, 7), _TOTAL_FOR_MOTOR))
+        return pick(value, argmax_by(self.row, self.total.time + 0 * value, self.rows))
+
+    @property
+    def masked_by_sedation(self) -> Bools:
+        return np.bincount(self.row[self.sedated], minlength=self.rows) > 0
+
+
+def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) -> Consciousness:
+    exams = _examinations(grid)
+    exam, row = grid.window(exams, 24)
+    time, known = exams.time[exam], exams.known[exam]
+    charted, eye, verbal, motor = (
+        grid.beside(grid.charted(part), exams, exam, row) for part in ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor")
+    )
+    e, v, m = (np.where(time - part.time < PARTS_CARRY, part.value, np.nan) for part in (eye, verbal, motor))
+    stated = np.where(charted.time == time, charted.value, np.nan)
+
+    airway = grid.beside(grid.series("artificial_airway"), exams, exam, row)
+    tube = (airway.value == 1) & (time - airway.time <= MEASUREMENTS["artificial_airway"].hold_hours * HOUR)
+    intubated = tube | grid.spans("invasive_ventilation").cover(exams.stay, exams.time)[exam]
+    voiceless = (v == 0) | (intubated & ~((verbal.time == time) & (v > 1)))
+
+    nothing = np.full(len(row), np.nan)
+    stand_in, sedated = nothing, np.zeros(len(row), dtype=bool)
+    if policy == "motor":
+        last_sedative = grid.spans("sedative").last_running(exams.stay, exams.time)[exam]
+        sedated = voiceless & (time - last_sedative <= SEDATION_LINGERS)
+        total = np.where(np.isnan(stated), e + v + m, stated)
+        needs_stand_in = (voiceless | np.isnan(total)) & ~np.isnan(m)
+        stand_in = np.where(needs_stand_in & ~sedated, m, np.nan)
+        total = np.where(needs_stand_in | sedated, np.nan, total)
+    else:
+        parts = np.nan_to_num(e, nan=4) + np.nan_to_num(np.maximum(v, 1), nan=5) + np.nan_to_num(m, nan=6)
+        total = np.where(voiceless & (policy == "normal"), 15, np.where(np.isnan(stated), parts, stated))
+    return Consciousness(len(grid), row, Readings(total, time, known), Readings(stand_in, time, known), sedated)
+
+
+def _examinations(grid: Grid) -> Series:
+    """The moments at which any part of the scale was charted."""
+    every = grid.charted("gcs")
+    for part in ("gcs_eye", "gcs_verbal", "gcs_motor"):
+        every = every.merged(grid.charted(part))
+    distinct = np.ones(len(every), dtype=bool)
+    distinct[1:] = (np.diff(every.stay) != 0) | (np.diff(every.time) != 0) | (np.diff(every.known) != 0)
+    return every.where(distinct)

@@ -1,0 +1,73 @@
+"""An organ score that keeps its evidence: which value, from when, earned the points."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from app.chart.arrays import Floats
+from app.chart.series import Readings
+
+
+def total(points: Iterable[Floats]) -> Floats:
+    """The sum of what was measured; NaN if nothing was."""
+    stacked = np.array(list(points))
+    return np.where(np.isnan(stacked).all(axis=0), np.nan, np.nansum(stacked, axis=0))
+
+
+class Finding(NamedTuple):
+    """One way for an organ to earn points, row by row."""
+
+    concept: str
+    readings: Readings
+    points: Floats
+    note: str = ""
+
+    def since(self, row: int) -> float:
+        """When a value was taken, or an infusion began."""
+        return float(min(self.readings.time[row], self.readings.known[row]))
+
+
+@dataclass(frozen=True)
+class Organ:
+    findings: list[Finding]
+
+    @cached_property
+    def points(self) -> Floats:
+        """NaN where the organ is unmeasured."""
+        return reduce(np.fmax, (finding.points for finding in self.findings))
+
+    def evidence(self, row: int) -> Finding | None:
+        return next((it for it in self.findings if it.points[row] == self.points[row]), None)
+
+
+class Moment(NamedTuple):
+    happened: float
+    knowable: float
+
+
+def when_all(*moments: Moment) -> Moment:
+    return Moment(max(it.happened for it in moments), max(it.knowable for it in moments))
+
+
+@dataclass(frozen=True)
+class OrganScore:
+    name: str
+    organs: dict[str, Organ]
+
+    @cached_property
+    def total(self) -> Floats:
+        return total(organ.points for organ in self.organs.values())
+
+    def reached(self, points: float, row: int) -> Moment:
+        """When the evidence of this row first added up to so many points."""
+        found = [it for organ in self.organs.values() if (it := organ.evidence(row)) and it.points[row] > 0]
+
+        def first(times: list[float]) -> float:
+            order = np.argsort(times)
+            enough = np.cumsum([found[index].points[row] for index in order]) >= points
+            return times[order[np.argmax(enough)]]
+
+        return Moment(first([it.since(row) for it in found]), first([float(it.readings.known[row]) for it in found]))

@@ -1,0 +1,48 @@
+"""Oxygenation ratios. A value is only ever divided by the FiO2 of its own moment."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats, Ints, argmax_by, pick
+from app.chart.grid import Grid
+from app.chart.series import Readings, Series
+from app.chart.time import HOUR
+
+AIR = 21.0
+
+
+class Ratios(NamedTuple):
+    """Every ratio in each row's window, and the support that the patient was on at the time."""
+
+    rows: int
+    row: Ints
+    readings: Readings
+    invasive: Bools
+    noninvasive: Bools
+    fio2: Floats  # NaN where none was charted
+
+    def worst(self, points: Floats) -> tuple[Readings, Floats]:
+        """Each row's ratio with the most points, and of those the lowest."""
+        index = argmax_by(self.row, points - self.readings.value / 1e4, self.rows)
+        return self.readings.at(index), pick(points, index)
+
+
+def ratios(
+    grid: Grid, series: Series, *, fio2_hours: float, assume_air: bool, or_held: float = 0, divide: bool = True
+) -> Ratios:
+    """PaO2 or SpO2 over FiO2 in the last 24 h; without `divide`, a series that is a ratio already."""
+    event, row = grid.window(series, 24, or_held)
+    value, time, known = series.readings.at(event)
+    invasive, noninvasive = (
+        grid.spans(kind).cover(series.stay, series.time)[event]
+        for kind in ("invasive_ventilation", "noninvasive_ventilation")
+    )
+    charted = grid.beside(grid.series("fio2"), series, event, row)
+    fio2 = np.where(time - charted.time <= fio2_hours * HOUR, charted.value, np.nan)
+    if divide:
+        # Air can only overstate the ratio, so it never invents dysfunction. On a ventilator it would hide it.
+        on_air = np.isnan(fio2) & ~invasive & ~noninvasive & assume_air
+        value = np.round(value / np.where(on_air, AIR, fio2) * 100, 6)
+        known = np.where(np.isnan(fio2), known, np.fmax(known, charted.known))
+    return Ratios(len(grid), row, Readings(value, time, known), invasive, noninvasive, fio2)

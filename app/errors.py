@@ -1,0 +1,29 @@
+"""Every error this package raises on purpose. A message says what to do next, and holds no patient data."""
+
+
+class SepsisCdsError(Exception):
+    """Base of the tree."""
+
+
+class ConfigurationError(SepsisCdsError):
+    """A setting or an overlay is wrong."""
+
+
+class InputError(SepsisCdsError):
+    """A file, body or argument cannot be read."""
+
+
+class PatientNotFoundError(InputError):
+    """The source does not hold the patient asked for."""
+
+
+class FhirServerError(SepsisCdsError):
+    """The FHIR server did not give what was asked of it."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ModelError(SepsisCdsError):
+    """A model cannot be loaded or trained."""

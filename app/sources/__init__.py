@@ -1,0 +1,1 @@
+"""Where charts come from: a FHIR server, FHIR files or PhysioNet files."""

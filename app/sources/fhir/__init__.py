@@ -1,0 +1,1 @@
+"""FHIR R4: fetching resources, and reading them into a Chart."""

@@ -1,0 +1,156 @@
+"""Requests to one FHIR server: retries, paging, and never a step outside its origin."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from urllib.parse import quote, urlencode
+
+import httpx
+import stamina
+
+from app.errors import ConfigurationError, FhirServerError, InputError
+from app.sources.fhir import resources as fhir
+from app.sources.fhir.decoding import decode
+
+Query = Sequence[tuple[str, str]]
+
+PAGE_SIZE = 1000
+MAX_PAGES = 500
+LONGEST_GET = 1500  # characters; a longer search is sent as a POST
+LONGEST_WAIT = 5.0  # seconds; a server that asks for more has failed, as far as a waiting clinician is concerned
+_PASSING = {408, 429, 500, 502, 503, 504}
+
+# Its default hook logs the failing call's arguments, which name the patient.
+stamina.instrumentation.set_on_retry_hooks([])
+
+
+class _PassingError(FhirServerError):
+    wait: float | None = None
+
+
+def base_url(text: str) -> httpx.URL:
+    """With a closing slash, so that relative references resolve beneath it."""
+    try:
+        url = httpx.URL(text.strip().rstrip("/") + "/")
+    except httpx.InvalidURL as error:
+        raise ConfigurationError(f"A FHIR base URL cannot be read: {error}") from None
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
+        raise ConfigurationError("A FHIR base URL looks like https://ehr.example.org/fhir, with no password or query.")
+    return url
+
+
+def connection_pool(timeout: float = 10, transport: httpx.AsyncBaseTransport | None = None) -> httpx.AsyncClient:
+    """Shared by all patients and tokens, so it keeps no cookies."""
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return httpx.AsyncClient(timeout=timeout, transport=transport, cookies=no_cookies)
+
+
+class FhirClient:
+    def __init__(
+        self,
+        http: httpx.AsyncClient,
+        base: httpx.URL,
+        token: str | None = None,
+        medications: dict[str, fhir.MedicationResource] | None = None,
+        concurrency: int = 8,
+    ) -> None:
+        self.base = base
+        self.medications = {} if medications is None else medications  # a cache: these are about no patient
+        self._http = http
+        self._slots = asyncio.Semaphore(concurrency)
+        # Without no-cache, HAPI answers a repeated search with what it found a minute ago.
+        self._headers = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
+
+    async def read(self, kind: str, id: str) -> fhir.AnyResource | None:
+        if not id.strip("."):
+            raise FhirServerError("that is not a resource id", 404)
+        return await self._request(self.base.join(f"{kind}/{quote(id, safe='')}"))
+
+    async def search(self, kind: str, query: Query, pages: list[fhir.Bundle]) -> None:
+        """Append every page, so that the caller keeps those that came before a failure."""
+        form = urlencode([*query, ("_count", str(PAGE_SIZE))])
+        for restarted in (False, True):
+            if len(form) > LONGEST_GET:
+                first = await self._request(self.base.join(f"{kind}/_search"), form)
+            else:
+                first = await self._request(self.base.join(f"{kind}?{form}"))
+            try:
+                return await self.page_on(first, pages)
+            except FhirServerError as error:
+                if error.status != 410 or restarted:  # 410: the server has forgotten this search
+                    raise
+
+    async def page_on(self, page: fhir.AnyResource | None, pages: list[fhir.Bundle]) -> None:
+        """Append this page and those that follow it."""
+        followed: set[str] = set()
+        while True:
+            if not isinstance(page, fhir.Bundle):
+                raise FhirServerError("the answer was not a Bundle")
+            pages.append(page)
+            link = page.link_to("next")
+            if not link:
+                return
+            if link in followed or len(followed) == MAX_PAGES:
+                raise FhirServerError(f"the pages repeat, or number over {MAX_PAGES}")
+            followed.add(link)
+            page = await self._request(self._resolve(link))
+
+    def _resolve(self, link: str) -> httpx.URL:
+        try:
+            url = self.base.join(link)
+        except httpx.InvalidURL:
+            raise FhirServerError("the link to the next page is unreadable") from None
+        if (url.scheme, url.host, url.port) != (self.base.scheme, self.base.host, self.base.port) or url.userinfo:
+            raise FhirServerError("the next page is on another server")
+        return url
+
+    async def _request(self, url: httpx.URL, form: str | None = None) -> fhir.AnyResource | None:
+        async for attempt in stamina.retry_context(on=_backoff, attempts=3, timeout=None, wait_jitter=0.1):
+            with attempt:
+                async with self._slots:
+                    body = await self._send(url, form)
+                try:
+                    return await asyncio.to_thread(decode, body) if len(body) > 2**20 else decode(body)
+                except InputError:
+                    raise _PassingError("the answer was cut short, or not FHIR JSON") from None
+        raise AssertionError("the last attempt returns or raises")
+
+    async def _send(self, url: httpx.URL, form: str | None) -> bytes:
+        try:
+            if form is None:
+                response = await self._http.get(url, headers=self._headers)
+            else:
+                posted: Mapping[str, str] = {"Content-Type": "application/x-www-form-urlencoded"}
+                response = await self._http.post(url, content=form, headers={**self._headers, **posted})
+        except httpx.TimeoutException:
+            raise FhirServerError("the server did not answer in time") from None
+        except httpx.HTTPError:
+            raise _PassingError("the server could not be reached") from None
+        if response.is_success:
+            return response.content
+        message = f"the server answered {response.status_code}"
+        if response.status_code not in _PASSING:
+            raise FhirServerError(message, response.status_code)
+        error = _PassingError(message, response.status_code)
+        error.wait = _seconds(response.headers.get("Retry-After", ""))
+        raise error
+
+
+def _backoff(error: Exception) -> bool | float:
+    if not isinstance(error, _PassingError):
+        return False
+    return True if not error.wait else error.wait <= LONGEST_WAIT and error.wait
+
+
+def _seconds(retry_after: str) -> float | None:
+    """Retry-After is a number of seconds or an HTTP date."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    try:
+        return max((parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds(), 0)
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,283 @@
+"""The parts of FHIR R4 that we read. Every other field is skipped unparsed, which is where the speed comes from."""
+
+from __future__ import annotations
+
+from msgspec import Raw, Struct, field
+
+
+class Element(Struct, rename="camel", frozen=True, gc=False, kw_only=True):
+    pass
+
+
+class Coding(Element):
+    system: str | None = None
+    code: str | int | None = None
+    display: str | None = None
+
+
+class CodeableConcept(Element):
+    coding: tuple[Coding, ...] = ()
+    text: str | None = None
+
+
+class Quantity(Element):
+    value: float | str | None = None
+    comparator: str | None = None
+    code: str | None = None
+    unit: str | None = None
+
+
+class Ratio(Element):
+    numerator: Quantity | None = None
+    denominator: Quantity | None = None
+
+
+class Period(Element):
+    start: str | None = None
+    end: str | None = None
+
+
+class Reference(Element):
+    reference: str | None = None
+    display: str | None = None
+
+
+class Identifier(Element):
+    system: str | None = None
+    value: str | None = None
+
+
+class Meta(Element):
+    version_id: str | None = None
+    last_updated: str | None = None
+    tag: tuple[Coding, ...] = ()
+
+
+class SampledData(Element):
+    origin: Quantity
+    period: float
+    factor: float = 1
+    dimensions: int = 1
+    data: str = ""
+
+
+class Resource(Element, tag_field="resourceType", tag=True):
+    id: str | int | None = None
+    meta: Meta | None = None
+
+
+class Clinical(Resource):
+    """A resource about one patient."""
+
+    subject: Reference | None = None
+    status: str | None = None
+
+
+class Patient(Resource):
+    identifier: tuple[Identifier, ...] = ()
+    gender: str | None = None
+    birth_date: str | None = None
+    deceased_boolean: bool = False
+    deceased_date_time: str | None = None
+
+
+class EncounterLocation(Element):
+    location: Reference | None = None
+
+
+class Encounter(Clinical):
+    class_: Coding | None = field(default=None, name="class")
+    type: tuple[CodeableConcept, ...] = ()
+    service_type: CodeableConcept | None = None
+    period: Period | None = None
+    part_of: Reference | None = None
+    location: tuple[EncounterLocation, ...] = ()
+    hospitalization: Element | None = None
+
+
+class Component(Element):
+    code: CodeableConcept | None = None
+    value_quantity: Quantity | None = None
+    value_integer: int | None = None
+    value_string: str | None = None
+    value_codeable_concept: CodeableConcept | None = None
+    value_sampled_data: SampledData | None = None
+
+
+class Observation(Clinical):
+    code: CodeableConcept | None = None
+    category: Raw = Raw(b"[]")  # rarely needed, so parsed only then
+    effective_date_time: str | None = None
+    effective_instant: str | None = None
+    effective_period: Period | None = None
+    issued: str | None = None
+    value_quantity: Quantity | None = None
+    value_integer: int | None = None
+    value_string: str | None = None
+    value_codeable_concept: CodeableConcept | None = None
+    value_sampled_data: SampledData | None = None
+    component: tuple[Component, ...] = ()
+    specimen: Reference | None = None
+    body_site: CodeableConcept | None = None
+
+
+class Ingredient(Element):
+    item_codeable_concept: CodeableConcept | None = None
+    item_reference: Reference | None = None
+    strength: Ratio | None = None
+
+
+class Medication(Element):
+    """Untagged, since `contained` may hold resources of any type."""
+
+    id: str | int | None = None
+    identifier: tuple[Identifier, ...] = ()
+    code: CodeableConcept | None = None
+    ingredient: tuple[Ingredient, ...] = ()
+    amount: Ratio | None = None
+
+
+class MedicationResource(Medication, tag_field="resourceType", tag="Medication"):
+    contained: tuple[Medication, ...] = ()
+
+
+class MedicationUse(Clinical):
+    medication_codeable_concept: CodeableConcept | None = None
+    medication_reference: Reference | None = None
+    contained: tuple[Medication, ...] = ()
+    reason_code: tuple[CodeableConcept, ...] = ()
+
+
+class Dosage(Element):
+    text: str | None = None
+    route: CodeableConcept | None = None
+    method: CodeableConcept | None = None
+    dose: Quantity | None = None
+    rate_quantity: Quantity | None = None
+    rate_ratio: Ratio | None = None
+
+
+class MedicationAdministration(MedicationUse):
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    request: Reference | None = None
+    dosage: Dosage | None = None
+
+
+class Repeat(Element):
+    bounds_period: Period | None = None
+
+
+class Timing(Element):
+    repeat: Repeat | None = None
+
+
+class DosageInstruction(Element):
+    text: str | None = None
+    route: CodeableConcept | None = None
+    timing: Timing | None = None
+
+
+class DispenseRequest(Element):
+    validity_period: Period | None = None
+
+
+class MedicationRequest(MedicationUse):
+    intent: str | None = None
+    do_not_perform: bool = False
+    authored_on: str | None = None
+    dosage_instruction: tuple[DosageInstruction, ...] = ()
+    dispense_request: DispenseRequest | None = None
+
+
+class Procedure(Clinical):
+    code: CodeableConcept | None = None
+    performed_date_time: str | None = None
+    performed_period: Period | None = None
+
+
+class ServiceRequest(Clinical):
+    intent: str | None = None
+    do_not_perform: bool = False
+    code: CodeableConcept | None = None
+    authored_on: str | None = None
+    occurrence_date_time: str | None = None
+    occurrence_period: Period | None = None
+
+
+class Collection(Element):
+    collected_date_time: str | None = None
+    collected_period: Period | None = None
+    body_site: CodeableConcept | None = None
+
+
+class Specimen(Clinical):
+    type: CodeableConcept | None = None
+    collection: Collection | None = None
+
+
+class Condition(Clinical):
+    code: CodeableConcept | None = None
+    verification_status: CodeableConcept | None = None
+    encounter: Reference | None = None
+
+
+class Issue(Element):
+    severity: str | None = None
+    code: str | None = None
+    details: CodeableConcept | None = None
+
+
+class OperationOutcome(Resource):
+    issue: tuple[Issue, ...] = ()
+
+
+class Link(Element):
+    relation: str | None = None
+    url: str | None = None
+
+
+class Search(Element):
+    mode: str | None = None
+
+
+class Response(Element):
+    status: str = "200"
+
+
+class Entry(Element):
+    full_url: str | None = None
+    resource: AnyResource | None = None
+    search: Search | None = None
+    response: Response | None = None
+
+
+class Bundle(Resource):
+    link: tuple[Link, ...] = ()
+    entry: tuple[Entry, ...] = ()
+
+    def link_to(self, relation: str) -> str | None:
+        return next((link.url for link in self.link if link.relation == relation), None)
+
+
+class Unreadable(Clinical):
+    """Stands in for a resource of a type we read that does not parse."""
+
+    kind: str = ""
+
+
+AnyResource = (
+    Patient
+    | Encounter
+    | Observation
+    | MedicationResource
+    | MedicationAdministration
+    | MedicationRequest
+    | Procedure
+    | ServiceRequest
+    | Specimen
+    | Condition
+    | OperationOutcome
+    | Bundle
+    | Unreadable
+)

@@ -1,0 +1,115 @@
+"""Charts from a file or a folder: FHIR NDJSON and Bundles, gzipped or not, and PhysioNet records."""
+
+import gzip
+import zlib
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import IO
+
+from app.chart.chart import Chart
+from app.errors import InputError, PatientNotFoundError
+from app.sources import physionet
+from app.sources.fhir import resources as fhir
+from app.sources.fhir.decoding import decode
+from app.sources.fhir.elements import meanings, status_of
+from app.sources.fhir.reader import read_chart
+from app.sources.fhir.record import Records
+from app.terminology.lookup import Terminology
+
+
+class FileSource:
+    def __init__(self, path: Path, terminology: Terminology) -> None:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. SOURCE is a FHIR base URL, a Bundle file or a folder.")
+        self._path, self._terminology = path, terminology
+        self.unreadable_lines = 0
+
+    def patient_ids(self) -> list[str]:
+        return sorted(self._readers)
+
+    def chart(self, patient_id: str, at: float | None = None) -> Chart:
+        if patient_id not in self._readers:
+            raise PatientNotFoundError(f"{self._path} holds no patient with that id.")
+        return self._readers[patient_id]()
+
+    @cached_property
+    def _readers(self) -> dict[str, Callable[[], Chart]]:
+        readers: dict[str, Callable[[], Chart]] = {}
+        records = Records()
+        for file in self._files():
+            match file.name.lower().removesuffix(".gz").rpartition(".")[2]:
+                case "ndjson" | "jsonl":
+                    self._read_lines(file, records)
+                case "json":
+                    records.absorb(self._read_document(file))
+                case "psv":
+                    self._add_record(readers, file, physionet.read_2019)
+                case "txt" if physionet.is_2012_record(file):
+                    self._add_record(readers, file, physionet.read_2012)
+
+        ids = records.described_patient_ids() or records.patient_ids()
+        for id in ids:
+            readers[id] = partial(self._fhir_chart, records, id, alone=len(ids) == 1)
+        if not readers:
+            raise InputError(
+                f"{self._path} holds no patients. Expected FHIR .ndjson or .json files (gzipped or not), or PhysioNet "
+                ".psv or .txt records; unpack any archive first."
+            )
+        return readers
+
+    def _files(self) -> list[Path]:
+        if self._path.is_file():
+            return [self._path]
+        return sorted(it for it in self._path.rglob("*") if not it.name.startswith(".") and it.is_file())
+
+    @staticmethod
+    def _add_record(readers: dict[str, Callable[[], Chart]], file: Path, read: Callable[[Path], Chart]) -> None:
+        if file.stem in readers:
+            raise InputError(f"Two records are named {file.stem}; the second is {file}. Remove or rename one.")
+        readers[file.stem] = partial(read, file)
+
+    def _fhir_chart(self, records: Records, patient_id: str, alone: bool) -> Chart:
+        return read_chart(records.of(patient_id, alone=alone), self._terminology)
+
+    def _read_document(self, file: Path) -> Records:
+        records = Records()
+        with _opened(file) as stream:
+            try:
+                records.add(decode(stream.read().removeprefix(BOM_UTF8)))
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from None
+        return records
+
+    def _read_lines(self, file: Path, records: Records) -> None:
+        read = unread = 0
+        with _opened(file) as stream:
+            for line in filter(bytes.strip, stream):
+                try:
+                    resource = decode(line.removeprefix(BOM_UTF8))
+                except InputError:
+                    unread += 1
+                    records.add(fhir.Unreadable(kind="NDJSON line", id=f"{file.name}:{unread}"))
+                    continue
+                read += 1
+                if not isinstance(resource, fhir.Observation) or self._matters(resource):
+                    records.add(resource)
+        if unread > read:
+            raise InputError(f"{file} is not NDJSON, which is UTF-8 with one whole FHIR resource on each line.")
+        self.unreadable_lines += unread
+
+    def _matters(self, observation: fhir.Observation) -> bool:
+        """Most of an export is flowsheet rows that we never read: keeping them would only cost memory."""
+        coded = meanings(observation.code, self._terminology)
+        return bool(coded or observation.component) or status_of(observation) == "entered-in-error"
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    try:
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{file} cannot be read: {error}") from None

@@ -1,0 +1,165 @@
+"""The record files of the PhysioNet/Computing in Cardiology challenges of 2012 and 2019.
+
+Neither has calendar times, so every stay is placed at ADMITTED.
+"""
+
+import csv
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from app.chart.arrays import Floats, Ints
+from app.chart.chart import Chart, Encounter, Measurements, Patient, Treatment
+from app.chart.time import FOREVER, HOUR, MINUTE, YEAR, next_whole_hour
+from app.errors import InputError
+from app.terminology.catalog import MEASUREMENTS
+from app.terminology.units import EACH_MEASUREMENT, Scale, canonical
+
+ADMITTED = 946_684_800.0  # 2000-01-01T00:00:00Z
+LABEL_LEAD = 6 * HOUR  # SepsisLabel turns 1 this long before onset
+VENTILATED_FOR = 6 * HOUR  # after each MechVent entry
+
+# Column to concept, for both years. Every value is already in the concept's unit.
+CONCEPTS = {
+    "hr": "heart_rate", "o2sat": "spo2", "temp": "temperature", "resp": "respiratory_rate",
+    "resprate": "respiratory_rate", "sbp": "sbp", "sysabp": "sbp", "nisysabp": "sbp", "dbp": "dbp", "diasabp": "dbp",
+    "nidiasabp": "dbp", "map": "map", "nimap": "map", "etco2": "etco2", "fio2": "fio2", "gcs": "gcs", "urine": "urine",
+    "weight": "weight", "baseexcess": "base_excess", "hco3": "bicarbonate", "ph": "ph", "paco2": "paco2",
+    "pao2": "pao2", "sao2": "sao2", "ast": "ast", "alt": "alt", "alkalinephos": "alkaline_phosphatase",
+    "alp": "alkaline_phosphatase", "bun": "bun", "calcium": "calcium", "chloride": "chloride",
+    "creatinine": "creatinine", "bilirubin_direct": "bilirubin_direct", "bilirubin_total": "bilirubin",
+    "bilirubin": "bilirubin", "glucose": "glucose", "lactate": "lactate", "magnesium": "magnesium", "mg": "magnesium",
+    "phosphate": "phosphate", "potassium": "potassium", "k": "potassium", "na": "sodium", "troponini": "troponin_i",
+    "hct": "hematocrit", "hgb": "hemoglobin", "ptt": "aptt", "wbc": "wbc", "fibrinogen": "fibrinogen",
+    "platelets": "platelets",
+}  # fmt: skip
+_INDEX = {column: MEASUREMENTS[concept].index for column, concept in CONCEPTS.items()}
+_MISSING = {"", "na", "n/a", "nan", "null"}
+
+
+def read_2019(path: Path) -> Chart:
+    header, rows = _table(path, "iculos")
+    table = _numbers(path, rows, len(header))
+    column = dict(zip(header, table.T, strict=True))
+    hours = column["iculos"]
+    if (
+        not len(hours)
+        or not np.array_equal(hours, np.floor(hours[0]) + np.arange(len(hours)))
+        or not 0 <= hours[0] < 1e5
+    ):
+        raise InputError(f"{path}: ICULOS must count up by one hour from row to row.")
+    time = ADMITTED + hours * HOUR
+
+    concept = np.array([_INDEX.get(name, -1) for name in header])
+    row, place = np.nonzero(~np.isnan(table) & (concept >= 0))
+    onset = None
+    if "sepsislabel" in column:
+        onset = float(time[column["sepsislabel"] == 1].min(initial=FOREVER)) + LABEL_LEAD
+    age, sex = (column[name][0] if name in column else math.nan for name in ("age", "gender"))
+    return _chart(
+        path, age, sex, time[0], time[-1], _measurements(concept[place], time[row], table[row, place]), [], onset
+    )
+
+
+def read_2012(path: Path) -> Chart:
+    header, rows = _table(path, "parameter")
+    if header[:3] != ["time", "parameter", "value"]:
+        raise InputError(f"{path}: the columns must be Time, Parameter and Value.")
+    values = _numbers(path, [row[2:3] for row in rows], 1)[:, 0]
+    values[values == -1] = np.nan
+    names = [row[1].strip().lower() for row in rows]
+    time = np.array([_elapsed(path, row[0]) for row in rows]) + ADMITTED
+    concept = np.array([_INDEX.get(name, -1) for name in names], dtype=np.int64)
+    described = dict(zip(names, values, strict=True))
+    ventilated = [
+        Treatment(at, at + VENTILATED_FOR, "invasive_ventilation")
+        for at, name, value in zip(time.tolist(), names, values, strict=True)
+        if name == "mechvent" and value == 1
+    ]
+    measurements = _measurements(concept[concept >= 0], time[concept >= 0], values[concept >= 0])
+    age, sex = described.get("age", math.nan), described.get("gender", math.nan)
+    end = next_whole_hour(time.max(initial=ADMITTED))
+    return _chart(path, age, sex, ADMITTED, end, measurements, sorted(ventilated), None)
+
+
+def is_2012_record(path: Path) -> bool:
+    """Outcomes and notes are .txt files too."""
+    with path.open("rb") as file:
+        return path.stem.isdecimal() or b"parameter" in file.read(200).lower()
+
+
+def _chart(
+    path: Path,
+    age: float,
+    sex: float,
+    start: float,
+    end: float,
+    measurements: Measurements,
+    treatments: list[Treatment],
+    onset: float | None,
+) -> Chart:
+    patient = Patient(path.stem, start - age * YEAR, {0.0: "female", 1.0: "male"}.get(sex), origin="public")
+    return Chart(
+        patient,
+        [Encounter(start, end, path.stem, path.stem, "icu")],
+        measurements,
+        treatments,
+        has_care_data=False,
+        labelled_onset=onset,
+        hour_zero=ADMITTED,
+    )
+
+
+def _measurements(concept: Ints, time: Floats, value: Floats) -> Measurements:
+    with np.errstate(all="ignore"):
+        value = canonical(EACH_MEASUREMENT.at(concept), value, Scale(1))
+    good = ~np.isnan(value)
+    return Measurements.of(concept[good], time[good], time[good], value[good])
+
+
+def _table(path: Path, heading: str) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows beneath it, whichever separator the file was saved with."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    for number, line in enumerate(lines):
+        if heading in line.lower() and (separator := re.search(r"[|\t;,]", line)):
+            try:
+                header, *rows = csv.reader(lines[number:], delimiter=separator[0], skipinitialspace=True)
+            except csv.Error as error:
+                raise InputError(f"{path}: {error}") from None
+            header = [name.strip().lower() for name in header]
+            if heading in header:
+                return header, [row for row in rows if any(map(str.strip, row))]
+    raise InputError(f"{path} has no header with a column {heading.upper()}, so it is not a PhysioNet record.")
+
+
+def _numbers(path: Path, rows: list[list[str]], width: int) -> Floats:
+    try:
+        return np.array(rows, dtype=float).reshape(len(rows), width)
+    except ValueError:
+        return np.array(list(_numbers_cell_by_cell(path, rows, width))).reshape(len(rows), width)
+
+
+def _numbers_cell_by_cell(path: Path, rows: list[list[str]], width: int) -> Iterator[float]:
+    for number, row in enumerate(rows, 1):
+        if len(row) != width:
+            raise InputError(f"{path}: data row {number} has {len(row)} values where {width} are expected.")
+        for place, cell in enumerate(row, 1):
+            try:
+                yield math.nan if cell.strip().lower() in _MISSING else float(cell)
+            except ValueError:
+                raise InputError(
+                    f"{path}: value {place} of data row {number} is not a number. Write numbers as 1234.5."
+                ) from None
+
+
+def _elapsed(path: Path, text: str) -> float:
+    found = re.fullmatch(r"\s*(\d{1,4}):(\d\d)(?::00)?\s*", text)
+    if not found:
+        raise InputError(f"{path}: a time is not hours and minutes since admission, such as 26:05.")
+    return int(found[1]) * HOUR + int(found[2]) * MINUTE

@@ -1,0 +1,51 @@
+"""Charts from a FHIR server, for the commands, which work one patient at a time."""
+
+import asyncio
+from collections.abc import Collection
+
+from app.chart.chart import Chart
+from app.errors import FhirServerError
+from app.sources.fhir import resources as fhir
+from app.sources.fhir.client import FhirClient, base_url, connection_pool
+from app.sources.fhir.fetch import PARTS, ChartFetch
+from app.sources.fhir.reader import read_chart
+from app.sources.fhir.record import Records
+from app.terminology.lookup import Terminology
+
+BATCH_TIMEOUT = 120.0  # seconds; nobody is waiting at a bedside
+
+
+class ServerSource:
+    unreadable_lines = 0
+
+    def __init__(self, url: str, terminology: Terminology, token: str | None, kinds: Collection[str] = PARTS) -> None:
+        self._base, self._terminology, self._token, self._kinds = base_url(url), terminology, token, kinds
+        self._medications: dict[str, fhir.MedicationResource] = {}
+
+    def patient_ids(self) -> list[str]:
+        return asyncio.run(self._patient_ids())
+
+    def chart(self, patient_id: str, at: float | None = None) -> Chart:
+        """The admission at that time, or with no time the whole record and its diagnoses."""
+        records = asyncio.run(self._fetch(patient_id, at))
+        if records.failures and not records.patient_ids():
+            raise FhirServerError(f"Nothing could be read from {self._base}: {records.failures[0]}.")
+        return read_chart(records.of(patient_id), self._terminology)
+
+    async def _patient_ids(self) -> list[str]:
+        pages: list[fhir.Bundle] = []
+        async with connection_pool(BATCH_TIMEOUT) as http:
+            try:
+                await FhirClient(http, self._base, self._token).search("Patient", [], pages)
+            except FhirServerError as error:
+                raise FhirServerError(f"The patients of {self._base} could not be listed: {error}.") from None
+        found = (entry.resource for page in pages for entry in page.entry)
+        return sorted({str(it.id) for it in found if isinstance(it, fhir.Patient)})
+
+    async def _fetch(self, patient_id: str, at: float | None) -> Records:
+        records = Records()
+        kinds = self._kinds if at is not None else [*self._kinds, "Condition"]
+        async with connection_pool(BATCH_TIMEOUT) as http:
+            client = FhirClient(http, self._base, self._token, self._medications)
+            await ChartFetch(client, self._terminology, patient_id, records).run(at, kinds)
+        return records

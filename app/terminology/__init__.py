@@ -1,0 +1,1 @@
+"""Clinical concepts as data, and the site overlay."""

@@ -1,0 +1,48 @@
+"""The concepts this service knows, read once from the TOML files beside this one."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from msgspec import convert
+
+from app.terminology.concepts import Care, Drug, Measurement
+
+
+def read_table(name: str) -> dict[str, Any]:
+    return tomllib.loads((Path(__file__).parent / "data" / name).read_text("utf-8"))
+
+
+def _measurements() -> dict[str, Measurement]:
+    found: dict[str, Measurement] = {}
+    for file in ("bedside.toml", "labs.toml"):
+        entries = read_table(file)
+        shared = {"hold_hours": entries.pop("hold_hours"), "laboratory": file == "labs.toml"}
+        for name, entry in entries.items():
+            found[name] = convert({"name": name, "index": len(found), **shared, **entry}, Measurement)
+    return found
+
+
+def _drugs(file: dict[str, Any]) -> dict[str, Drug]:
+    entries = dict(file["drugs"])
+    for role, drugs in file["antimicrobials"].items():
+        for name, entry in drugs.items():
+            entries[name] = {**entry, "role": role, "names": [name, *entry.get("names", [])]}
+    entries |= {name: {**entry, "role": "fluid"} for name, entry in file["fluids"].items()}
+    return {name: convert({"name": name, "label": name, **entry}, Drug) for name, entry in entries.items()}
+
+
+_drug_file = read_table("drugs.toml")
+
+MEASUREMENTS = _measurements()
+DRUGS = _drugs(_drug_file)
+CARE = {name: convert({"name": name, **entry}, Care) for name, entry in read_table("care.toml").items()} | {
+    name: convert({"name": name, "role": "route", **entry}, Care) for name, entry in _drug_file["routes"].items()
+}
+WORDS: dict[str, list[str]] = _drug_file["words"]
+
+BEDSIDE = tuple(name for name, it in MEASUREMENTS.items() if not it.laboratory)
+CHRONIC_LABS = ("creatinine", "bilirubin", "platelets")  # read for the year before admission too
+VASOPRESSORS = tuple(name for name, drug in DRUGS.items() if drug.role == "vasopressor")
+INOTROPES = tuple(name for name, drug in DRUGS.items() if drug.role == "inotrope")
+FLUIDS = tuple(name for name, drug in DRUGS.items() if drug.role == "fluid")

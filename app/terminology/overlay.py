@@ -1,0 +1,41 @@
+"""A site's own codes, names and units, read from a TOML file."""
+
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+from app.errors import ConfigurationError
+from app.terminology.catalog import CARE, DRUGS, MEASUREMENTS
+from app.terminology.concepts import Code
+
+SHIPPED = Path(__file__).parent / "overlays"
+IGNORE = "ignore"  # in place of a concept: a standard code that this site uses for something else
+
+
+class Overlay(msgspec.Struct, forbid_unknown_fields=True):
+    codes: dict[str, dict[str, list[str | int | Code]]] = {}  # system -> concept -> codes
+    names: dict[str, list[str]] = {}  # drug or item of care -> more names
+    units: dict[str, dict[str, float]] = {}  # measurement -> unit -> factor
+    name_systems: list[str] = []
+    public_systems: list[str] = []
+
+
+def read_overlay(name_or_path: str) -> Overlay:
+    """A shipped overlay by name, or a site's by path."""
+    shipped = SHIPPED / f"{name_or_path}.toml"
+    path = shipped if shipped.is_file() else Path(name_or_path)
+    try:
+        overlay = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Overlay)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise ConfigurationError(f"Cannot read the overlay {path}: {error}") from error
+
+    coded = {concept for concepts in overlay.codes.values() for concept in concepts}
+    unknown = coded - {IGNORE, *MEASUREMENTS, *DRUGS, *CARE}
+    unknown |= overlay.names.keys() - {*DRUGS, *CARE}
+    unknown |= overlay.units.keys() - MEASUREMENTS.keys()
+    if unknown:
+        raise ConfigurationError(
+            f"The overlay {path} names unknown concepts: {', '.join(sorted(unknown))}. See docs/terminology.md."
+        )
+    return overlay

@@ -1,0 +1,112 @@
+"""Unit conversion by table. General unit libraries read K/uL as kelvin, and cannot go from moles to mass."""
+
+import math
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.terminology.catalog import MEASUREMENTS
+from app.terminology.concepts import Measurement
+
+Number = TypeVar("Number", float, NDArray[np.float64])
+
+# A value reported as "> 2" is stored this far above 2, so that it meets "above 2" and still prints as reported.
+BEYOND = 1e-6
+COMPARATORS = {None: 0.0, "": 0.0, "<=": 0.0, ">=": 0.0, "<": -BEYOND, ">": BEYOND}
+
+_SPELLINGS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"\{[^}]*\}|[\[\]\s°]|degrees?|deg", ""),
+        (r"mc(?=[gl]|mol)|[µμ]|micro", "u"),
+        (r"^[x*\u00d7]?10[*^e]?(?=[39]/)", "10*"),
+        (r"(hours?|hrs?)\b", "h"),
+        (r"(minutes?|mins)\b", "min"),
+        (r"\b(units?|iu)\b(?=/|$)", "u"),
+    )
+]
+
+
+@lru_cache(maxsize=4096)
+def spelling(unit: str) -> str:
+    """One spelling for all the ways a unit is typed: mm[Hg] and mm Hg, mcg/kg/hour and ug/kg/h."""
+    unit = unit.lower()
+    for pattern, plain in _SPELLINGS:
+        unit = pattern.sub(plain, unit)
+    return unit
+
+
+class Scale(NamedTuple):
+    factor: float
+    offset: float = 0
+
+
+def scales(concept: Measurement) -> dict[str, Scale]:
+    """From each unit a concept accepts into its own."""
+    table = {concept.unit: 1.0, **concept.units}
+    return {spelling(unit): Scale(*by) if isinstance(by, tuple) else Scale(by) for unit, by in table.items()}
+
+
+class Limits(NamedTuple):
+    """How a concept's values are tidied: one number each, or an array each to tidy many concepts at once."""
+
+    low: Any
+    high: Any
+    steps: Any  # per unit, after rounding
+    fraction_or_percent: Any
+
+    def at(self, index: NDArray[np.int64]) -> "Limits":
+        return Limits(*(column[index] for column in self))
+
+
+LIMITS = [Limits(*it.range, 10**it.decimals, it.fraction_or_percent) for it in MEASUREMENTS.values()]
+EACH_MEASUREMENT = Limits(*map(np.array, zip(*LIMITS, strict=True)))
+
+
+def canonical(limits: Limits, value: Number, scale: Scale) -> Number:
+    """In the concept's unit and rounded; NaN if implausible. Plain arithmetic, which is quick on one number too."""
+    low, high, steps, fraction_or_percent = limits
+    scaled: Any = (value + scale.offset) * scale.factor
+    scaled = scaled * (1 + 99 * (fraction_or_percent & (scaled <= 1)))
+    rounded = (scaled * steps + 0.5 + BEYOND) // 1 / steps
+    plausible = (rounded >= low) & (rounded <= high)
+    if isinstance(value, np.ndarray):
+        return np.where(plausible, rounded, np.nan)
+    return rounded if plausible else math.nan
+
+
+_AMOUNTS = {
+    "g": ("ug", 1e6),
+    "mg": ("ug", 1e3),
+    "ug": ("ug", 1.0),
+    "ng": ("ug", 1e-3),
+    "u": ("U", 1.0),
+    "mu": ("U", 1e-3),
+    "milliunits": ("U", 1e-3),
+    "l": ("mL", 1e3),
+    "ml": ("mL", 1.0),
+    "cc": ("mL", 1.0),
+}
+_MINUTES = {"s": 1 / 60, "min": 1.0, "h": 60.0, "d": 1440.0, "day": 1440.0}
+
+
+class Dose(NamedTuple):
+    """An amount of drug or fluid in ug, U or mL, perhaps per kilogram and perhaps per minute."""
+
+    value: float
+    of: str
+    per_kg: bool = False
+    per_minute: bool = False
+
+
+def dose(value: float, unit: str) -> Dose | None:
+    """Read 8 mcg/min, 2.4 units/hour, 0.1 ug/(kg.min) or 500 mL. None for a unit that is none of that kind."""
+    amount, *divisors = re.split(r"[/.]", re.sub(r"[()]", "", spelling(unit)))
+    times = [divisor for divisor in divisors if divisor != "kg"]
+    if amount not in _AMOUNTS or len(times) > 1 or (times and times[0] not in _MINUTES):
+        return None
+    of, factor = _AMOUNTS[amount]
+    return Dose(value * factor / (_MINUTES[times[0]] if times else 1), of, "kg" in divisors, bool(times))
