@@ -58,6 +58,17 @@ class Grid:
         """The values of that many rows before, NaN before the first."""
         return pick(values, np.where(self.step >= rows, np.arange(len(self)) - rows, -1))
 
+    def history(self, values: Floats, rows: int) -> Floats:
+        """The last so many rows' values, newest first: shape (rows, len(self)).
+
+        Before a value's unbroken run began it is taken to have been what it first was, so that a short history
+        looks like a steady one.
+        """
+        here = np.arange(len(self))
+        broken = np.isnan(values) | np.isnan(self.earlier(values, 1))
+        run_began = np.maximum.accumulate(np.where(broken, here, 0))
+        return values[np.maximum(here - np.arange(rows)[:, None], run_began)]
+
     def carried(self, values: Floats) -> Floats:
         """Each NaN replaced by the stay's last value before it."""
         index = np.maximum.accumulate(np.where(np.isnan(values) & (self.step > 0), 0, np.arange(len(self))))

@@ -1,6 +1,6 @@
 """Which stretch of a chart is assessed: the stay, and the admission that it belongs to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,21 @@ def all_stays(chart: Chart) -> list[Stay]:
             if end >= encounter.start:
                 stays.append(Stay(chart, encounter.id, admitted, encounter.start, end))
     return stays
+
+
+def batches(charts: Iterable[Chart], hours: float = 20_000) -> Iterator[list[Stay]]:
+    """Every stay, in grids large enough to be quick and small enough to be light."""
+    batch: list[Stay] = []
+    size = 0.0
+    for chart in charts:
+        for stay in all_stays(chart):
+            batch.append(stay)
+            size += (stay.end - stay.admitted) / HOUR + len(chart.measurements.time) / 50
+        if size >= hours:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _end(encounter: Encounter) -> float:

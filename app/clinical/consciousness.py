@@ -12,10 +12,10 @@ from app.chart.arrays import Bools, Floats, Ints, argmax_by, pick
 from app.chart.grid import Grid
 from app.chart.series import Readings, Series
 from app.chart.time import HOUR
-from app.terminology.catalog import MEASUREMENTS
 
 PARTS_CARRY = 6 * HOUR  # a part that was not charted again is taken as unchanged for this long
 SEDATION_LINGERS = 2 * HOUR
+TUBE_LINGERS = 8 * HOUR  # flowsheets go on saying "no verbal response" for a while after extubation
 # For scores that need a total: one that earns the same SOFA points as each motor score, 1 to 6.
 _TOTAL_FOR_MOTOR = (3, 3, 6, 10, 13, 15)
 
@@ -54,9 +54,10 @@ def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) 
     stated = np.where(charted.time == time, charted.value, np.nan)
 
     airway = grid.beside(grid.series("artificial_airway"), exams, exam, row)
-    tube = (airway.value == 1) & (time - airway.time <= MEASUREMENTS["artificial_airway"].hold_hours * HOUR)
-    intubated = tube | grid.spans("invasive_ventilation").cover(exams.stay, exams.time)[exam]
-    voiceless = (v == 0) | (intubated & ~((verbal.time == time) & (v > 1)))
+    last_ventilated = grid.spans("invasive_ventilation").last_running(exams.stay, exams.time)[exam]
+    last_tube = np.fmax(last_ventilated, np.where(airway.value >= 1, airway.time, np.nan))
+    speaks = (verbal.time == time) & (v > 1)
+    voiceless = (v == 0) | ((time - last_tube <= TUBE_LINGERS) & ~speaks)
 
     nothing = np.full(len(row), np.nan)
     stand_in, sedated = nothing, np.zeros(len(row), dtype=bool)

@@ -34,6 +34,7 @@ class Sepsis3Definition:
     antibiotics: Literal["order-or-dose", "intravenous-dose", "prescribed-in-stay"] = "order-or-dose"
     antibiotic_within: float = 72  # hours after a culture
     culture_within: float = 24  # hours after an antibiotic
+    first_culture_only: bool = False  # an antibiotic pairs with the earliest culture in range, and no other
 
     # Sepsis
     window: tuple[float, float] | None = None  # hours before and after suspicion; None is while it is treated
@@ -84,6 +85,7 @@ DEFINITIONS = {
             ),
             cultures="any",
             antibiotics="prescribed-in-stay",
+            first_culture_only=True,
             window=(48, 24),
             onset="suspicion",
             episodes_end=False,

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from app.chart.chart import Antibiotic, Culture
 from app.chart.stays import Stay
-from app.chart.time import HOUR
+from app.chart.time import DAY, FOREVER, HOUR
 from app.clinical.definitions import Sepsis3Definition
 from app.terminology.catalog import DRUGS
 
-LONGEST_PROPHYLAXIS = 48 * HOUR  # cefazolin that goes on for longer is treatment
+LONGEST_PROPHYLAXIS = 72 * HOUR  # from the order, which precedes surgery; a course that goes on for longer is treatment
 NEW_COURSE_AFTER = 24 * HOUR
 
 
@@ -32,7 +32,13 @@ def suspicions(stay: Stay, antibiotics: list[Antibiotic], definition: Sepsis3Def
                 Suspicion(min(culture.time, it.time), max(culture.known, it.known), culture, it)
                 for it in antibiotics[first:stop]
             ]
+    if definition.first_culture_only:
+        pairs = list({pair.antibiotic: pair for pair in sorted(pairs, key=_when_known, reverse=True)}.values())
     return sorted(pair for pair in pairs if pair.known <= stay.end)
+
+
+def _when_known(pair: Suspicion) -> tuple[float, Suspicion]:
+    return pair.known, pair
 
 
 def _counts(culture: Culture, definition: Sepsis3Definition) -> bool:
@@ -43,25 +49,32 @@ def _counts(culture: Culture, definition: Sepsis3Definition) -> bool:
 
 def treating_infection(stay: Stay) -> list[Antibiotic]:
     """The orders and doses that are systemic treatment: not topical, not for the gut alone, not prophylaxis."""
+    systemic = [it for it in stay.chart.antibiotics if it.time >= stay.read_from and it.known <= stay.end]
+    systemic = [it for it in systemic if _is_systemic(it)]
     treatment = []
-    course_began = last_dose = None
-    for it in stay.chart.antibiotics:
+    began = last = -FOREVER  # the current course of cefazolin
+    for it in sorted(systemic, key=lambda it: (it.known, DRUGS[it.drug].role != "surgical_prophylaxis")):
         drug = DRUGS[it.drug]
-        systemic = it.route == "parenteral" or (it.route == "enteral" and drug.absorbed)
-        if not systemic or drug.role == "local_antibiotic" or it.reason == "prophylaxis":
-            continue
-        if it.time < stay.read_from or it.known > stay.end:
-            continue
+        prophylaxis = it.reason == "prophylaxis"
         if drug.role == "surgical_prophylaxis" and it.reason != "treatment":
-            if not it.given or it.known > it.time:
-                continue
-            if course_began is None or last_dose is None or it.time - last_dose > NEW_COURSE_AFTER:
-                course_began = it.time
-            last_dose = it.time
-            if it.time - course_began <= LONGEST_PROPHYLAXIS:
-                continue
-        treatment.append(it)
-    return treatment
+            began, last = it.known if it.known - last > NEW_COURSE_AFTER else began, it.known
+            prophylaxis |= it.known - began <= LONGEST_PROPHYLAXIS
+        elif drug.joins_prophylaxis and it.reason != "treatment":
+            alongside = it.known - last <= NEW_COURSE_AFTER and it.known - began <= LONGEST_PROPHYLAXIS
+            prophylaxis |= alongside and not _after_blood_culture(stay, it.known)
+        if not prophylaxis:
+            treatment.append(it)
+    return sorted(treatment)
+
+
+def _is_systemic(antibiotic: Antibiotic) -> bool:
+    drug = DRUGS[antibiotic.drug]
+    absorbed = antibiotic.route == "parenteral" or (antibiotic.route == "enteral" and drug.absorbed)
+    return absorbed and drug.role != "local_antibiotic"
+
+
+def _after_blood_culture(stay: Stay, time: float) -> bool:
+    return any(it.kind == "blood_culture" and time - DAY <= it.time and it.known <= time for it in stay.chart.cultures)
 
 
 def qualifying_antibiotics(stay: Stay, treatment: list[Antibiotic], definition: Sepsis3Definition) -> list[Antibiotic]:

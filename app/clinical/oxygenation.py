@@ -10,6 +10,7 @@ from app.chart.series import Readings, Series
 from app.chart.time import HOUR
 
 AIR = 21.0
+AIRWAY_HOLDS = 4 * HOUR
 
 
 class Ratios(NamedTuple):
@@ -38,6 +39,8 @@ def ratios(
         grid.spans(kind).cover(series.stay, series.time)[event]
         for kind in ("invasive_ventilation", "noninvasive_ventilation")
     )
+    airway = grid.beside(grid.series("artificial_airway"), series, event, row)
+    invasive |= (airway.value == 2) & (time - airway.time <= AIRWAY_HOLDS)
     charted = grid.beside(grid.series("fio2"), series, event, row)
     fio2 = np.where(time - charted.time <= fio2_hours * HOUR, charted.value, np.nan)
     if divide:

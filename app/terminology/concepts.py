@@ -62,6 +62,7 @@ class Drug(Concept, kw_only=True):
     max_rate: float = math.inf
     bolus: bool = False
     absorbed: bool = True  # from the gut
+    joins_prophylaxis: bool = False  # is given with cefazolin around surgery
 
     @property
     def is_antimicrobial(self) -> bool:

@@ -1,0 +1,1 @@
+"""One module a method, behind the interface in base.py."""

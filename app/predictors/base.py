@@ -1,0 +1,100 @@
+"""What a prediction method has to provide. Training, calibration, thresholds, PPV and cards are done for it."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats
+from app.clinical.course import Course
+from app.metrics import Outcomes
+
+Option = str | float | bool
+Abstentions = dict[str, Bools]  # the reason, in words for a clinician -> the rows it applies to
+
+
+class Target(NamedTuple):
+    """The outcome that a method learns, for the stays of one Course. It may use hindsight."""
+
+    onset: Floats  # by stay: a time, inf for never, NaN to leave the stay out
+    rows: Bools  # those at risk, to learn from and be judged on
+    name: str  # completes "went on to ...", such as "sepsis"
+    stand_in: bool = False  # the data cannot give the true outcome
+
+
+class Reason(NamedTuple):
+    """Something that raises this patient's risk."""
+
+    concept: str  # a measurement, whose held value and age are shown with it; or "" if `text` says it all
+    text: str = ""  # such as "rising"
+
+
+class Predictor(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]  # such as "Sepsis risk"
+    method: ClassVar[str]  # a paragraph for the model card
+    horizon: ClassVar[float]  # hours: the probability is of onset within this long
+    lead: ClassVar[float] = 0  # an alert counts only this many hours ahead of onset
+    # Per patient-day. None takes the point of the ROC curve nearest its corner instead.
+    false_alert_budget: ClassVar[float | None] = None
+    defaults: ClassVar[dict[str, Option]] = {}
+
+    def __init__(self, **options: Option) -> None:
+        self.options = self.defaults | options
+
+    def untrained(self) -> Self:
+        return type(self)(**self.options)
+
+    @abstractmethod
+    def features(self, course: Course) -> Floats:
+        """A row for each row of the grid, from what was known then. It must not depend on having been fitted."""
+
+    @abstractmethod
+    def outside_population(self, course: Course) -> Abstentions:
+        """Patients it was not made for, by age or state. `--ungated` overrides this."""
+
+    @abstractmethod
+    def lacks_inputs(self, course: Course, features: Floats) -> Abstentions:
+        """Rows it cannot score at all."""
+
+    @abstractmethod
+    def target(self, course: Course) -> Target: ...
+
+    @abstractmethod
+    def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None: ...
+
+    @abstractmethod
+    def predict(self, features: Floats) -> Floats:
+        """Log-odds, or any score that rises with risk: it is calibrated afterwards."""
+
+    @abstractmethod
+    def explain(self, course: Course, features: Floats, row: int) -> list[Reason]:
+        """Strongest first."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Never a pickle, and never a patient's row."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> None: ...
+
+    def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
+        """Scores to be judged beside, each with its threshold, on top of the bedside scores and the clock."""
+        return {}
+
+    def subgroups(self, course: Course) -> dict[str, Bools]:
+        """Rows to be judged on separately. They may use hindsight."""
+        return {}
+
+    def feature_groups(self) -> dict[str, list[int]]:
+        """Columns by what they measure, for permutation importance."""
+        return {}
+
+    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, list[dict[str, Any]]]:
+        """The method's own tables for its card, by title, from held-out rows."""
+        return {}
+
+
+def adults_only(course: Course) -> Abstentions:
+    return {"under 18": course.child, "age unknown": np.isnan(course.grid.age_years)}

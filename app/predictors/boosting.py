@@ -1,0 +1,43 @@
+"""Gradient-boosted trees, for the methods that use them."""
+
+import gzip
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import xgboost
+
+from app.chart.arrays import Bools, Floats
+
+_ONE_THREAD_BELOW = 5000  # rows; waking a second thread costs a bedside request more than it saves
+
+
+class Trees:
+    def __init__(self, booster: xgboost.Booster) -> None:
+        self._booster = booster
+        self._single = booster.copy()
+        self._single.set_param("nthread", 1)
+
+    @classmethod
+    def fit(cls, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
+        settings = {"objective": "binary:logistic", "tree_method": "hist", "seed": seed, **parameters}
+        data = xgboost.QuantileDMatrix(features, label, max_bin=settings.get("max_bin", 256))
+        return cls(xgboost.train(settings, data, rounds))
+
+    def log_odds(self, features: Floats) -> Floats:
+        booster = self._single if len(features) < _ONE_THREAD_BELOW else self._booster
+        return booster.inplace_predict(features, predict_type="margin").astype(float)
+
+    def contributions(self, row: Floats, groups: Mapping[str, Sequence[int]]) -> dict[str, float]:
+        """What each group of columns adds to one row's log-odds (Shapley values), the most first."""
+        each = self._single.predict(xgboost.DMatrix(row[None, :], nthread=1), pred_contribs=True)[0]
+        summed = {name: float(np.sum(each[list(columns)])) for name, columns in groups.items()}
+        return dict(sorted(summed.items(), key=lambda it: -it[1]))
+
+    def save(self, folder: Path) -> None:
+        (folder / "trees.ubj.gz").write_bytes(gzip.compress(self._booster.save_raw("ubj"), mtime=0))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(xgboost.Booster(model_file=bytearray(gzip.decompress((folder / "trees.ubj.gz").read_bytes()))))

@@ -1,0 +1,36 @@
+"""The outcomes that more than one method learns."""
+
+import numpy as np
+
+from app.chart.arrays import Floats
+from app.chart.time import FOREVER
+from app.clinical.course import Course
+from app.clinical.sepsis3 import State
+from app.predictors.base import Target
+
+
+def first_onset(course: Course, state: State) -> Floats:
+    """By stay, when the patient first came to be in that state during it; inf for never."""
+    grid, episodes = course.grid, course.episodes
+    onset = np.full(len(grid.stays), FOREVER)
+    rows = np.flatnonzero((episodes.state >= state) & grid.in_stay)
+    stays, first = np.unique(grid.stay[rows], return_index=True)
+    for stay, row in zip(stays, rows[first], strict=True):
+        episode = episodes.at[row]
+        assert episode
+        assert episode.sepsis
+        onset[stay] = (
+            episode.shock.moment if state == State.SEPTIC_SHOCK and episode.shock else episode.sepsis
+        ).happened
+    return onset
+
+
+def sepsis_onset(course: Course) -> Target:
+    """By the data's own label where it has one, with the rows that its authors kept; else by our definition."""
+    grid = course.grid
+    charts = [stay.chart for stay in grid.stays]
+    labelled = np.array([np.nan if chart.labelled_onset is None else chart.labelled_onset for chart in charts])
+    worked_out = np.where([chart.has_care_data for chart in charts], first_onset(course, State.SEPSIS), np.nan)
+    onset = np.where(np.isnan(labelled), worked_out, labelled)
+    at_risk = ~np.isnan(labelled)[grid.stay] | (grid.time < onset[grid.stay])
+    return Target(onset, at_risk & ~course.child, "sepsis")

@@ -1,0 +1,105 @@
+"""One evaluator for every model: always beside the bedside scores and a rule that only reads the clock."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from app.chart.arrays import Floats
+from app.metrics import (
+    auroc,
+    auroc_at_lead,
+    auroc_difference,
+    evaluate,
+    net_reclassification,
+    permutation_importance,
+    physionet_utility,
+)
+from app.predictors.card import Evaluation
+from app.predictors.model import Model
+from app.training.cohort import Rows
+
+LEADS = range(5)  # hours before onset
+SMALLEST_GROUP = 10  # cases; a smaller group's figures would be noise, and might identify someone
+IMPORTANCE_ROWS = 60_000
+Table = list[dict[str, Any]]
+
+
+def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
+    predictor, outcomes = model.predictor, rows.outcomes
+    probability = np.full(len(outcomes), np.nan)
+    scorable = rows.select(rows.scorable)
+    if rows.scorable.any():
+        probability[rows.scorable] = model.probability(scorable.features)
+
+    tables = {
+        "AUROC at each lead": _by_lead(rows, probability),
+        "Gain over each comparator": list(_gains(model, rows, probability)),
+        "Subgroups": list(_subgroups(model, rows, probability)),
+    }
+    if scorable.outcomes.positive.any():
+        tables |= {"Permutation importance": _importance(model, scorable)}
+        tables |= predictor.findings(scorable.features, scorable.outcomes)
+    if (outcomes.hours_to_onset < 0).any() and predictor.name == "sepsis":
+        scores = {"Model": (probability, model.card.threshold), **rows.comparators}
+        tables["PhysioNet 2019 utility"] = [
+            {"Score": name, "Utility": str(physionet_utility(outcomes, score >= threshold))}
+            for name, (score, threshold) in scores.items()
+        ]
+    return Evaluation(
+        data,
+        rows.grade == "simulated",
+        rows.outcome,
+        rows.summary,
+        evaluate(outcomes, probability, model.card.threshold, probabilities=True, lead=predictor.lead),
+        {
+            name: evaluate(outcomes, score, threshold, probabilities=False, lead=predictor.lead)
+            for name, (score, threshold) in rows.comparators.items()
+        },
+        {title: table for title, table in tables.items() if table},
+    )
+
+
+def _by_lead(rows: Rows, probability: Floats) -> Table:
+    scores = {"Model": probability} | {name: score for name, (score, _) in rows.comparators.items()}
+    return [
+        {"Score": name} | {f"{lead} h": str(auroc_at_lead(rows.outcomes, score, lead)) for lead in LEADS}
+        for name, score in scores.items()
+    ]
+
+
+def _gains(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
+    alert = (probability >= model.card.threshold).astype(float)
+    for name, (score, threshold) in rows.comparators.items():
+        moved = net_reclassification(rows.outcomes, alert, (score >= threshold).astype(float))
+        yield {
+            "Comparator": name,
+            "AUROC by hour": str(auroc_difference(rows.outcomes, probability, score)),
+            "Net reclassification of alerting hours": str(moved.total),
+        }
+
+
+def _subgroups(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
+    for name, members in rows.subgroups.items():
+        outcomes, score = rows.outcomes.select(members), probability[members]
+        cases = int(outcomes.case[outcomes.first_rows].sum())
+        if cases < SMALLEST_GROUP:
+            yield {"Group": name, "Cases": f"under {SMALLEST_GROUP}"}
+            continue
+        yield {
+            "Group": name,
+            "Cases": cases,
+            "Stays": len(outcomes.first_rows),
+            "AUROC by hour": str(auroc(outcomes, score)),
+            "AUROC by stay": str(auroc(outcomes, score, by="stay", lead=model.predictor.lead)),
+        }
+
+
+def _importance(model: Model, rows: Rows) -> Table:
+    groups = model.predictor.feature_groups()
+    if not groups:
+        return []
+    sample = rows.select(rows.outcomes.case | (rows.fold(len(rows.outcomes) // IMPORTANCE_ROWS + 1, seed=2) == 0))
+    losses = permutation_importance(sample.outcomes, sample.features, model.predictor.predict, groups, repeats=1)
+    ranked = sorted(losses.items(), key=lambda it: -(it[1].value or 0))
+    return [{"Input": name, "AUROC lost when shuffled": str(loss)} for name, loss in ranked[:15]]
