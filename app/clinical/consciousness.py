@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats, Ints, argmax_by, pick
+from app.chart.arrays import Bools, Ints, argmax_by
 from app.chart.grid import Grid
 from app.chart.series import Readings, Series
 from app.chart.time import HOUR
@@ -33,10 +33,10 @@ class Consciousness(NamedTuple):
         return readings.at(argmax_by(self.row, -readings.value, self.rows))
 
     @property
-    def latest(self) -> Floats:
+    def latest(self) -> Readings:
         """Each row's last usable GCS."""
         value = np.fmin(self.total.value, np.interp(self.motor.value, range(1, 7), _TOTAL_FOR_MOTOR))
-        return pick(value, argmax_by(self.row, self.total.time + 0 * value, self.rows))
+        return self.total._replace(value=value).at(argmax_by(self.row, self.total.time + 0 * value, self.rows))
 
     @property
     def masked_by_sedation(self) -> Bools:

@@ -6,11 +6,12 @@ import numpy as np
 
 from app.chart.arrays import Bools, Floats
 from app.chart.grid import Grid
-from app.clinical import bedside
+from app.clinical import bedside, pediatric_sirs, phoenix
 from app.clinical.consciousness import Consciousness, consciousness
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.clinical.intake_output import fluid_resuscitated
 from app.clinical.organs import OrganScore
+from app.clinical.psofa import psofa
 from app.clinical.sepsis3 import Criteria, Episodes, episodes
 from app.clinical.shock import ShockCriteria, hours_off_vasopressors, hypoperfusion
 from app.clinical.sofa import sofa
@@ -47,13 +48,30 @@ class Course:
 
     @cached_property
     def bedside(self) -> dict[str, Floats]:
-        grid, gcs = self.grid, self.gcs.latest
-        return {
+        """For a child SIRS goes by age, and the others abstain."""
+        grid, gcs = self.grid, self.gcs.latest.value
+        scores = {
             "sirs": bedside.sirs(grid),
             "qsofa": bedside.qsofa(grid, gcs),
             "mews": bedside.mews(grid, gcs),
             "news2": bedside.news2(grid, gcs),
         }
+        if not self.child.any():
+            return scores
+        by_age = {"sirs": pediatric_sirs.count(grid)}
+        return {name: np.where(self.child, by_age.get(name, np.nan), adult) for name, adult in scores.items()}
+
+    @cached_property
+    def phoenix(self) -> OrganScore:
+        return phoenix.phoenix(self.grid, self.gcs)
+
+    @cached_property
+    def psofa(self) -> OrganScore:
+        return psofa(self.grid, self.definition.sofa, self.sofa)
+
+    def defining_score(self, row: int) -> OrganScore:
+        """The one that decides this patient's state."""
+        return self.phoenix if self.child[row] else self.sofa
 
     @cached_property
     def hours_off_vasopressors(self) -> Floats:
@@ -65,11 +83,21 @@ class Course:
 
     @cached_property
     def hypoperfusion(self) -> Bools:
-        return hypoperfusion(self.grid, self.on_vasopressor) & ~self.child
+        adult = hypoperfusion(self.grid, self.on_vasopressor)
+        return np.where(self.child, phoenix.hypoperfusion(self.grid), adult) if self.child.any() else adult
 
     @cached_property
     def episodes(self) -> Episodes:
-        return episodes(self.grid, self.definition, lambda stay: self._adult_criteria)
+        return episodes(self.grid, self.definition, self._criteria_of)
+
+    def _criteria_of(self, stay: int) -> Criteria:
+        return self._child_criteria if self.child[self.grid.offsets[stay]] else self._adult_criteria
+
+    @cached_property
+    def _child_criteria(self) -> Criteria:
+        score = self.phoenix
+        hours_off = phoenix.hours_since_cardiovascular_point(self.grid, score)
+        return Criteria(score, lambda row, _: phoenix.shock(score, row), hours_off, self.observed)
 
     @cached_property
     def _adult_criteria(self) -> Criteria:

@@ -33,14 +33,19 @@ class Finding(NamedTuple):
 @dataclass(frozen=True)
 class Organ:
     findings: list[Finding]
+    adds_up_to: int | None = None  # the cap, where findings add; otherwise the worst one counts
 
     @cached_property
     def points(self) -> Floats:
         """NaN where the organ is unmeasured."""
-        return reduce(np.fmax, (finding.points for finding in self.findings))
+        each = [finding.points for finding in self.findings]
+        return np.minimum(total(each), self.adds_up_to) if self.adds_up_to else reduce(np.fmax, each)
 
-    def evidence(self, row: int) -> Finding | None:
-        return next((it for it in self.findings if it.points[row] == self.points[row]), None)
+    def evidence(self, row: int) -> list[Finding]:
+        """What earned the points, or with none what shows that; nothing if the organ is unmeasured."""
+        if self.adds_up_to and self.points[row] > 0:
+            return [it for it in self.findings if it.points[row] > 0]
+        return [it for it in self.findings if it.points[row] == self.points[row]][:1]
 
 
 class Moment(NamedTuple):
@@ -61,9 +66,12 @@ class OrganScore:
     def total(self) -> Floats:
         return total(organ.points for organ in self.organs.values())
 
+    def only(self, organ: str) -> "OrganScore":
+        return OrganScore(self.name, {organ: self.organs[organ]})
+
     def reached(self, points: float, row: int) -> Moment:
         """When the evidence of this row first added up to so many points."""
-        found = [it for organ in self.organs.values() if (it := organ.evidence(row)) and it.points[row] > 0]
+        found = [it for organ in self.organs.values() for it in organ.evidence(row) if it.points[row] > 0]
 
         def first(times: list[float]) -> float:
             order = np.argsort(times)

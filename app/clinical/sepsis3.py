@@ -6,6 +6,7 @@ Each row is decided from the one before and from what was known at that hour, so
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,18 @@ class Episodes:
     at: list[Episode | None]  # by row
     state: Ints
     last_dose: Floats  # of a systemic antibiotic; -inf before the first
+
+    @cached_property
+    def times(self) -> dict[str, Floats]:
+        """By row, when each step of the current episode happened and became knowable; NaN before it."""
+        times = np.full((len(self.at), 5), np.nan)
+        none = Moment(np.nan, np.nan)
+        for row in np.flatnonzero(self.state):
+            it = self.at[row]
+            assert it
+            times[row] = it.suspicion.time, *(it.sepsis or none), *(it.shock.moment if it.shock else none)
+        names = ("suspected_at", "sepsis_onset", "sepsis_knowable", "shock_onset", "shock_knowable")
+        return dict(zip(names, times.T, strict=True))
 
 
 def episodes(grid: Grid, definition: Sepsis3Definition, criteria_of: Callable[[int], Criteria]) -> Episodes:

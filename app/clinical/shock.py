@@ -18,9 +18,10 @@ LOW_MAP = 65.0
 
 class ShockEvidence(NamedTuple):
     moment: Moment
-    lactate: float
-    lactate_drawn: float
-    vasopressor: str
+    row: int
+    lactate: float | None = None  # these three are the adult criteria
+    lactate_drawn: float | None = None
+    vasopressor: str | None = None
 
 
 def hours_off_vasopressors(grid: Grid) -> Floats:
@@ -65,5 +66,5 @@ class ShockCriteria:
                 start = float(infusions.start[span])
                 if max(since, known, start) <= min(now, drawn + LACTATE_HOURS * HOUR, infusions.end[span]):
                     moment = Moment(max(drawn, start), max(known, start))
-                    return ShockEvidence(moment, float(raised.value[it]), drawn, str(infusions.concept[span]))
+                    return ShockEvidence(moment, row, float(raised.value[it]), drawn, str(infusions.concept[span]))
         return None

@@ -40,17 +40,9 @@ def respiration(grid: Grid, rules: SofaRules) -> Organ:
     """Ventilation gates only 3 and 4 points."""
     findings = []
     for concept in ("pao2", "pf_ratio"):
-        series = grid.series(concept)
-        if concept == "pf_ratio" and not len(series):
+        if concept == "pf_ratio" and not len(grid.series(concept)):
             continue
-        pf = ratios(
-            grid,
-            series,
-            fio2_hours=rules.fio2_hours,
-            assume_air=rules.assume_air,
-            or_held=_held_for(concept, rules),
-            divide=concept == "pao2",
-        )
+        pf = ratios(grid, concept, rules, or_held=_held_for(concept, rules))
         ventilated = pf.invasive | (pf.noninvasive & rules.noninvasive_is_ventilated)
         assumed = np.isnan(pf.fio2) & (concept == "pao2")
         for chosen, bands, note in (

@@ -52,6 +52,7 @@ class ModelCard(Identity, frozen=True, kw_only=True):
     outcome: str
     population: str  # whose PPV it is
     trained_on: Cohort
+    base_rate: float  # the share of training hours that were positive
     calibration: tuple[float, float]  # slope and intercept, on the method's score
     threshold: float
     ppv_bands: list[PpvBand]

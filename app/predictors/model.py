@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats
+from app.chart.arrays import Bools, Floats, Ints, pick
+from app.chart.time import HOUR
 from app.clinical.course import Course
 from app.metrics import alert_starts
 from app.predictors.base import Abstentions, Predictor
@@ -20,8 +21,8 @@ class Model:
     def probability(self, features: Floats) -> Floats:
         return calibrated(self.predictor.predict(features), self.card.calibration)
 
-    def score(self, course: Course, *, ungated: bool = False) -> "Scored":
-        abstentions = {} if ungated else self.predictor.outside_population(course)
+    def score(self, course: Course, *, ungated: bool = False, withheld: Abstentions | None = None) -> "Scored":
+        abstentions = (withheld or {}) | ({} if ungated else self.predictor.outside_population(course))
         probability = np.full(len(course.grid), np.nan)
         features = np.empty((len(course.grid), 0))
         if answerable(abstentions, course).any():
@@ -54,18 +55,29 @@ class Scored:
     def alert(self) -> Bools:
         return self.probability >= self.model.card.threshold
 
-    @cached_property
-    def first_score(self) -> Floats:
-        """In each alerting row, the score with which that alert first crossed the threshold."""
+    def _at_first_crossing(self, values: Floats) -> Floats:
+        """In each alerting row, the value at the row where that alert began."""
         grid = self.course.grid
-        starts = alert_starts(grid.stay, grid.time / 3600, self.alert)
-        return np.where(self.alert, grid.carried(np.where(starts, self.probability, np.nan)), np.nan)
+        starts = alert_starts(grid.stay, grid.time / HOUR, self.alert)
+        return np.where(self.alert, grid.carried(np.where(starts, values, np.nan)), np.nan)
+
+    @cached_property
+    def alerting_since(self) -> Floats:
+        return self._at_first_crossing(self.course.grid.time)
+
+    @cached_property
+    def _band(self) -> Ints:
+        """Liu et al.'s patient-specific PPV goes by an alert's first score. An unvalidated model has none to give."""
+        card = self.model.card
+        lowest = [] if card.grade == "simulated" else [band.lowest for band in card.ppv_bands]
+        return np.where(self.alert, np.searchsorted(lowest, self._at_first_crossing(self.probability), "right") - 1, -1)
 
     def ppv(self, row: int) -> PpvBand | None:
-        """Liu et al.'s patient-specific PPV. An unvalidated model has none to give."""
-        if self.model.card.grade == "simulated":
-            return None
-        return next((it for it in reversed(self.model.card.ppv_bands) if self.first_score[row] >= it.lowest), None)
+        return self.model.card.ppv_bands[self._band[row]] if self._band[row] >= 0 else None
+
+    @property
+    def ppvs(self) -> Floats:
+        return pick(np.array([band.ppv.value for band in self.model.card.ppv_bands], dtype=float), self._band)
 
     def abstention(self, row: int) -> str | None:
         return next((reason for reason, rows in self.abstentions.items() if rows[row]), None)

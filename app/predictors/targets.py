@@ -15,13 +15,7 @@ def first_onset(course: Course, state: State) -> Floats:
     onset = np.full(len(grid.stays), FOREVER)
     rows = np.flatnonzero((episodes.state >= state) & grid.in_stay)
     stays, first = np.unique(grid.stay[rows], return_index=True)
-    for stay, row in zip(stays, rows[first], strict=True):
-        episode = episodes.at[row]
-        assert episode
-        assert episode.sepsis
-        onset[stay] = (
-            episode.shock.moment if state == State.SEPTIC_SHOCK and episode.shock else episode.sepsis
-        ).happened
+    onset[stays] = episodes.times["shock_onset" if state == State.SEPTIC_SHOCK else "sepsis_onset"][rows[first]]
     return onset
 
 

@@ -7,9 +7,9 @@ from app.chart.chart import Chart
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, base_url, connection_pool
-from app.sources.fhir.fetch import PARTS, ChartFetch
+from app.sources.fhir.fetch import PARTS, fetch_record
 from app.sources.fhir.reader import read_chart
-from app.sources.fhir.record import Records
+from app.sources.fhir.record import PatientRecord
 from app.terminology.lookup import Terminology
 
 BATCH_TIMEOUT = 120.0  # seconds; nobody is waiting at a bedside
@@ -27,10 +27,7 @@ class ServerSource:
 
     def chart(self, patient_id: str, at: float | None = None) -> Chart:
         """The admission at that time, or with no time the whole record and its diagnoses."""
-        records = asyncio.run(self._fetch(patient_id, at))
-        if records.failures and not records.patient_ids():
-            raise FhirServerError(f"Nothing could be read from {self._base}: {records.failures[0]}.")
-        return read_chart(records.of(patient_id), self._terminology)
+        return read_chart(asyncio.run(self._fetch(patient_id, at)), self._terminology)
 
     async def _patient_ids(self) -> list[str]:
         pages: list[fhir.Bundle] = []
@@ -42,10 +39,8 @@ class ServerSource:
         found = (entry.resource for page in pages for entry in page.entry)
         return sorted({str(it.id) for it in found if isinstance(it, fhir.Patient)})
 
-    async def _fetch(self, patient_id: str, at: float | None) -> Records:
-        records = Records()
+    async def _fetch(self, patient_id: str, at: float | None) -> PatientRecord:
         kinds = self._kinds if at is not None else [*self._kinds, "Condition"]
         async with connection_pool(BATCH_TIMEOUT) as http:
             client = FhirClient(http, self._base, self._token, self._medications)
-            await ChartFetch(client, self._terminology, patient_id, records).run(at, kinds)
-        return records
+            return await fetch_record(client, self._terminology, patient_id, at, kinds)

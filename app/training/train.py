@@ -67,6 +67,7 @@ def train(
         outcome=rows.outcome,
         population=population,
         trained_on=cohort,
+        base_rate=float(outcomes.positive.mean()),
         calibration=calibration,
         threshold=threshold,
         ppv_bands=ppv_bands(outcomes, probability, threshold),

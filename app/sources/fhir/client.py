@@ -41,6 +41,10 @@ def base_url(text: str) -> httpx.URL:
     return url
 
 
+def origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
 def connection_pool(timeout: float = 10, transport: httpx.AsyncBaseTransport | None = None) -> httpx.AsyncClient:
     """Shared by all patients and tokens, so it keeps no cookies."""
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
@@ -79,7 +83,8 @@ class FhirClient:
             else:
                 first = await self._request(self.base.join(f"{kind}?{form}"))
             try:
-                return await self.page_on(first, pages)
+                await self.page_on(first, pages)
+                break
             except FhirServerError as error:
                 if error.status != 410 or restarted:  # 410: the server has forgotten this search
                     raise
@@ -104,7 +109,7 @@ class FhirClient:
             url = self.base.join(link)
         except httpx.InvalidURL:
             raise FhirServerError("the link to the next page is unreadable") from None
-        if (url.scheme, url.host, url.port) != (self.base.scheme, self.base.host, self.base.port) or url.userinfo:
+        if origin(url) != origin(self.base) or url.userinfo:
             raise FhirServerError("the next page is on another server")
         return url
 

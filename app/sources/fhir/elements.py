@@ -8,6 +8,8 @@ from app.sources.fhir.resources import Clinical, CodeableConcept, Period, Refere
 from app.terminology.concepts import Care
 from app.terminology.lookup import Meaning, Terminology
 
+_LONG_AGO, _NEVER = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1800, 9000))
+
 
 class UnusableError(Exception):
     """Why a resource is set aside. It never quotes the resource."""
@@ -24,7 +26,7 @@ def instant(text: str | None) -> float:
         raise UnusableError("unreadable time") from None
     if moment.tzinfo is None:
         raise UnusableError("time without an hour or a time zone")
-    return moment.timestamp()
+    return min(max(moment.timestamp(), _LONG_AGO), _NEVER)  # years 1 and 9999 are placeholders, and overflow
 
 
 def day_or_instant(text: str | None) -> float:

@@ -13,7 +13,7 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, Query
 from app.sources.fhir.products import Products
 from app.sources.fhir.reader import read_encounters
-from app.sources.fhir.record import Records
+from app.sources.fhir.record import PatientRecord, Records
 from app.terminology.catalog import BEDSIDE, CARE, CHRONIC_LABS, MEASUREMENTS
 from app.terminology.lookup import Terminology
 
@@ -36,11 +36,24 @@ MAX_CACHED_MEDICATIONS = 20_000
 _CODED_CARE = [name for name, it in CARE.items() if it.role == "culture" or name in ("panel", "gas_site")]
 
 
+async def fetch_record(
+    client: FhirClient, terminology: Terminology, patient_id: str, at: float | None, kinds: Collection[str]
+) -> PatientRecord:
+    """Everything from the server. It is an error if nothing at all could be read."""
+    records = Records()
+    fetch = ChartFetch(client, terminology, patient_id, records)
+    await fetch.run(at, kinds)
+    if fetch.failures and not records.patient_ids():
+        raise FhirServerError(f"Nothing could be read from {client.base}: {fetch.failures[0]}.")
+    return records.of(patient_id)
+
+
 class ChartFetch:
     """Fills `records` with one patient's resources. A failure becomes a gap; what did arrive still counts."""
 
     def __init__(self, client: FhirClient, terminology: Terminology, patient_id: str, records: Records) -> None:
         self._client, self._terminology, self._id, self._records = client, terminology, patient_id, records
+        self.failures: list[FhirServerError] = []
 
     async def run(self, at: float | None, kinds: Collection[str] = PARTS) -> None:
         """Fetch these types for the admission at that time, or for all time."""
@@ -52,6 +65,8 @@ class ChartFetch:
         if at is not None:
             encounters, _ = read_encounters(self._records.of(self._id), self._terminology)
             since = earliest_relevant(Chart(Patient(self._id), encounters), at)
+        if self.failures and all(error.status is None for error in self.failures) and not self._records.patient_ids():
+            return  # the server is down: asking twenty more times would only keep the clinician waiting
         await _together(*(self._search(kind, query) for kind, query in self._queries(since, at) if kind in kinds))
         await self._follow_references()
 
@@ -123,7 +138,7 @@ class ChartFetch:
 
     def _note_failure(self, kind: str | None, error: FhirServerError) -> None:
         self._records.gaps.add(f"{PARTS.get(kind or '', 'part of the chart')} could not be read in full ({error})")
-        self._records.failures.append(error)
+        self.failures.append(error)
 
     async def _follow_references(self) -> None:
         """Read the Medications and orders that no search brought. One that stays unread is a gap in the chart."""

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import msgspec
 
-from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.elements import UnusableError, instant, status_of, target
 
@@ -52,7 +51,6 @@ class Records:
         self._medications: dict[str, fhir.MedicationResource] = {}
         self._aliases: dict[str, str] = {}  # a Bundle's urn:uuid -> id
         self.gaps: set[str] = set()
-        self.failures: list[FhirServerError] = []
 
     def add(self, resource: fhir.AnyResource | None, full_url: str | None = None) -> None:
         if isinstance(resource, fhir.Clinical):

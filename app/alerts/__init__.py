@@ -1,0 +1,1 @@
+"""From an Assessment to what a clinician is told, and how loudly."""

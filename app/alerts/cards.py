@@ -1,0 +1,38 @@
+"""The one card that a patient gets, if any."""
+
+from uuid import uuid4
+
+from app.alerts.detail import detail
+from app.alerts.policy import Topic, decide
+from app.alerts.summary import summary
+from app.assessment.assessment import Assessment
+from cds_hooks import Card, Coding, Source
+
+
+def card_for(assessment: Assessment, *, demo: bool = False) -> Card | None:
+    alert = decide(assessment, demo=demo)
+    if alert is None:
+        return None
+    return Card(
+        uuid=str(uuid4()),
+        summary=summary(assessment, alert),
+        indicator=alert.indicator,
+        detail=detail(assessment, alert, demo=demo),
+        source=_source(alert.topic, demo),
+    )
+
+
+def failure_card() -> Card:
+    """For when assessing crashed. An EHR shows nothing for an error status, and nothing reads as "fine"."""
+    return Card(
+        uuid=str(uuid4()),
+        summary="Sepsis cannot be assessed: the service failed. Use your clinical judgement",
+        indicator="warning",
+        detail="This says nothing about the patient. The failure is in the service's log.",
+        source=_source(Topic.CANNOT_ASSESS, demo=False),
+    )
+
+
+def _source(topic: Topic, demo: bool) -> Source:
+    label = "sepsis-cds demo (simulated patient)" if demo else "sepsis-cds"
+    return Source(label=label, topic=Coding(system="urn:sepsis-cds:topic", code=topic.value))

@@ -1,0 +1,32 @@
+"""The FHIR servers that the service may call."""
+
+from collections import defaultdict
+
+import httpx
+
+from app.errors import ConfigurationError
+from app.site import Site
+from app.sources.fhir import resources as fhir
+from app.sources.fhir.client import FhirClient, base_url, connection_pool, origin
+
+MAX_CACHED_SERVERS = 32
+
+
+class Ehrs:
+    def __init__(self, site: Site, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._site = site
+        self._origins = {origin(base_url(it)) for it in (site.settings.fhir_url, *site.settings.fhir_origins) if it}
+        self._medications: dict[httpx.URL, dict[str, fhir.MedicationResource]] = defaultdict(dict)
+        self.http = connection_pool(site.settings.fhir_timeout, transport)
+
+    def client(self, url: str | None, token: str | None = None) -> FhirClient | None:
+        """None unless the server is at a configured origin. A caller's token is used instead of ours."""
+        try:
+            base = base_url(url or "")
+        except ConfigurationError:
+            return None
+        if origin(base) not in self._origins:
+            return None
+        if len(self._medications) > MAX_CACHED_SERVERS:
+            self._medications.clear()
+        return FhirClient(self.http, base, token or self._site.token_for(str(base)), self._medications[base])

@@ -1,0 +1,123 @@
+"""The `sepsis-risk` CDS service."""
+
+import asyncio
+from collections.abc import Callable
+
+from app.alerts.cards import card_for, failure_card
+from app.api.ehr import Ehrs
+from app.api.logs import log_crash
+from app.assessment.assess import assess
+from app.errors import InputError, PatientNotFoundError
+from app.site import Site
+from app.sources.fhir.client import FhirClient
+from app.sources.fhir.decoding import decode
+from app.sources.fhir.fetch import PARTS, ChartFetch
+from app.sources.fhir.prefetched import Prefetched
+from app.sources.fhir.reader import read_chart
+from app.sources.fhir.record import Records
+from cds_hooks import (
+    BadRequestError,
+    Card,
+    CdsHooksError,
+    HookRequest,
+    MissingDataError,
+    PrefetchState,
+    Service,
+    prefetch_state,
+)
+
+# Prefetch key -> resource type.
+KEYS = {
+    "patient": "Patient",
+    "encounters": "Encounter",
+    "observations": "Observation",
+    "medicationAdministrations": "MedicationAdministration",
+    "medicationRequests": "MedicationRequest",
+    "procedures": "Procedure",
+    "serviceRequests": "ServiceRequest",
+    "specimens": "Specimen",
+}
+
+
+def _template(kind: str) -> str:
+    if kind == "Patient":
+        return "Patient/{{context.patientId}}"
+    include = f"&_include={kind}:medication&_include:iterate=Medication:ingredient" if "Medication" in kind else ""
+    return f"{kind}?patient={{{{context.patientId}}}}{include}&_count=1000"
+
+
+class SepsisRisk:
+    def __init__(self, site: Site, ehrs: Ehrs, clock: Callable[[], float], demo: bool) -> None:
+        self._site, self._ehrs, self._clock, self._demo = site, ehrs, clock, demo
+        self.service = Service(
+            hook="patient-view",
+            id="sepsis-risk",
+            title="Sepsis and septic shock",
+            description="Whether an ICU patient meets sepsis or shock criteria or is heading there, with the evidence.",
+            prefetch={key: _template(kind) for key, kind in KEYS.items() if kind in site.parts},
+            usage_requirements="Not a cleared medical device. Validate it on local patients before clinical use.",
+        )
+
+    async def __call__(self, request: HookRequest) -> list[Card]:
+        patient_id = request.context.get("patientId")
+        if not isinstance(patient_id, str) or not patient_id.strip():
+            raise BadRequestError("context.patientId is required.")
+        patient_id, now = patient_id.strip().removeprefix("Patient/"), self._clock()
+        try:
+            records = await self._gather(request, patient_id, now)
+            return await asyncio.to_thread(self._cards, records, patient_id, now)
+        except CdsHooksError:
+            raise
+        except PatientNotFoundError as error:
+            raise MissingDataError(str(error)) from None
+        except Exception as error:
+            log_crash(error)
+            return [failure_card()]
+
+    async def _gather(self, request: HookRequest, patient_id: str, now: float) -> Records:
+        prefetched = await asyncio.to_thread(_read_prefetch, request)
+        token = request.fhir_authorization and request.fhir_authorization.access_token
+        if client := self._ehrs.client(request.fhir_server, token):
+            await self._complete(prefetched, client, patient_id, now)
+            return prefetched.records
+
+        lacking = prefetched.lacking(self._site.parts)
+        if "Observation" in lacking:
+            reason = "fhirServer is not a configured origin" if request.fhir_server else "there is no fhirServer"
+            raise MissingDataError(f"The patient's Observations were not prefetched, and {reason}.")
+        gaps = prefetched.records.gaps
+        if lacking:
+            gaps.add(f"the EHR did not send {', '.join(PARTS[kind] for kind in lacking)}")
+        if prefetched.unfinished or prefetched.unnamed_failures:
+            gaps.add("the EHR sent only part of the chart")
+        return prefetched.records
+
+    async def _complete(self, prefetched: Prefetched, client: FhirClient, patient_id: str, now: float) -> None:
+        fetch = ChartFetch(client, self._site.terminology, patient_id, prefetched.records)
+        try:
+            async with asyncio.timeout(3 * self._site.settings.fhir_timeout):
+                await asyncio.gather(*(fetch.finish_paging(kind, page) for kind, page in prefetched.unfinished))
+                await fetch.run(now, prefetched.to_fetch(self._site.parts))
+        except TimeoutError:
+            prefetched.records.gaps.add("the EHR was too slow to send the whole chart")
+
+    def _cards(self, records: Records, patient_id: str, now: float) -> list[Card]:
+        chart = read_chart(records.of(patient_id), self._site.terminology)
+        card = card_for(assess(chart, now, self._site.method), demo=self._demo)
+        return [card] if card else []
+
+
+def _read_prefetch(request: HookRequest) -> Prefetched:
+    prefetched = Prefetched()
+    for key, value in (request.prefetch or {}).items():
+        kind, state = KEYS.get(key), prefetch_state(value)
+        try:
+            if state == PrefetchState.FAILED:
+                prefetched.add_failure(kind)
+            elif state == PrefetchState.NO_DATA:
+                prefetched.add(None, kind)
+            elif resource := decode(value):
+                prefetched.add(resource, kind, more_pages=state == PrefetchState.PARTIAL)
+        except InputError:
+            prefetched.add_failure(kind)
+    return prefetched

@@ -1,0 +1,65 @@
+"""Assessments over REST."""
+
+import asyncio
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from app.api.ehr import Ehrs
+from app.assessment.assess import assess
+from app.assessment.assessment import Assessment
+from app.chart.time import parse_moment
+from app.errors import InputError, PatientNotFoundError
+from app.site import Site
+from app.sources.fhir.decoding import decode
+from app.sources.fhir.fetch import fetch_record
+from app.sources.fhir.reader import read_chart
+from app.sources.fhir.record import PatientRecord, Records
+from app.sources.fhir.resources import Bundle
+from cds_hooks import json_body, json_response, read_body
+
+At = Annotated[str | None, Query(description="Assess as of this time, such as 2027-01-02T05:00:00Z. Default: now.")]
+Whose = Annotated[str | None, Query(description="The patient's id, if the Bundle holds more than one.")]
+_BUNDLE = {"required": True, "content": {"application/fhir+json": {"schema": {"type": "object", "title": "Bundle"}}}}
+
+
+def rest_router(site: Site, ehrs: Ehrs, clock: Callable[[], float]) -> APIRouter:
+    routes = APIRouter(prefix="/v1", tags=["Assessments"], responses={200: json_body(Assessment)})
+
+    def respond(record: PatientRecord, at: float) -> Response:
+        return json_response(assess(read_chart(record, site.terminology), at, site.method))
+
+    @routes.post("/assessments", openapi_extra={"requestBody": _BUNDLE})
+    async def assess_bundle(request: Request, at: At = None, patient: Whose = None) -> Response:
+        """Assess the patient in a FHIR Bundle. Nothing is fetched and nothing is stored."""
+        moment = clock() if at is None else parse_moment(at)
+        body = await read_body(request, site.settings.max_body_bytes)
+        return await asyncio.to_thread(lambda: respond(_record_in(body, patient), moment))
+
+    @routes.get("/patients/{patient_id}/assessment")
+    async def assess_patient(patient_id: str, at: At = None) -> Response:
+        """Assess a patient of the configured FHIR server."""
+        moment = clock() if at is None else parse_moment(at)
+        client = ehrs.client(site.settings.fhir_url)
+        if client is None:
+            raise HTTPException(503, "No FHIR server is configured. Set fhir_url, or POST a Bundle to /v1/assessments.")
+        record = await fetch_record(client, site.terminology, patient_id, moment, site.parts)
+        return await asyncio.to_thread(respond, record, moment)
+
+    return routes
+
+
+def _record_in(body: bytes, patient_id: str | None) -> PatientRecord:
+    bundle = decode(body.removeprefix(BOM_UTF8))
+    if not isinstance(bundle, Bundle):
+        raise InputError("The body must be a FHIR Bundle.")
+    records = Records()
+    records.add(bundle)
+    ids = records.described_patient_ids() or records.patient_ids()
+    if patient_id is None and len(ids) != 1:
+        raise InputError(f"The Bundle holds {len(ids)} patients. Send one, or choose with ?patient=ID.")
+    if patient_id is not None and patient_id not in ids:
+        raise PatientNotFoundError("The Bundle holds no patient with that id.")
+    return records.of(patient_id or ids[0])

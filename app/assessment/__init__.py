@@ -1,0 +1,1 @@
+"""A Chart and the models, to an Assessment."""

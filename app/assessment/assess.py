@@ -1,0 +1,190 @@
+"""One row of a Batch, told in full."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from app.assessment import evidence
+from app.assessment.assessment import Assessment, Event, Infection, Risk, Score, Sofa, Value
+from app.assessment.batch import DIED, STATES, Batch, Method
+from app.assessment.evidence import hours_between, whole
+from app.chart.chart import Chart
+from app.chart.stays import Stay, stay_at
+from app.chart.time import FOREVER, to_datetime
+from app.clinical.organs import Moment, OrganScore
+from app.clinical.sepsis3 import Episode
+from app.clinical.shock import LACTATE_HOURS
+from app.predictors.model import Model, Scored
+from app.terminology.catalog import CARE
+
+RISE_HOURS = 6
+MOST_REASONS = 4
+NOT_ADMITTED = "no current admission, and nothing charted lately"
+# What to send for, when an organ is unmeasured.
+_NEEDS = {
+    "respiration": "arterial blood gas",
+    "coagulation": "platelets",
+    "liver": "bilirubin",
+    "cardiovascular": "blood pressure",
+    "cns": "GCS",
+    "renal": "creatinine",
+}
+
+
+def assess(chart: Chart, at: float, method: Method) -> Assessment:
+    stay = stay_at(chart, at)
+    if stay is None:
+        return _without_a_stay(chart, at, method)
+    batch = Batch([stay], method)
+    return describe(batch, len(batch.grid) - 1)
+
+
+def describe(batch: Batch, row: int) -> Assessment:
+    grid, course = batch.grid, batch.course
+    stay, now, child = grid.stays[grid.stay[row]], float(grid.time[row]), bool(course.child[row])
+    score, episode = course.defining_score(row), None if batch.deceased[row] else course.episodes.at[row]
+    values = evidence.held_values(grid, row)
+    organs = evidence.organ_points(score, row, now)
+    scores = {name: whole(points[row]) for name, points in course.bedside.items()}
+    if child:
+        scores |= {"phoenix": whole(score.total[row]), "psofa": whole(course.psofa.total[row])}
+    vitals_age = float(course.vitals_age_hours[row])
+    return Assessment(
+        patient_id=stay.chart.patient.id,
+        encounter_id=stay.encounter_id,
+        time=to_datetime(now),
+        state=STATES[batch.state[row]],
+        definition="phoenix" if child else course.definition.name,
+        cannot_assess=[reason for reason, rows in batch.doubts.items() if rows[row]],
+        read_failed=any(rows[row] for rows in batch.gaps.values()),
+        deceased=bool(batch.deceased[row]),
+        comfort_care=bool(grid.running("comfort_care")[row]),
+        child=child,
+        sofa=Sofa() if child else Sofa(whole(score.total[row]), **{it.organ: it.points for it in organs}),
+        score=Score(score.name, whole(score.total[row]), _rise(score, row, int(grid.step[row])), organs),
+        scores=scores,
+        infection=_infection(episode, course.episodes.last_dose[row], now) if episode else None,
+        sepsis=_sepsis(episode, score, now) if episode else None,
+        shock=_shock(episode, score, now) if episode else None,
+        hypoperfusion=bool(course.hypoperfusion[row]),
+        vasoactives=list(evidence.running_vasoactives(grid, row)),
+        on_vasopressor=bool(course.on_vasopressor[row]),
+        risks={name: _risk(scored, row, values) for name, scored in batch.risks.items()},
+        values=values,
+        vitals_age_hours=None if math.isnan(vitals_age) else round(vitals_age, 2),
+        chronic=[] if child else list(evidence.chronic_values(stay, now)),
+        missing=_missing(batch, row, score, values),
+        set_aside=_set_aside(stay.chart, stay, now),
+    )
+
+
+def _without_a_stay(chart: Chart, at: float, method: Method) -> Assessment:
+    died = at >= chart.patient.died
+    unread = [gap.text for gap in chart.gaps if gap.start == -FOREVER]
+    reasons = [DIED] if died else unread or [NOT_ADMITTED]
+    return Assessment(
+        patient_id=chart.patient.id,
+        time=to_datetime(at),
+        state="cannot-assess",
+        definition=method.definition.name,
+        cannot_assess=reasons,
+        read_failed=bool(unread),
+        deceased=died,
+        risks={name: Risk(**_about(model), abstained=reasons[0]) for name, model in method.models.items()},
+        set_aside=_set_aside(chart, None, at),
+    )
+
+
+def _rise(score: OrganScore, row: int, rows_before: int) -> int:
+    """Organ by organ, so that measuring one for the first time is not taken for getting worse."""
+    first = row - min(rows_before, RISE_HOURS)
+    recent = np.array([organ.points[first : row + 1] for organ in score.organs.values()])
+    return int(np.nansum(recent[:, -1:] - recent, axis=0).max())
+
+
+def _infection(episode: Episode, last_dose: float, now: float) -> Infection:
+    it = episode.suspicion
+    return Infection(
+        suspected_at=to_datetime(it.time),
+        knowable_at=to_datetime(it.known),
+        hours=hours_between(it.time, now),
+        culture=CARE[it.culture.kind].label,
+        culture_at=to_datetime(it.culture.time),
+        antibiotic=it.antibiotic.drug,
+        antibiotic_at=to_datetime(it.antibiotic.time),
+        last_dose_at=to_datetime(last_dose) if last_dose > -FOREVER else None,
+    )
+
+
+def _event(moment: Moment, values: list[Value]) -> Event:
+    return Event(onset_at=to_datetime(moment.happened), knowable_at=to_datetime(moment.knowable), evidence=values)
+
+
+def _sepsis(episode: Episode, score: OrganScore, now: float) -> Event | None:
+    return episode.sepsis and _event(episode.sepsis, evidence.scoring_values(score, episode.sepsis_row, now))
+
+
+def _shock(episode: Episode, score: OrganScore, now: float) -> Event | None:
+    shock = episode.shock
+    if shock is None:
+        return None
+    if shock.lactate is None or shock.lactate_drawn is None or shock.vasopressor is None:
+        return _event(shock.moment, evidence.scoring_values(score.only("cardiovascular"), shock.row, now))
+    lactate = evidence.value_of("lactate", shock.lactate, shock.lactate_drawn, now)
+    return _event(shock.moment, [lactate, evidence.value_of(shock.vasopressor, math.nan, shock.moment.happened, now)])
+
+
+def _about(model: Model) -> dict[str, Any]:
+    card = model.card
+    return {
+        "title": model.predictor.title,
+        "outcome": card.outcome,
+        "horizon_hours": model.predictor.horizon,
+        "grade": card.grade,
+        "version": card.version,
+        "threshold": card.threshold,
+        "ppv_population": card.population,
+    }
+
+
+def _risk(scored: Scored, row: int, values: dict[str, Value]) -> Risk:
+    model, probability = scored.model, float(scored.probability[row])
+    if math.isnan(probability):
+        return Risk(**_about(model), abstained=scored.abstention(row))
+    risk = Risk(**_about(model), probability=probability, relative_risk=round(probability / model.card.base_rate, 2))
+    if not scored.alert[row]:
+        return risk
+    band = scored.ppv(row)
+    reasons = model.predictor.explain(scored.course, scored.features, row)
+    measured = [replace(values[it.concept], note=it.text) for it in reasons if it.concept in values]
+    return replace(
+        risk,
+        alert=True,
+        alerting_hours=hours_between(scored.alerting_since[row], scored.course.grid.time[row]),
+        ppv=band and round(band.ppv.value or 0, 3),
+        ppv_interval=band and (round(band.ppv.low or 0, 3), round(band.ppv.high or 0, 3)),
+        reasons=measured[:MOST_REASONS],
+        other_reasons=[it.text for it in reasons[:MOST_REASONS] if it.text and it.concept not in values],
+    )
+
+
+def _missing(batch: Batch, row: int, score: OrganScore, values: dict[str, Value]) -> list[str]:
+    needs = _NEEDS | ({"respiration": "SpO2 with FiO2"} if batch.course.child[row] else {})
+    if batch.course.gcs.masked_by_sedation[row]:
+        needs["cns"] = "GCS off sedation"
+    missing = [needs[name] for name, organ in score.organs.items() if np.isnan(organ.points[row])]
+    if "lactate" not in values or values["lactate"].age_hours > LACTATE_HOURS:
+        missing.insert(0, f"lactate in the last {LACTATE_HOURS} h")
+    if "weight" not in values and batch.course.on_vasopressor[row]:
+        missing.append("weight")
+    return missing
+
+
+def _set_aside(chart: Chart, stay: Stay | None, now: float) -> dict[str, int]:
+    """Of this admission and so far, or of no readable time."""
+    since = stay.read_from if stay else now
+    counts = Counter(it.reason for it in chart.set_aside if math.isnan(it.time) or since <= it.time <= now)
+    return dict(sorted(counts.items()))

@@ -1,0 +1,127 @@
+"""What we say about one patient at one moment. This is the JSON of the REST API and of `assess --json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+from app.predictors.card import Grade
+
+StateName = Literal["no-sepsis", "suspected-infection", "sepsis", "septic-shock", "cannot-assess"]
+
+
+class Value(Struct, frozen=True, kw_only=True):
+    concept: str
+    label: str
+    value: float | None  # null for a drug running at an unknown dose
+    unit: str
+    comparator: Literal["", "<", ">"] = ""
+    time: datetime
+    age_hours: float
+    note: str = ""
+
+
+class OrganPoints(Struct, frozen=True):
+    organ: str
+    points: int | None
+    evidence: list[Value]
+
+
+class Sofa(Struct, frozen=True):
+    """Each is null when unmeasured, and all are for a child."""
+
+    total: int | None = None
+    respiration: int | None = None
+    coagulation: int | None = None
+    liver: int | None = None
+    cardiovascular: int | None = None
+    cns: int | None = None
+    renal: int | None = None
+
+
+class Score(Struct, frozen=True):
+    """The score that decides the state: SOFA, or under 18 Phoenix."""
+
+    name: str
+    total: int | None
+    rise: int  # over its lowest of the last 6 h
+    organs: list[OrganPoints]
+
+
+class Infection(Struct, frozen=True, kw_only=True):
+    suspected_at: datetime
+    knowable_at: datetime
+    hours: float
+    culture: str
+    culture_at: datetime
+    antibiotic: str
+    antibiotic_at: datetime
+    last_dose_at: datetime | None
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """The onset of sepsis or of shock."""
+
+    onset_at: datetime
+    knowable_at: datetime
+    evidence: list[Value]
+
+
+class Risk(Struct, frozen=True, kw_only=True):
+    title: str
+    outcome: str
+    horizon_hours: float
+    grade: Grade
+    version: str
+    probability: float | None = None
+    abstained: str | None = None
+    relative_risk: float | None = None  # to the training patients' average
+    threshold: float
+    alert: bool = False
+    alerting_hours: float | None = None
+    ppv: float | None = None
+    ppv_interval: tuple[float, float] | None = None
+    ppv_population: str
+    reasons: list[Value] = []
+    other_reasons: list[str] = []
+
+
+class Onset(Struct, frozen=True, kw_only=True):
+    """Hours since the infection began. It is no risk, and never less than the time since it was suspected."""
+
+    hours: float | None = None
+    interval: tuple[float, float] | None = None
+    kind: Literal["estimate", "at-least", "no-close-match", "not-estimated"] = "not-estimated"
+    grade: Grade | None = None
+
+
+class Assessment(Struct, frozen=True, kw_only=True):
+    patient_id: str
+    encounter_id: str | None = None
+    time: datetime
+    state: StateName
+    definition: str
+    cannot_assess: list[str] = []  # why the state is `cannot-assess`, or else why it may be worse than shown
+    read_failed: bool = False  # part of the chart exists and could not be read
+    deceased: bool = False
+    comfort_care: bool = False
+    child: bool = False
+
+    sofa: Sofa = field(default_factory=Sofa)
+    score: Score | None = None
+    scores: dict[str, int | None] = {}  # sirs, qsofa, mews, news2; for a child also phoenix and psofa
+    infection: Infection | None = None
+    sepsis: Event | None = None
+    shock: Event | None = None
+    hypoperfusion: bool = False
+    vasoactives: list[Value] = []  # running now
+    on_vasopressor: bool = False
+
+    risks: dict[str, Risk] = {}
+    onset: Onset = field(default_factory=Onset)
+
+    values: dict[str, Value] = {}  # everything still held
+    vitals_age_hours: float | None = None
+    chronic: list[Value] = []  # from before this admission; they are shown, not subtracted
+    missing: list[str] = []
+    set_aside: dict[str, int] = {}

@@ -1,0 +1,80 @@
+"""Many stays assessed at once, as arrays. A timeline prints these rows; a live assessment describes the last one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from app.assessment.assessment import StateName
+from app.chart.arrays import Bools, Ints
+from app.chart.grid import Grid
+from app.chart.stays import Stay
+from app.clinical.course import Course
+from app.clinical.definitions import DEFAULT, Sepsis3Definition
+from app.clinical.sepsis3 import State
+from app.predictors.model import Model, Scored
+
+STATES: tuple[StateName, ...] = ("no-sepsis", "suspected-infection", "sepsis", "septic-shock", "cannot-assess")
+CANNOT_ASSESS = STATES.index("cannot-assess")
+DIED = "the patient has died"
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to assess."""
+
+    models: Mapping[str, Model] = field(default_factory=dict)
+    definition: Sepsis3Definition = DEFAULT
+    ungated: bool = False
+
+
+class Batch:
+    def __init__(self, stays: Sequence[Stay], method: Method) -> None:
+        self.method = method
+        self.grid = Grid(stays)
+        self.course = Course(self.grid, method.definition)
+
+    @cached_property
+    def deceased(self) -> Bools:
+        return self.grid.time >= self.grid.per_row([stay.chart.patient.died for stay in self.grid.stays])
+
+    @cached_property
+    def gaps(self) -> dict[str, Bools]:
+        """What could not be read, and the rows that it might have changed."""
+        grid = self.grid
+        gaps: dict[str, Bools] = {}
+        for index, stay in enumerate(grid.stays):
+            own = slice(grid.offsets[index], grid.offsets[index + 1])
+            for gap in stay.chart.gaps:
+                if gap.start == -np.inf or gap.start >= stay.read_from:
+                    rows = gaps.setdefault(gap.text, np.zeros(len(grid), dtype=bool))
+                    rows[own] |= (grid.time[own] >= gap.start) & (grid.time[own] <= gap.end)
+        return gaps
+
+    @cached_property
+    def doubts(self) -> dict[str, Bools]:
+        """Every reason why "criteria not met" could not be trusted."""
+        grid = self.grid
+        return {
+            DIED: self.deceased,
+            **self.gaps,
+            "no heart rate or blood pressure in the last 24 h": ~self.course.observed,
+            "the patient's age is unknown": np.isnan(grid.age_years),
+            "the source has no drugs or cultures": grid.per_row([not it.chart.has_care_data for it in grid.stays]) > 0,
+        }
+
+    @cached_property
+    def state(self) -> Ints:
+        """An index into STATES. What is known still counts: sepsis on partial data is sepsis."""
+        met = self.course.episodes.state
+        doubtful = np.logical_or.reduce(list(self.doubts.values())) & (met < State.SEPSIS)
+        return np.where(doubtful | self.deceased, CANNOT_ASSESS, met)
+
+    @cached_property
+    def risks(self) -> dict[str, Scored]:
+        withheld = {} if self.method.ungated else {DIED: self.deceased}
+        return {
+            name: model.score(self.course, ungated=self.method.ungated, withheld=withheld)
+            for name, model in self.method.models.items()
+        }

@@ -1,0 +1,94 @@
+"""Values as a clinician reads them: labelled, in their unit, with their age."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.assessment.assessment import OrganPoints, Value
+from app.chart.grid import Grid
+from app.chart.series import Readings
+from app.chart.stays import Stay
+from app.chart.time import HOUR, YEAR, to_datetime
+from app.clinical.intake_output import highest_dose
+from app.clinical.organs import OrganScore
+from app.terminology.bands import SCORES
+from app.terminology.catalog import CHRONIC_LABS, DRUGS, INOTROPES, MEASUREMENTS, VASOPRESSORS
+from app.terminology.units import BEYOND
+
+_LABELS = {
+    **{name: (it.label, it.unit) for name, it in MEASUREMENTS.items()},
+    **{name: (it.label, it.rate_unit.replace("ug", "µg")) for name, it in DRUGS.items()},
+    "pf_ratio": ("P/F", ""),
+    "sf_ratio": ("S/F", ""),
+    "vasoactives": ("Vasoactive drugs", ""),
+    "fixed_pupils": ("Fixed pupils", ""),
+}
+
+
+def whole(points: float) -> int | None:
+    return None if math.isnan(points) else int(points)
+
+
+def hours_between(earlier: float, later: float) -> float:
+    return round(float(later - earlier) / HOUR, 2)
+
+
+def value_of(concept: str, value: float, time: float, now: float, note: str = "") -> Value:
+    label, unit = _LABELS[concept]
+    plain = round(float(value), 4)
+    beyond = round((value - plain) / BEYOND, 1) if concept in MEASUREMENTS and concept != "pf_ratio" else 0
+    return Value(
+        concept=concept,
+        label=label,
+        value=None if math.isnan(value) else plain,
+        unit=unit,
+        comparator=">" if beyond == 1 else "<" if beyond == -1 else "",
+        time=to_datetime(time),
+        age_hours=hours_between(time, now),
+        note=note,
+    )
+
+
+def reading_at(concept: str, readings: Readings, row: int, now: float, note: str = "") -> Value:
+    return value_of(concept, float(readings.value[row]), float(readings.time[row]), now, note)
+
+
+def organ_points(score: OrganScore, row: int, now: float) -> list[OrganPoints]:
+    return [
+        OrganPoints(
+            name,
+            whole(organ.points[row]),
+            [reading_at(it.concept, it.readings, row, now, it.note) for it in organ.evidence(row)],
+        )
+        for name, organ in score.organs.items()
+    ]
+
+
+def scoring_values(score: OrganScore, row: int, now: float) -> list[Value]:
+    return [value for organ in organ_points(score, row, now) if organ.points for value in organ.evidence]
+
+
+def held_values(grid: Grid, row: int) -> dict[str, Value]:
+    held = ((name, grid.held(name)) for name in MEASUREMENTS if len(grid.series(name)))
+    return {name: reading_at(name, it, row, grid.time[row]) for name, it in held if not np.isnan(it.value[row])}
+
+
+def running_vasoactives(grid: Grid, row: int) -> Iterator[Value]:
+    now = float(grid.time[row])
+    for drug in (*VASOPRESSORS, *INOTROPES):
+        spans = grid.spans(drug)
+        running = spans.where((spans.stay == grid.stay[row]) & (spans.start <= now) & (spans.end >= now))
+        if len(running):
+            latest = running.where(running.start == running.start.max())
+            yield reading_at(drug, highest_dose(grid, drug, latest, 1), row, now)
+
+
+def chronic_values(stay: Stay, now: float) -> Iterator[Value]:
+    """Of the labs that SOFA scores, those that would have scored even at their best in the year before admission."""
+    charted = stay.chart.measurements
+    before = (charted.time >= stay.read_from - YEAR) & (charted.time < stay.read_from) & (charted.known <= now)
+    for concept in CHRONIC_LABS:
+        own = np.flatnonzero(before & (charted.concept == MEASUREMENTS[concept].index))
+        if len(own) and SCORES["sofa"][concept](charted.value[own]).min() > 0:
+            yield value_of(concept, charted.value[own[-1]], charted.time[own[-1]], now)

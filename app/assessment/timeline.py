@@ -1,0 +1,80 @@
+"""Every stay, hour by hour, as CSV."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.assessment.batch import STATES, Batch, Method
+from app.chart.arrays import Floats
+from app.chart.chart import Chart
+from app.chart.stays import batches
+from app.chart.time import HOUR, iso
+
+Column = NDArray[np.object_]
+_WHOLE = np.array([*map(str, range(100)), ""], dtype=object)
+
+
+def write_timeline(charts: Iterable[Chart], method: Method, out: TextIO) -> tuple[int, int]:
+    """Returns how many stays and hours were written."""
+    writer = csv.writer(out, lineterminator="\n")
+    stays = hours = 0
+    for group in batches(charts):
+        batch = Batch(group, method)
+        rows = np.flatnonzero(batch.grid.in_stay & (batch.grid.time % HOUR == 0))
+        columns = {name: column[rows].tolist() for name, column in _columns(batch)}
+        if not stays:
+            writer.writerow(columns)
+        writer.writerows(zip(*columns.values(), strict=True))
+        stays, hours = stays + len(group), hours + len(rows)
+    return stays, hours
+
+
+def _columns(batch: Batch) -> Iterator[tuple[str, Column]]:
+    grid, course = batch.grid, batch.course
+    yield "patient_id", _text([stay.chart.patient.id for stay in grid.stays])[grid.stay]
+    yield "encounter_id", _text([stay.encounter_id or "" for stay in grid.stays])[grid.stay]
+    yield "time", _times(grid.time)
+    yield "hour", np.floor(grid.hour).astype(int).astype(object)
+    yield "state", np.array(STATES, dtype=object)[batch.state]
+
+    withheld = np.where(course.child, np.nan, 0)
+    yield "sofa", _whole(course.sofa.total + withheld)
+    for name, organ in course.sofa.organs.items():
+        yield f"sofa_{name}", _whole(organ.points + withheld)
+    for name, scored in batch.risks.items():
+        yield f"risk_{name}", _decimal(scored.probability)
+        yield f"alert_{name}", _whole(scored.alert + 0 * scored.probability)
+        yield f"ppv_{name}", _decimal(np.round(scored.ppvs, 3))
+    for name, points in course.bedside.items():
+        yield name, _whole(points)
+    children, nothing = course.child.any(), np.full(len(grid), np.nan)
+    yield "phoenix", _whole(np.where(course.child, course.phoenix.total, np.nan) if children else nothing)
+    yield "psofa", _whole(np.where(course.child, course.psofa.total, np.nan) if children else nothing)
+    yield "on_vasopressor", _whole(course.on_vasopressor.astype(float))
+    yield "hypoperfusion", _whole(course.hypoperfusion.astype(float))
+    for name, times in course.episodes.times.items():
+        yield name, _times(np.where(batch.deceased, np.nan, times))
+
+
+def _text(texts: list[str]) -> Column:
+    """An id that a spreadsheet would run as a formula stays text."""
+    return np.array([f"'{it}" if it.startswith(("=", "+", "-", "@", "\t", "\r")) else it for it in texts], dtype=object)
+
+
+def _whole(values: Floats) -> Column:
+    return _WHOLE[np.where(np.isnan(values), -1, values).astype(int)]
+
+
+def _decimal(values: Floats) -> Column:
+    column = np.full(len(values), "", dtype=object)
+    present = ~np.isnan(values)
+    column[present] = values[present]
+    return column
+
+
+def _times(times: Floats) -> Column:
+    distinct, index = np.unique(np.nan_to_num(times, nan=-np.inf, neginf=-np.inf), return_inverse=True)
+    return np.array([iso(time) if time > -np.inf else "" for time in distinct], dtype=object)[index]

@@ -1,0 +1,89 @@
+"""`assess` and `timeline`."""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.arguments import Definition, SourceName, every_chart, site_of
+from app.errors import InputError
+
+if TYPE_CHECKING:
+    from app.chart.chart import Chart
+
+
+def assess(
+    context: typer.Context,
+    source: SourceName,
+    patient: Annotated[str | None, typer.Option(help="The patient's id, if SOURCE holds more than one.")] = None,
+    at: Annotated[str | None, typer.Option(help="As of this time, such as 2027-01-02T05:00:00Z; else now.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the assessment instead of the card.")] = False,
+    definition: Definition = None,
+) -> None:
+    """Assess one patient."""
+    import msgspec
+
+    from app.assessment.assess import assess
+    from app.chart.time import iso, parse_moment
+
+    moment = time.time() if at is None else parse_moment(at)
+    site = site_of(context, definition)
+    charts = site.open(source)
+    if patient is None:
+        patient, *others = charts.patient_ids() or [""]
+        if others or not patient:
+            raise InputError(f"SOURCE holds {len(others) + bool(patient):,} patients. Choose one with --patient ID.")
+    chart = charts.chart(patient, moment)
+    assessment = assess(chart, moment, site.method)
+    if json:
+        print(msgspec.json.format(msgspec.json.encode(assessment)).decode())
+    else:
+        from app.alerts.cards import card_for
+        from app.cli.display import show_card
+
+        reason = "the patient has died" if assessment.deceased else "sepsis criteria not met"
+        show_card(f"{patient} at {iso(moment)}", card_for(assessment), f"No card: {reason}.")
+    if assessment.score is None:
+        _suggest_times(chart)
+
+
+def _suggest_times(chart: "Chart") -> None:
+    from app.chart.stays import all_stays
+    from app.chart.time import iso
+
+    if stays := all_stays(chart):
+        print(f"The last stay is from {iso(stays[-1].start)} to {iso(stays[-1].end)}: try --at.", file=sys.stderr)
+
+
+def timeline(
+    context: typer.Context,
+    source: SourceName,
+    out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
+    definition: Definition = None,
+    hindsight: Annotated[bool, typer.Option("--hindsight", help="Count results from when they were drawn.")] = False,
+    ungated: Annotated[bool, typer.Option("--ungated", help="Score every hour, whatever the state or age.")] = False,
+) -> None:
+    """Write every stay, hour by hour, as it was known at each hour."""
+    from tempfile import TemporaryDirectory
+
+    from app.assessment.timeline import write_timeline
+
+    if out.exists() and (not out.is_file() or (Path(source).exists() and out.samefile(source))):
+        raise InputError(f"--out must be an ordinary file other than SOURCE, and {out} is not.")
+    site = site_of(context, definition)
+    charts = (chart.in_hindsight() if hindsight else chart for chart in every_chart(site, source))
+    # Written aside and moved into place, so that a failed run leaves the last good file as it was.
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out.parent, prefix=".timeline-") as folder:
+        draft = Path(folder) / out.name
+        draft.touch(mode=0o600)
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            stays, hours = write_timeline(charts, replace(site.method, ungated=ungated), stream)
+        if not stays:
+            raise InputError("SOURCE holds patients but no stay: no hospital Encounter, and no measurement we know.")
+        draft.replace(out)
+    print(f"Wrote {hours:,} hours of {stays:,} stays to {out}.", file=sys.stderr)

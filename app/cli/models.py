@@ -1,0 +1,82 @@
+"""`train` and `evaluate`."""
+
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from app.cli.arguments import Definition, SourceName, every_chart, site_of
+from app.errors import InputError
+
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="sepsis, preshock, insight, pediatric, physiomarkers or onset.")
+]
+DataName = Annotated[str | None, typer.Option(help="What to call the data in the report. Default: SOURCE's name.")]
+
+
+def train(
+    context: typer.Context,
+    model: ModelName,
+    source: SourceName,
+    out: Annotated[Path | None, typer.Option(help="The model's folder. Default: under SEPSIS_CDS_HOME.")] = None,
+    option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the method.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 2)] = 0,
+    definition: Definition = None,
+    data_name: DataName = None,
+    population: Annotated[str, typer.Option(help="Whose PPV it is, as the card will say.")] = "ICU patients",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model already in --out.")] = False,
+) -> None:
+    """Train a model, and write it with its card."""
+    from app.training.jobs import job_for
+
+    if out and out.exists() and any(out.iterdir()) and not (overwrite and (out / "model.json").exists()):
+        raise InputError(f"{out} is not empty. Choose another folder, or if it holds a model add --overwrite.")
+    site = site_of(context, definition)
+    job = job_for(model, option or [], site.definition)
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch)
+        version, summary = job.train(
+            every_chart(site, source),
+            draft,
+            data=data_name or _name_of(source),
+            population=population,
+            seed=seed,
+            progress=lambda step: print(step, file=sys.stderr),
+        )
+        out = out or site.settings.home / "models" / model / version
+        if (previous := out / "model.json").exists():
+            previous.unlink()
+        shutil.copytree(draft, out, dirs_exist_ok=True)
+        out.chmod(0o755)
+    print(f"{summary}\nThe model is in {out}, with its card in README.md.")
+    print(f"To serve it, set SEPSIS_CDS_MODELS__{model.upper()}={out}")
+
+
+def evaluate(
+    context: typer.Context,
+    model: ModelName,
+    source: SourceName,
+    folder: Annotated[Path | None, typer.Option("--model", help="A model's folder. Default: the one served.")] = None,
+    option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Change how it is labelled.")] = None,
+    definition: Definition = None,
+    data_name: DataName = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of Markdown.")] = False,
+) -> None:
+    """Judge a model on every patient in SOURCE, who should be patients it never saw."""
+    import msgspec
+
+    from app.training.jobs import job_for
+
+    site = site_of(context, definition)
+    job = job_for(model, option or [], site.definition)
+    figures, report = job.evaluate(
+        every_chart(site, source), folder or site.settings.models.get(model), data_name or _name_of(source)
+    )
+    print(msgspec.json.format(msgspec.json.encode(figures)).decode() if json else report)
+
+
+def _name_of(source: str) -> str:
+    return "a FHIR server" if "://" in source else Path(source).resolve().name

@@ -1,0 +1,39 @@
+"""What the settings come to: this site's terminology, its method of assessment and its sources."""
+
+from functools import cached_property
+
+from app.assessment.batch import Method
+from app.clinical.definitions import definition_named
+from app.errors import ConfigurationError
+from app.predictors.storage import load_models
+from app.settings import Settings
+from app.sources.fhir.client import base_url
+from app.sources.fhir.fetch import PARTS
+from app.sources.source import Source, open_source
+from app.terminology.lookup import Terminology
+
+OPTIONAL_PARTS = ("Encounter", "MedicationRequest", "Procedure", "ServiceRequest", "Specimen")
+
+
+class Site:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.terminology = Terminology(["mimic"] * settings.mimic_overlay + settings.overlays)
+        self.definition = definition_named(settings.definition)
+        self.fhir_base = base_url(settings.fhir_url) if settings.fhir_url else None
+        if not set(settings.fhir_lacks) <= set(OPTIONAL_PARTS):
+            raise ConfigurationError(f"fhir_lacks may name only {', '.join(OPTIONAL_PARTS)}.")
+        self.parts = [kind for kind in PARTS if kind not in settings.fhir_lacks]
+
+    @cached_property
+    def method(self) -> Method:
+        return Method(load_models(self.settings.models), self.definition)
+
+    def token_for(self, url: str) -> str | None:
+        """Our own token goes to our own server and no other."""
+        token = self.settings.fhir_token
+        ours = token and url.lower().startswith(("http://", "https://")) and base_url(url) == self.fhir_base
+        return token.get_secret_value() if token and ours else None
+
+    def open(self, source: str) -> Source:
+        return open_source(source, self.terminology, self.token_for(source), self.parts)

@@ -1,0 +1,85 @@
+"""Training and evaluating by name: what the commands call, whatever the kind of model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from app.chart.chart import Chart
+from app.clinical.definitions import Sepsis3Definition
+from app.errors import InputError
+from app.predictors.base import Option
+from app.predictors.storage import load_model, method, save_model
+from app.training.cohort import build_rows
+from app.training.evaluate import evaluate_model
+from app.training.report import evaluation_report, model_card
+from app.training.train import train
+
+
+class Job(Protocol):
+    def train(
+        self,
+        charts: Iterable[Chart],
+        folder: Path,
+        *,
+        data: str,
+        population: str,
+        seed: int,
+        progress: Callable[[str], None],
+    ) -> tuple[str, str]:
+        """Write the model and its card to the folder. Returns its version, and a line on how it did."""
+
+    def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[msgspec.Struct, str]:
+        """Of the model in that folder, or else the shipped one: the figures, and the same as Markdown."""
+
+
+@dataclass(frozen=True)
+class RiskJob:
+    name: str
+    options: dict[str, Option]
+    definition: Sepsis3Definition
+
+    def train(
+        self,
+        charts: Iterable[Chart],
+        folder: Path,
+        *,
+        data: str,
+        population: str,
+        seed: int,
+        progress: Callable[[str], None],
+    ) -> tuple[str, str]:
+        predictor = method(self.name)(**self.options)
+        rows = build_rows(predictor, charts, self.definition)
+        model = train(predictor, rows, data=data, population=population, seed=seed, progress=progress)
+        save_model(model, folder)
+        (folder / "README.md").write_text(model_card(model), "utf-8")
+        assert model.card.evaluation
+        auroc = model.card.evaluation.model.auroc_by_stay
+        return model.card.version, f"Grade {model.card.grade}. AUROC by stay on the patients set aside: {auroc}."
+
+    def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[msgspec.Struct, str]:
+        model = load_model(self.name, folder)
+        model.predictor.options |= self.options
+        evaluation = evaluate_model(model, build_rows(model.predictor, charts, self.definition), data)
+        return evaluation, evaluation_report(evaluation)
+
+
+def job_for(name: str, options: Sequence[str], definition: Sepsis3Definition) -> Job:
+    return RiskJob(name, parse_options(options, method(name).defaults), definition)
+
+
+def parse_options(typed: Sequence[str], defaults: Mapping[str, Option]) -> dict[str, Option]:
+    """KEY=VALUE, each as the type of its default."""
+    options: dict[str, Option] = {}
+    for key, equals, value in (text.partition("=") for text in typed):
+        key = key.strip().replace("-", "_")
+        if key not in defaults or not equals:
+            raise InputError(f"Write an option as KEY=VALUE. This model's are: {', '.join(defaults) or 'none'}.")
+        try:
+            options[key] = msgspec.convert(value.strip(), type(defaults[key]), strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"The option {key} is wrong: {error}.") from None
+    return options

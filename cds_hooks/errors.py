@@ -1,0 +1,30 @@
+"""The refusals of the protocol. FastAPI turns each into its status, with the message as `detail`."""
+
+from typing import ClassVar
+
+from fastapi import HTTPException
+
+
+class CdsHooksError(HTTPException):
+    status: ClassVar[int]
+
+    def __init__(self, message: str) -> None:
+        super().__init__(self.status, message)
+
+
+class BadRequestError(CdsHooksError):
+    status = 400
+
+
+class UnknownServiceError(CdsHooksError):
+    status = 404
+
+
+class MissingDataError(CdsHooksError):
+    """Data the service needs was not prefetched, and there is no server to fetch it from."""
+
+    status = 412
+
+
+class TooLargeError(CdsHooksError):
+    status = 413
