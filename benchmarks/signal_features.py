@@ -13,8 +13,8 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-from tsfresh.feature_extraction import feature_calculators
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from tsfresh.feature_extraction import feature_calculators  # type: ignore[import-untyped]
 
 from app.signals import FEATURE_NAMES, window_features
 from app.signals.arrays import Floats

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,8 @@ def dfa_slope(rr_ms: Floats, scales: Sequence[int] = DFA_SCALES) -> float:
     variances = [_detrended_variance(whole_segments(rr_ms, scale).astype(float)) for scale in scales]
     if not all(variances):
         return math.nan
-    return float(np.polyfit(np.log(scales), np.log(variances), deg=1)[0])
+    size = np.log(scales) - np.log(scales).mean()
+    return float(size @ np.log(variances) / (size @ size))
 
 
 def local_dynamics(rr_ms: Floats) -> tuple[float, float]:
@@ -67,11 +69,15 @@ def local_dynamics(rr_ms: Floats) -> tuple[float, float]:
 
 
 def _detrended_variance(boxes: Floats) -> float:
-    if len(boxes) == 0:
-        return 0.0
+    residuals = boxes @ _detrended_walk(boxes.shape[1])
+    squares = float(np.vdot(residuals, residuals))
+    return squares / boxes.size if squares > ROUNDING_ERROR * np.vdot(boxes, boxes) else 0.0
+
+
+@cache
+def _detrended_walk(scale: int) -> Floats:
+    """Integrating a box and taking away its trend are both linear, so one matrix does the two."""
     # Integrating box by box differs from integrating the whole series only by a line, which detrending removes.
-    walk = np.cumsum(boxes, axis=1)
-    beat = np.arange(boxes.shape[1]) - (boxes.shape[1] - 1) / 2
-    trend = walk.mean(axis=1, keepdims=True) + np.outer(walk @ beat / (beat @ beat), beat)
-    variance = float(np.mean((walk - trend) ** 2))
-    return variance if variance > ROUNDING_ERROR * np.mean(walk**2) else 0.0
+    walk = np.triu(np.ones((scale, scale)))
+    beat = np.arange(scale) - (scale - 1) / 2
+    return walk - walk.mean(axis=1, keepdims=True) - np.outer(walk @ beat / (beat @ beat), beat)
