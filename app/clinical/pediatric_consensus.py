@@ -1,0 +1,59 @@
+"""Sepsis by the 2005 pediatric consensus (Goldstein et al.), timed as the pediatric ICU model's paper times it.
+
+An event is a blood culture with SIRS in the 12 h before it and a parenteral antibiotic in the 6 h after it.
+This is a label to learn from. A child's state is set by Phoenix, which replaced it in 2024.
+"""
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats
+from app.chart.grid import Grid
+from app.chart.series import Series
+from app.chart.time import DAY, FOREVER, HOUR
+from app.clinical import pediatric_sirs
+from app.clinical.infection import treating_infection
+
+SIRS_WITHIN = 12 * HOUR  # before the culture
+ANTIBIOTIC_WITHIN = 6 * HOUR  # after it
+RESOLVES_AFTER = 14 * DAY
+
+
+def events(grid: Grid) -> Series:
+    """Each event, at the time of its culture, and known once all three of its parts were."""
+    found = []
+    cultured = [(index, stay) for index, stay in enumerate(grid.stays) if stay.chart.cultures]
+    sirs_rows = np.flatnonzero(pediatric_sirs.met(grid)) if cultured else np.empty(0, dtype=np.int64)
+    for index, stay in cultured:
+        doses = [it for it in treating_infection(stay) if it.given and it.route == "parenteral"]
+        for culture in sorted(it for it in stay.chart.cultures if it.kind == "blood_culture"):
+            # The fever that prompts a culture is often in no row until the next whole hour.
+            first, last = grid.row_at(np.full(2, index), np.array([culture.time - SIRS_WITHIN, culture.time]))
+            in_time = (sirs_rows >= first) & (sirs_rows <= last) & (grid.time[sirs_rows] < culture.time + HOUR)
+            sirs = grid.time[sirs_rows[in_time & (grid.stay[sirs_rows] == index)]].min(initial=FOREVER)
+            treated = min(
+                (it.known for it in doses if 0 <= it.time - culture.time <= ANTIBIOTIC_WITHIN), default=FOREVER
+            )
+            if (known := max(culture.known, sirs, treated)) <= stay.end:
+                found.append((index, culture.time, known))
+    owner, time, known_at = np.array(found).reshape(-1, 3).T
+    return Series(owner.astype(np.int64), time, known_at, np.ones(len(time)))
+
+
+def resolving(grid: Grid, found: Series) -> Bools:
+    """The rows that know of an event in their last 14 days."""
+    return ~np.isnan(grid.hold(found, RESOLVES_AFTER / HOUR).value)
+
+
+def label(grid: Grid) -> tuple[Floats, Bools]:
+    """By stay, the time of its first new event or inf; and the rows before it that are not censored. Uses hindsight.
+
+    Time on ECMO is censored, and so are the 14 days after any event, one before the stay included.
+    """
+    found = events(grid)
+    new = np.ones(len(found), dtype=bool)
+    new[1:] = (np.diff(found.stay) > 0) | (np.diff(found.time) > RESOLVES_AFTER)
+    new &= found.time > np.array([stay.start for stay in grid.stays])[found.stay]
+    onset = np.full(len(grid.stays), FOREVER)
+    np.minimum.at(onset, found.stay[new], found.time[new])
+    censored = resolving(grid, Series(found.stay, found.time, found.time, found.value)) | grid.running("ecmo")
+    return onset, ~censored & (grid.time < onset[grid.stay])

@@ -1,0 +1,18 @@
+"""Reasons from a learner that takes a missing value for a typical one."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from app.chart.arrays import Floats
+
+
+def raising_risk(
+    predict: Callable[[Floats], Floats], row: Floats, groups: Mapping[str, Sequence[int]], at_least: float
+) -> list[str]:
+    """The groups of columns without which this row's score would fall by at least so much, the most first."""
+    variants = np.tile(row, (len(groups) + 1, 1))
+    for variant, columns in zip(variants[1:], groups.values(), strict=True):
+        variant[list(columns)] = np.nan
+    intact, *without = predict(variants)
+    return [name for score, name in sorted(zip(without, groups, strict=True)) if intact - score >= at_least]

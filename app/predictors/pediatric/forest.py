@@ -1,0 +1,80 @@
+"""The paper's balanced random forest, as plain arrays: grown by scikit-learn, walked by numpy."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats, Ints
+
+TREES = 400
+# A leaf speaks for many hours, and the file stays small however many patients there are.
+SMALLEST_LEAF, MOST_LEAVES = 20, 128
+ROWS_AT_ONCE = 128  # so that the walk stays in the processor's cache
+
+
+class Forest(NamedTuple):
+    """The nodes of every tree, end to end."""
+
+    roots: Ints
+    feature: Ints
+    threshold: Floats
+    left: Ints  # the right child is the node after it; -1 at a leaf
+    event: Bools  # a leaf's vote
+    prior: Floats  # the log-odds of an event in the training rows
+
+    @classmethod
+    def fit(cls, features: Floats, label: Bools, seed: int) -> Self:
+        """Each tree sees a bootstrap of the event rows, and as many of the others."""
+        from sklearn.tree import DecisionTreeClassifier
+
+        random = np.random.default_rng(seed)
+        events, others = np.flatnonzero(label), np.flatnonzero(~label)
+        trees = []
+        for state in random.integers(2**31, size=TREES):
+            rows = np.concatenate([random.choice(events, len(events)), random.choice(others, len(events))])
+            tree = DecisionTreeClassifier(
+                max_features="sqrt", min_samples_leaf=SMALLEST_LEAF, max_leaf_nodes=MOST_LEAVES, random_state=state
+            )
+            trees.append(tree.fit(features[rows], label[rows]))
+        return cls.of(trees, np.log(len(events) / len(others)))
+
+    @classmethod
+    def of(cls, classifiers: Sequence[Any], prior: float) -> Self:
+        """From trees grown best first, as a limit on leaves makes them, where siblings are numbered together."""
+        trees = [it.tree_ for it in classifiers]
+        assert all(((it.children_right == it.children_left + 1) | (it.children_left < 0)).all() for it in trees)
+        sizes = [it.node_count for it in trees]
+        roots = np.cumsum(sizes) - sizes
+        left = np.concatenate([it.children_left for it in trees])
+        return cls(
+            roots,
+            np.concatenate([it.feature for it in trees]),
+            np.concatenate([it.threshold for it in trees]),
+            np.where(left < 0, -1, left + np.repeat(roots, sizes)),
+            np.concatenate([it.value[:, 0].argmax(axis=1) == 1 for it in trees]),
+            np.array(prior),
+        )
+
+    def votes(self, features: Floats) -> Ints:
+        """How many trees call each row an event."""
+        rounded = features.astype(np.float32).astype(float, order="C")  # as the trees saw their training rows
+        blocks = np.split(rounded, range(ROWS_AT_ONCE, len(rounded), ROWS_AT_ONCE))
+        return np.concatenate([self.event[self._leaves(block)].sum(axis=1) for block in blocks])
+
+    def log_odds(self, features: Floats) -> Floats:
+        """The votes are odds among balanced classes; the prior restores the true balance."""
+        votes = self.votes(features)
+        return np.log((votes + 0.5) / (len(self.roots) - votes + 0.5)) + self.prior
+
+    def _leaves(self, features: Floats) -> Ints:
+        rows, columns = features.shape
+        node = np.tile(self.roots, rows)
+        row_start = np.repeat(np.arange(rows) * columns, len(self.roots))
+        walking = np.flatnonzero(self.left[node] >= 0)
+        while len(walking):
+            at = node[walking]
+            at = self.left[at] + (features.take(row_start[walking] + self.feature[at]) > self.threshold[at])
+            node[walking] = at
+            walking = walking[self.left[at] >= 0]
+        return node.reshape(rows, len(self.roots))

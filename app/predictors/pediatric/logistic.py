@@ -1,0 +1,128 @@
+"""Logistic regression as Harrell's rms does it: restricted cubic splines, and fast backward elimination."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from app.chart.arrays import Bools, Floats, Ints
+
+KNOT_QUANTILES = (0.1, 0.5, 0.9)
+EXTREMES = (0.005, 0.995)  # a spline runs on straight past its knots, and a charting error with it
+RIDGE = 1.0  # far too weak to matter, except that it keeps a rare or redundant column finite
+MOST_STEPS = 50
+
+
+class Fit(NamedTuple):
+    coefficients: Floats  # the intercept first
+    aic: float
+
+    def log_odds(self, design: Floats) -> Floats:
+        return design @ self.coefficients[1:] + self.coefficients[0]
+
+
+def fit_logistic(design: Floats, label: Bools) -> Fit:
+    """By Newton's method, halving any step that does not help."""
+    x = _with_intercept(design)
+    penalty = RIDGE * (np.arange(x.shape[1]) > 0)
+
+    def deviance(beta: Floats) -> float:
+        return 2 * np.logaddexp(0, np.where(label, -1, 1) * (x @ beta)).sum() + penalty @ beta**2
+
+    beta = np.zeros(x.shape[1])
+    beta[0] = np.log((label.sum() + 0.5) / ((~label).sum() + 0.5))
+    for _ in range(MOST_STEPS):
+        risk, before = expit(x @ beta), deviance(beta)
+        step = np.linalg.solve(_information(x, risk), x.T @ (label - risk) - penalty * beta)
+        while (after := deviance(beta + step)) > before:
+            step /= 2
+        beta = beta + step
+        if before - after < 1e-6:
+            break
+    return Fit(beta, deviance(beta) + 2 * len(beta))
+
+
+def robust_covariance(design: Floats, label: Bools, patient: Ints, fit: Fit) -> Floats:
+    """Huber and White's sandwich: a patient's many hours count as one patient's evidence."""
+    x, risk = _with_intercept(design), expit(fit.log_odds(design))
+    _, cluster = np.unique(patient, return_inverse=True)
+    scores = np.array([np.bincount(cluster, column * (label - risk)) for column in x.T])
+    influence = np.linalg.solve(_information(x, risk), scores)
+    return influence @ influence.T
+
+
+def eliminate(beta: Floats, covariance: Floats, owner: Ints) -> Bools:
+    """The terms that remain after dropping, weakest first, each input whose Wald chi-square is under twice its terms.
+
+    As in Lawless and Singhal (1978), the others are adjusted through the covariance and not by fitting again.
+    """
+    kept = np.ones(len(beta), dtype=bool)
+    while kept.any():
+        inputs = [owner == it for it in np.unique(owner[kept])]
+        precisions = [np.linalg.pinv(covariance[np.ix_(terms, terms)]) for terms in inputs]
+        worth = [
+            beta[it] @ precision @ beta[it] - 2 * it.sum() for it, precision in zip(inputs, precisions, strict=True)
+        ]
+        weakest = int(np.argmin(worth))
+        if worth[weakest] >= 0:
+            break
+        terms = inputs[weakest]
+        regression = covariance[:, terms] @ precisions[weakest]
+        beta, covariance = beta - regression @ beta[terms], covariance - regression @ covariance[terms]
+        kept &= ~terms
+    return kept
+
+
+class SplineLogistic(NamedTuple):
+    limits: Floats  # by input: the lowest and highest value believed
+    centre: Floats
+    scale: Floats
+    knots: Floats  # three for each input, in standard scores
+    terms: Ints  # those kept, of each input's straight term and then each one's curved term
+    coefficients: Floats
+
+    @classmethod
+    def fit(cls, features: Floats, label: Bools, patient: Ints) -> Self:
+        """Two models, of straight lines and of splines, each pruned; the one with the better AIC is kept."""
+        count = features.shape[1]
+        limits = np.quantile(features, EXTREMES, axis=0).astype(float)
+        believed = np.clip(features, *limits)
+        varies = limits[0] < limits[1]
+        centre, scale = believed.mean(axis=0), np.where(varies, believed.std(axis=0), 1)
+        knots = np.quantile((believed - centre) / scale, KNOT_QUANTILES, axis=0)
+        bends = (np.diff(knots, axis=0) > 0).all(axis=0)
+        every = cls(limits, centre, scale, knots, np.arange(2 * count), np.empty(0))
+        design = every._design(features)
+
+        candidates = []
+        for allowed in (np.flatnonzero(varies), np.flatnonzero(np.concatenate([varies, bends]))):
+            full = fit_logistic(design[:, allowed], label)
+            covariance = robust_covariance(design[:, allowed], label, patient, full)
+            terms = allowed[eliminate(full.coefficients[1:], covariance[1:, 1:], allowed % count)]
+            candidates.append((terms, fit_logistic(design[:, terms], label)))
+        terms, best = min(candidates, key=lambda it: it[1].aic)
+        return every._replace(terms=terms, coefficients=best.coefficients)
+
+    def log_odds(self, features: Floats) -> Floats:
+        return Fit(self.coefficients, np.nan).log_odds(self._design(features))
+
+    def _design(self, features: Floats) -> Floats:
+        standard = (np.clip(features, *self.limits) - self.centre) / self.scale
+        return np.hstack([standard, restricted_cubic(standard, self.knots)])[:, self.terms]
+
+
+def restricted_cubic(x: Floats, knots: Floats) -> Floats:
+    """The one curved term of a three-knot spline: zero up to the first knot, and straight after the last."""
+    first, middle, last = knots
+    past_first, past_middle, past_last = (np.maximum(x - knot, 0) ** 3 for knot in knots)
+    cubic = past_first * (last - middle) - past_middle * (last - first) + past_last * (middle - first)
+    return cubic / np.where(last > middle, (last - middle) * (last - first) ** 2, np.inf)
+
+
+def _with_intercept(design: Floats) -> Floats:
+    return np.column_stack([np.ones(len(design)), design])
+
+
+def _information(x: Floats, risk: Floats) -> Floats:
+    weighted = x * np.sqrt(risk * (1 - risk))[:, None]
+    return weighted.T @ weighted + np.diag(RIDGE * (np.arange(x.shape[1]) > 0))

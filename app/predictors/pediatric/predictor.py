@@ -1,0 +1,184 @@
+"""The pediatric ICU method behind the predictor interface."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from app.chart.arrays import Bools, Floats
+from app.clinical import pediatric_consensus, pediatric_sirs
+from app.clinical.course import Course
+from app.clinical.sepsis3 import State
+from app.errors import ModelError
+from app.metrics import Outcomes
+from app.predictors.base import Abstentions, Option, Predictor, Reason, Target
+from app.predictors.minutes import monitored
+from app.predictors.occlusion import raising_risk
+from app.predictors.pediatric import tables
+from app.predictors.pediatric.forest import Forest
+from app.predictors.pediatric.inputs import COLUMNS, PREDICTORS, SIRS, age_on_admission, inputs
+from app.predictors.pediatric.logistic import Fit, SplineLogistic, fit_logistic
+from app.predictors.pediatric.monitor import FEWEST_MINUTES, REACH
+
+LEARNERS: dict[Option, type[Forest] | type[SplineLogistic]] = {"forest": Forest, "logistic": SplineLogistic}
+AGE_BANDS = {"Under 1 year": (0, 1), "1 to 4 years": (1, 5), "5 to 11 years": (5, 12), "12 to 17 years": (12, 18)}
+WORTH_SAYING = 0.1  # log-odds
+NO_REASON = ("age", "male", "noise")
+IN_WORDS = {
+    "rr_interval": "beat-to-beat variability",
+    "arterial_line": "has an arterial line",
+    "invasive_ventilation": "ventilated",
+}
+
+
+class PediatricPredictor(Predictor):
+    name = "pediatric"
+    title = "Pediatric sepsis risk"
+    method = (
+        "A balanced forest of 400 trees, or a logistic regression on splines, over 30-minute windows of monitor data "
+        "where the chart has them, charted vital signs, results up to 48 hours old, age, sex, an arterial line and "
+        "ventilation. It answers for children who do not yet meet sepsis criteria and are not on ECMO."
+    )
+    horizon = 12
+    defaults: ClassVar[dict[str, Option]] = {"learner": "forest", "cosen": False, "adults": False}
+
+    base_rate: float
+    _medians: Floats
+    _learner: Forest | SplineLogistic
+    _marker: Fit
+
+    def __init__(self, **options: Option) -> None:
+        super().__init__(**options)
+        if self.options["learner"] not in LEARNERS:
+            raise ModelError("The pediatric model's learner is forest or logistic.")
+        if not all(isinstance(self.options[switch], bool) for switch in ("cosen", "adults")):
+            raise ModelError("The pediatric model's options cosen and adults are true or false.")
+
+    def features(self, course: Course) -> Floats:
+        return inputs(course, with_cosen=bool(self.options["cosen"]))
+
+    def outside_population(self, course: Course) -> Abstentions:
+        grid = course.grid
+        if self.options["adults"]:
+            return {"a method check, for research records only": np.isnan(_own_labels(course))[grid.stay]}
+        by_age = {"age unknown": np.isnan(grid.age_years), "18 or older": ~course.child}
+        if not course.child.any():
+            return by_age
+        recent = pediatric_consensus.resolving(grid, pediatric_consensus.events(grid))
+        return by_age | {
+            "already meets sepsis criteria": course.episodes.state >= State.SEPSIS,
+            "cultured and treated with SIRS in the last 14 days": recent,
+            "on ECMO": grid.running("ecmo"),
+        }
+
+    def lacks_inputs(self, course: Course, features: Floats) -> Abstentions:
+        return {"no heart rate or blood pressure in the last 24 h": ~course.observed}
+
+    def target(self, course: Course) -> Target:
+        grid = course.grid
+        if self.options["adults"]:
+            onset = _own_labels(course)
+            return Target(onset, grid.time < onset[grid.stay], "sepsis by the record's own label", stand_in=True)
+        onset, uncensored = pediatric_consensus.label(grid)
+        onset = np.where([stay.chart.has_care_data for stay in grid.stays], onset, np.nan)
+        at_risk = uncensored & course.child & (course.episodes.state < State.SEPSIS)
+        return Target(onset, at_risk, "sepsis by the 2005 consensus")
+
+    def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
+        label = outcomes.positive
+        self.base_rate = float(label.mean())
+        self._medians = np.array([_median(column) for column in features[:, PREDICTORS].T])
+        self._marker = fit_logistic(_marker_inputs(features), label)
+        if self.options["learner"] == "forest":
+            self._learner = Forest.fit(self._imputed(features), label, seed)
+        else:
+            self._learner = SplineLogistic.fit(self._imputed(features), label, outcomes.patient.astype(np.int64))
+
+    def predict(self, features: Floats) -> Floats:
+        return self._learner.log_odds(self._imputed(features))
+
+    def sirs_marker(self, features: Floats) -> Floats:
+        """The paper's reference: log-odds from the SIRS criteria alone, fitted to the same rows as the model."""
+        return self._marker.log_odds(_marker_inputs(features))
+
+    def relative_risk(self, probability: float) -> float:
+        """How many times the risk of the average training hour."""
+        return probability / self.base_rate
+
+    def explain(self, course: Course, features: Floats, row: int) -> list[Reason]:
+        groups = {name: columns for name, columns in self.feature_groups().items() if name not in NO_REASON}
+        raising = raising_risk(self.predict, features[row], groups, WORTH_SAYING)
+        # Where most training patients had a line or a ventilator, it can be the lack of one that raises the risk.
+        present = [it for it in raising if it not in IN_WORDS or np.nan_to_num(features[row, groups[it]]).any()]
+        return [Reason("", IN_WORDS[it]) if it in IN_WORDS else Reason(it) for it in present]
+
+    def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
+        return {"SIRS by the 2005 rule": (pediatric_sirs.met(course.grid).astype(float), 1)}
+
+    def subgroups(self, course: Course) -> dict[str, Bools]:
+        if self.options["adults"]:
+            return {}
+        age, on_monitor = age_on_admission(course.grid), monitored(course.grid, "heart_rate", REACH, FEWEST_MINUTES)
+        return {name: (age >= youngest) & (age < under) for name, (youngest, under) in AGE_BANDS.items()} | {
+            "Hours with minute data": on_monitor,
+            "Hours with charting alone": ~on_monitor,
+        }
+
+    def feature_groups(self) -> dict[str, list[int]]:
+        return {concept: [i for i, (it, _) in enumerate(COLUMNS) if it == concept] for concept, _ in COLUMNS}
+
+    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, tables.Table]:
+        log_odds = self.predict(features)
+        average = expit(log_odds).mean()
+
+        def relative_risk(rows: Floats) -> Floats:
+            """As the paper has it for the forest: the learner's output over its average."""
+            return expit(self.predict(rows)) / average
+
+        rises = tables.importance(outcomes, features, self.predict)
+        return {
+            "Beside the SIRS reference marker": tables.beside_marker(outcomes, log_odds, self.sirs_marker(features)),
+            "Relative risk as onset nears": tables.time_course(outcomes, relative_risk(features)),
+            "Rise in squared error for each 1,000 hours when an input is shuffled": tables.against_noise(rises),
+            "Risk profiles: mean relative risk with one input set": tables.risk_profiles(
+                outcomes, features, relative_risk, list(rises)
+            ),
+        }
+
+    def save(self, folder: Path) -> None:
+        np.savez_compressed(
+            folder / "learner.npz",
+            base_rate=self.base_rate,
+            medians=self._medians,
+            marker=self._marker.coefficients,
+            **self._learner._asdict(),
+        )
+
+    def load(self, folder: Path) -> None:
+        kind = LEARNERS[self.options["learner"]]
+        with np.load(folder / "learner.npz", allow_pickle=False) as arrays:
+            self.base_rate, self._medians = float(arrays["base_rate"]), arrays["medians"]
+            self._marker = Fit(arrays["marker"], np.nan)
+            self._learner = kind(*(arrays[name] for name in kind._fields))
+
+    def _imputed(self, features: Floats) -> Floats:
+        predictors = features[:, PREDICTORS]
+        return np.where(np.isnan(predictors), self._medians, predictors)
+
+
+def _median(column: Floats) -> float:
+    """Of an input that nobody had, 0: any constant leaves it unused."""
+    measured = column[~np.isnan(column)]
+    return float(np.median(measured)) if len(measured) else 0.0
+
+
+def _own_labels(course: Course) -> Floats:
+    """By stay, the onset that a research set gives; NaN for any other chart."""
+    return np.array([stay.chart.labelled_onset for stay in course.grid.stays], dtype=float)
+
+
+def _marker_inputs(features: Floats) -> Floats:
+    """Each criterion, and how many are met. As a plain count would only repeat their sum, it enters by its steps."""
+    met = features[:, SIRS] == 1
+    return np.column_stack([met, met.sum(axis=1)[:, None] >= (2, 3, 4)]).astype(float)

@@ -1,0 +1,78 @@
+"""From the chart's minute vitals to the physiomarkers of each row's two-hour window."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.chart.arrays import Bools, Floats, Ints
+from app.chart.grid import Grid
+from app.predictors.minutes import monitored, recent_minutes
+from app.signals import FEATURE_NAMES, window_features
+
+WINDOW = 120  # minutes
+LONGEST_DELAY = 60  # minutes; monitors reach the record in blocks, so the window ends where the newest block does
+# The minutes of the window that each stream must have. A cuff's pressure is held from one cycle to the next.
+FEWEST_MINUTES = {"heart_rate": 90, "respiratory_rate": 90, "sbp": 2, "dbp": 2, "map": 2}
+STREAMS = tuple(FEWEST_MINUTES)
+
+
+class Column(NamedTuple):
+    stream: str
+    feature: str
+
+
+COLUMNS = [Column(stream, feature) for stream in STREAMS for feature in FEATURE_NAMES]
+# Defined for every window, and so always computed: it tells the rows that have a window from those that have none.
+_WITNESS = COLUMNS.index(Column("heart_rate", "mean"))
+
+
+def physiomarkers(grid: Grid, columns: Iterable[int]) -> Floats:
+    """A row for each of the grid's and a column for each of COLUMNS; NaN outside `columns` and without a window."""
+    shape = len(grid), len(COLUMNS)
+    rows, windows = stream_windows(grid)
+    if not len(rows):
+        return np.broadcast_to(np.float32(np.nan), shape)
+    table: NDArray[Any] = np.full(shape, np.nan, dtype=np.float32)  # half the memory, for a thousand columns
+    wanted = sorted({_WITNESS, *columns})
+    for stream, window in windows.items():
+        if own := [it for it in wanted if COLUMNS[it].stream == stream]:
+            table[rows[:, None], own] = window_features(window, [COLUMNS[it].feature for it in own])
+    return table
+
+
+def has_window(features: Floats) -> Bools:
+    return ~np.isnan(features[:, _WITNESS])
+
+
+def on_monitor(grid: Grid) -> Bools:
+    """The rows with enough heart rates that they may have a window."""
+    return monitored(grid, "heart_rate", WINDOW + LONGEST_DELAY, FEWEST_MINUTES["heart_rate"])
+
+
+def stream_windows(grid: Grid) -> tuple[Ints, dict[str, Floats]]:
+    """The rows that have a window, and each stream's minutes in it, with no gaps."""
+    rows = np.flatnonzero(on_monitor(grid))
+    if not len(rows):
+        return rows, {}
+    recent = {stream: recent_minutes(grid, stream, WINDOW + LONGEST_DELAY, rows) for stream in STREAMS}
+
+    # Two minutes running are the monitor's: a nurse's entry after its last block does not move the window.
+    beating = ~np.isnan(recent["heart_rate"][:, WINDOW - 2 :])
+    may_end = beating[:, 1:] & beating[:, :-1]
+    start = LONGEST_DELAY - may_end[:, ::-1].argmax(axis=1)
+    minutes = start[:, None] + np.arange(WINDOW)
+    windows = {stream: np.take_along_axis(values, minutes, axis=1) for stream, values in recent.items()}
+
+    enough = may_end.any(axis=1)
+    for stream, fewest in FEWEST_MINUTES.items():
+        enough &= (~np.isnan(windows[stream])).sum(axis=1) >= fewest
+    return rows[enough], {stream: _held(window[enough]) for stream, window in windows.items()}
+
+
+def _held(windows: Floats) -> Floats:
+    """Each gap filled with the sample before it, or at a window's start with its first."""
+    present = ~np.isnan(windows)
+    source = np.where(present, np.arange(windows.shape[1]), present.argmax(axis=1)[:, None])
+    return np.take_along_axis(windows, np.maximum.accumulate(source, axis=1), axis=1)

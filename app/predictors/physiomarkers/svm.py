@@ -1,0 +1,68 @@
+"""A support vector machine that keeps no support vectors, since those are patients' rows.
+
+The Gaussian kernel is approximated by random Fourier features (Rahimi and Recht 2007). In their space the machine is
+linear, so all that it has learned is a weight for each.
+"""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats, Ints
+from app.signals import window_mean, window_sd
+
+RANDOM_FEATURES = 1024
+FURTHEST = 4  # standard deviations; one spike can put a variance or an energy hundreds away
+
+
+class Scaler(NamedTuple):
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, features: Floats) -> Self:
+        columns = features.T.astype(float)
+        spread = window_sd(columns)
+        return cls(np.nan_to_num(window_mean(columns)), np.where(spread > 0, spread, np.inf))
+
+    def __call__(self, features: Floats) -> Floats:
+        """Standard scores, an undefined feature counting as an average one."""
+        return np.clip(np.nan_to_num((features - self.centre) / self.scale), -FURTHEST, FURTHEST)
+
+
+class Svm(NamedTuple):
+    columns: Ints  # the physiomarkers that it reads
+    centre: Floats
+    scale: Floats
+    frequencies: Floats
+    phases: Floats
+    weights: Floats
+    bias: Floats
+
+    @classmethod
+    def fit(cls, features: Floats, label: Bools, columns: Ints, seed: int) -> Self:
+        from sklearn.kernel_approximation import RBFSampler
+        from sklearn.svm import SVC
+
+        scaler = Scaler.of(features[:, columns])
+        kernel = RBFSampler(gamma=1 / len(columns), n_components=RANDOM_FEATURES, random_state=seed)
+        mapped = kernel.fit_transform(scaler(features[:, columns]))
+        machine = SVC(kernel="precomputed").fit(mapped @ mapped.T, label)
+        weights = machine.dual_coef_[0] @ mapped[machine.support_] * np.sqrt(2 / RANDOM_FEATURES)
+        return cls(columns, *scaler, kernel.random_weights_, kernel.random_offset_, weights, machine.intercept_)
+
+    def margin(self, features: Floats) -> Floats:
+        """Positive on the septic side of the boundary."""
+        standard = Scaler(self.centre, self.scale)(features[:, self.columns])
+        waves = standard @ self.frequencies
+        waves += self.phases
+        return np.cos(waves, out=waves) @ self.weights + self.bias
+
+    def save(self, file: Path) -> None:
+        np.savez_compressed(file, **self._asdict())
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        with np.load(file, allow_pickle=False) as arrays:
+            return cls(*(arrays[name] for name in cls._fields))

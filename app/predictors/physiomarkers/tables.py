@@ -1,0 +1,81 @@
+"""The paper's tables and figures, for the model card."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats, Ints
+from app.metrics import Bootstrap, Outcomes, auroc
+from app.metrics.estimate import ratio
+from app.predictors.physiomarkers.streams import COLUMNS, STREAMS
+from app.predictors.physiomarkers.study import BAND, LEADS, Study, strongest
+from app.signals import FEATURE_FAMILIES, Family
+
+Table = list[dict[str, Any]]
+MEASURES = ("Accuracy", "Sensitivity", "Specificity", "PPV", "F1")
+SHOWN = 30  # physiomarkers at each lead, as in the paper's heat map
+FEWEST_CASES = 10  # patients, for a figure to be given
+
+
+def training_tables(study: Study) -> dict[str, Table]:
+    bootstrap = Bootstrap(study.sets.patient)
+    best = study.best_band
+    return {
+        "Learners, cross-validated on the training patients' balanced sets": [
+            {"Learner": name} | _judged(called, study.sets.case, bootstrap) for name, called in study.calls.items()
+        ],
+        "The window to learn from, by earliness-weighted F1 among the training patients": [
+            {"Before onset": _band(lead), "Weighted F1": str(score), "Chosen": "yes" if band == best else ""}
+            for band, (lead, score) in enumerate(
+                zip(study.sets.leads, bootstrap.estimates(study.weighted_f1), strict=True)
+            )
+        ],
+        f"Importance by lead time: how many of the forest's top {SHOWN}, among the training patients": _by_lead(study),
+    }
+
+
+def held_out_table(outcomes: Outcomes, margin: Floats) -> Table:
+    """Cases' rows in each band against every row of the stays without sepsis, with the two classes weighted alike."""
+    bands = {_band(lead): (lead, lead + BAND) for lead in LEADS} | {"All of these": (LEADS[0], LEADS[-1] + BAND)}
+    table = []
+    for name, (nearest, furthest) in bands.items():
+        cases = (outcomes.hours_to_onset >= nearest) & (outcomes.hours_to_onset < furthest)
+        if (patients := len(np.unique(outcomes.patient[cases]))) >= FEWEST_CASES:
+            rows = cases | ~outcomes.case
+            own = outcomes.select(rows)
+            judged = _judged(margin[rows] > 0, own.case, Bootstrap(own.patient))
+            table.append({"Before onset": name, "Cases": patients, "AUROC": str(auroc(own, margin[rows]))} | judged)
+    return table
+
+
+def _judged(called: Bools, case: Bools, bootstrap: Bootstrap) -> dict[str, str]:
+    return dict(zip(MEASURES, map(str, bootstrap.estimates(partial(_balanced, 2 * case + called))), strict=True))
+
+
+def _balanced(cell: Ints, weight: Floats) -> list[float]:
+    """MEASURES, were there as many controls as cases."""
+    rejected, false_alarms, missed, caught = np.bincount(cell, weight, minlength=4)
+    sensitivity, specificity = ratio(caught, caught + missed), ratio(rejected, rejected + false_alarms)
+    flagged = sensitivity + 1 - specificity
+    accuracy = (sensitivity + specificity) / 2
+    return [accuracy, sensitivity, specificity, ratio(sensitivity, flagged), 2 * sensitivity / (1 + flagged)]
+
+
+def _by_lead(study: Study) -> Table:
+    counts = {
+        _band(lead): Counter(
+            (COLUMNS[it].stream, FEATURE_FAMILIES[COLUMNS[it].feature]) for it in strongest(row, SHOWN)
+        )
+        for lead, row in zip(study.sets.leads, study.importance, strict=True)
+    }
+    return [
+        {"Stream": stream, "Family": family.value} | {band: count[stream, family] for band, count in counts.items()}
+        for stream in STREAMS
+        for family in Family
+    ]
+
+
+def _band(lead: int) -> str:
+    return f"{lead}-{lead + BAND} h"
