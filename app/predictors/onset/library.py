@@ -1,0 +1,92 @@
+"""The sub-trajectories of cases whose time of infection is known, and the search for the nearest."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from app.chart.arrays import Floats, Ints
+from app.predictors.onset.trajectories import Biomarker, Trajectories, points_in
+
+AT_ONCE = 32  # rows; their distances to a whole library then stay in the processor's cache
+
+
+class Matches(NamedTuple):
+    hours: Floats  # the neighbour's time since infection; NaN where there is none
+    distance: Floats  # per value compared, so that a missing lab does not bring a match closer
+    points: Ints
+
+
+class Library(Struct, frozen=True, dict=True):
+    spacing: int  # hours between time points
+    biomarkers: list[Biomarker]
+    hours: list[int]  # since infection, at each entry's newest point
+    entries: list[list[list[float | None]]]  # normalised trajectories
+
+    @property
+    def concepts(self) -> list[str]:
+        return [it.concept for it in self.biomarkers]
+
+    @cached_property
+    def reach(self) -> int:
+        """The last time point that it holds."""
+        return max(self.hours)
+
+    @cached_property
+    def _hours(self) -> Floats:
+        return np.array(self.hours, dtype=float)
+
+    @cached_property
+    def _columns(self) -> NDArray[np.float32]:
+        return as_columns(np.array(self.entries, dtype=np.float32))
+
+    def nearest(self, queries: Trajectories, patients: tuple[Ints, Ints] | None = None) -> Matches:
+        """Given the patient of each query and of each entry, no one is matched with themselves."""
+        points = points_in(queries, self.concepts)
+        hours, distance = np.full((2, len(queries)), np.nan)
+        matchable = np.flatnonzero(points)
+        for first in range(0, len(matchable), AT_ONCE):
+            rows = matchable[first : first + AT_ONCE]
+            apart = np.zeros((len(rows), len(self.hours)), dtype=np.float32)
+            for biomarker, columns in enumerate(self._columns):
+                apart += distances(queries[rows, biomarker], columns)
+            if patients:
+                apart[patients[0][rows, None] == patients[1]] = np.inf
+            hours[rows], distance[rows] = closest(apart, self._hours)
+        distance[matchable] /= np.sqrt((~np.isnan(queries[matchable])).sum(axis=2)).sum(axis=1)
+        return Matches(hours, distance, points)
+
+
+def library_of(entries: Trajectories, hours: Floats, biomarkers: Sequence[Biomarker], spacing: int) -> Library:
+    rounded = entries.astype(float).round(2).astype(object)
+    rounded[np.isnan(entries)] = None
+    return Library(spacing, list(biomarkers), hours.astype(int).tolist(), rounded.tolist())
+
+
+def as_columns(entries: Trajectories) -> NDArray[np.float32]:
+    """(biomarker, point, entry). An entry that lacks a value is infinitely far from a patient who has it."""
+    return np.ascontiguousarray(np.nan_to_num(entries, nan=np.inf).transpose(1, 2, 0))
+
+
+def distances(series: NDArray[np.float32], columns: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Euclidean, in one biomarker, from each query to each entry, over the points that the query has.
+
+    No matrix product: its rounding depends on the batch, and a live patient must get the batch's neighbour.
+    """
+    squares = np.zeros((len(series), columns.shape[1]), dtype=np.float32)
+    missing = np.isnan(series)
+    for point in np.flatnonzero(~missing.all(axis=0)):
+        difference = series[:, point, None] - columns[point]
+        difference[missing[:, point]] = 0
+        squares += np.square(difference, out=difference)
+    return np.sqrt(squares, out=squares)
+
+
+def closest(apart: NDArray[np.float32], hours: Floats) -> tuple[Floats, Floats]:
+    """The hours of each query's nearest entry, and the distance to it."""
+    entry = apart.argmin(axis=1)
+    distance = apart[np.arange(len(apart)), entry].astype(float)
+    return np.where(np.isfinite(distance), hours[entry], np.nan), distance

@@ -1,0 +1,76 @@
+"""Sub-trajectories: the last few time points of each vital sign, and the last value of each lab.
+
+They are arrays of (row, biomarker, point), newest point first, NaN where nothing was charted. Values are logarithms,
+so a ratio to baseline is a difference.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from app.chart.arrays import Floats, Ints, pick
+from app.chart.grid import Grid
+
+Trajectories: TypeAlias = NDArray[np.float32]
+
+POINTS = 4
+VITALS = ("heart_rate", "map", "temperature", "spo2", "respiratory_rate")
+LABS = ("wbc", "platelets", "hemoglobin", "bicarbonate", "pao2", "lactate", "creatinine")
+BIOMARKERS = VITALS + LABS
+
+VITAL_LASTS = 6  # hours; held any longer, a gap in charting would pass for a steady patient
+LAB_LASTS = 24
+SMALLEST = 0.1  # a charted zero has no logarithm
+
+
+class Biomarker(Struct, frozen=True):
+    """The regression of a patient's baseline on their newest value, and the spread of ratios to that baseline."""
+
+    concept: str
+    intercept: float
+    slope: float
+    spread: float
+
+
+def trajectories(grid: Grid, rows: Ints, concepts: Sequence[str], spacing: int) -> Trajectories:
+    """A vital sign's point is its mean over the `spacing` hours up to it."""
+    back = np.arange(POINTS * spacing).reshape(POINTS, spacing)
+    earlier = np.where(back <= grid.step[rows, None, None], rows[:, None, None] - back, -1)
+    values = np.full((len(rows), len(concepts), POINTS), np.nan)
+    for column, concept in enumerate(concepts):
+        if concept in VITALS:
+            values[:, column] = _mean(pick(_fresh(grid, concept, VITAL_LASTS), earlier))
+        else:
+            values[:, column, 0] = _fresh(grid, concept, LAB_LASTS)[rows]
+    return np.log(np.maximum(values, SMALLEST)).astype(np.float32)
+
+
+def normalised(values: Trajectories, biomarkers: Sequence[Biomarker], baseline: Floats | None = None) -> Trajectories:
+    """As ratios to baseline, in units of their spread. The regression stands in for a baseline that is not given."""
+    intercept, slope, spread = np.array([(it.intercept, it.slope, it.spread) for it in biomarkers]).T
+    estimated = intercept + slope * values[:, :, 0]
+    baseline = estimated if baseline is None else np.where(np.isnan(baseline), estimated, baseline)
+    return ((values - baseline[:, :, None]) / spread[:, None]).astype(np.float32)
+
+
+def censored(values: Trajectories, points: int) -> Trajectories:
+    """As if the patient had been watched for only so many time points."""
+    return np.where(np.arange(POINTS) < points, values, np.float32(np.nan))
+
+
+def points_in(values: Trajectories, concepts: Sequence[str]) -> Ints:
+    """The length of each row's longest series: 0 without a current vital sign, when there is nothing to match."""
+    charted = ~np.isnan(values[:, [concept in VITALS for concept in concepts]])
+    return (charted.sum(axis=2) * charted[:, :, 0]).max(axis=1, initial=0)
+
+
+def _fresh(grid: Grid, concept: str, hours: float) -> Floats:
+    return np.where(grid.age_hours(concept) <= hours, grid.value(concept), np.nan)
+
+
+def _mean(values: Floats) -> Floats:
+    count = (~np.isnan(values)).sum(axis=-1)
+    return np.nansum(values, axis=-1) / np.where(count, count, np.nan)

@@ -1,0 +1,141 @@
+"""Charts to the hours of adults whose time of infection is known, by the same code that serves the model."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats, Ints, pick
+from app.chart.chart import Chart
+from app.chart.grid import Grid
+from app.chart.stays import batches
+from app.chart.time import HOUR
+from app.clinical.course import Course
+from app.clinical.definitions import Sepsis3Definition
+from app.errors import ModelError
+from app.predictors.card import Grade
+from app.predictors.onset.library import Library
+from app.predictors.onset.model import adult, hours_since_suspicion
+from app.predictors.onset.trajectories import BIOMARKERS, Trajectories, normalised, points_in, trajectories
+from app.training.cohort import grade_of
+
+LONGEST_LEAD = 7 * 24  # hours; a suspicion any later is of some other infection
+
+
+class KnownTimes(NamedTuple):
+    name: str
+    of: Callable[[Chart], list[float]] | None  # None takes the charted time of suspicion
+    listed: frozenset[str] = frozenset()
+
+
+SUSPICION = KnownTimes("the charted time of suspicion", None)
+
+
+def listed_times(times: Mapping[str, list[float]]) -> KnownTimes:
+    return KnownTimes("the listed times of infection", lambda chart: times.get(chart.patient.id, []), frozenset(times))
+
+
+def procedure_times(system: str, code: str) -> KnownTimes:
+    return KnownTimes(
+        f"the time of the index procedure (code {code} of {system})",
+        lambda chart: [it.time for it in chart.procedures if (it.system, it.code) == (system, code)],
+    )
+
+
+class Hours(NamedTuple):
+    """Columns, with a row for each hour of each case."""
+
+    patient: Ints
+    since_infection: Floats
+    since_suspicion: Floats  # NaN before it
+    time_point: Floats  # the hours since infection, for a row that is one of the time points; otherwise NaN
+    values: Trajectories  # of every candidate biomarker
+    baseline: Floats  # (row, biomarker), as charted just before the infection; otherwise NaN
+
+    def select(self, keep: Bools | Ints) -> "Hours":
+        return Hours._make(column[keep] for column in self)
+
+    @property
+    def at_time_points(self) -> "Hours":
+        return self.select(~np.isnan(self.time_point))
+
+    @property
+    def suspected(self) -> "Hours":
+        return self.select(~np.isnan(self.since_suspicion))
+
+    @property
+    def patients(self) -> int:
+        return len(np.unique(self.patient))
+
+    def queries_for(self, library: Library) -> Trajectories:
+        """As the library would be asked about them: with no knowledge of their baselines."""
+        return normalised(self.values[:, [BIOMARKERS.index(it) for it in library.concepts]], library.biomarkers)
+
+
+@dataclass(frozen=True)
+class Cases:
+    hours: Hours
+    against: KnownTimes
+    grade: Grade
+    unknown_patients: int
+
+    def among(self, patients: Ints) -> "Cases":
+        return replace(self, hours=self.hours.select(np.isin(self.hours.patient, patients)))
+
+
+def find_cases(
+    charts: Iterable[Chart], known: KnownTimes, definition: Sepsis3Definition, spacing: int, reach: int
+) -> Cases:
+    numbers: dict[str, int] = {}
+
+    def usable() -> Iterator[Chart]:
+        for chart in charts:
+            numbers[chart.patient.id] = len(numbers)
+            if not chart.gaps and (known.of is None or known.of(chart)):
+                yield chart
+
+    parts, origins = [], set()
+    for stays in batches(usable()):
+        patient = np.array([numbers[stay.chart.patient.id] for stay in stays])
+        parts.append(_hours(Course(Grid(stays), definition), patient, known, spacing, reach))
+        origins |= {stay.chart.patient.origin for stay in stays}
+    unknown = len(known.listed - numbers.keys())
+    if not any(len(part.at_time_points.patient) for part in parts):
+        raise ModelError(
+            f"No adult in this source has vital signs within {reach} h after {known.name}."
+            + (f" Of {len(known.listed):,} patients listed, {unknown:,} are not in the source." if known.listed else "")
+        )
+    return Cases(Hours._make(map(np.concatenate, zip(*parts, strict=True))), known, grade_of(origins), unknown)
+
+
+def _hours(course: Course, patient_of_stay: Ints, known: KnownTimes, spacing: int, reach: int) -> Hours:
+    grid = course.grid
+    patient, infected = patient_of_stay[grid.stay], _infected_at(course, known)
+    since_infection, since_suspicion = (grid.time - infected) / HOUR, hours_since_suspicion(course)
+    since_suspicion[(since_suspicion >= reach) | (since_infection - since_suspicion > LONGEST_LEAD)] = np.nan
+    hour = np.floor(since_infection + 0.5)
+    time_point = np.where((hour % spacing == 0) & (hour > 0) & (hour <= reach), hour, np.nan)
+
+    wanted = ~np.isnan(time_point) | ~np.isnan(since_infection + since_suspicion)
+    rows = np.flatnonzero(wanted & adult(course) & (grid.time % HOUR == 0))
+    # Two ICU stays of one admission share its earlier rows.
+    rows = rows[np.unique(np.column_stack([patient[rows], grid.time[rows]]), axis=0, return_index=True)[1]]
+
+    before = grid.row_at(grid.stay[rows], infected[rows]) - 1
+    baseline = trajectories(grid, np.maximum(before, 0), BIOMARKERS, spacing)[:, :, 0].astype(float)
+    baseline[before < grid.offsets[grid.stay[rows]]] = np.nan
+    values = trajectories(grid, rows, BIOMARKERS, spacing)
+    hours = Hours(patient[rows], since_infection[rows], since_suspicion[rows], time_point[rows], values, baseline)
+    return hours.select(points_in(values, BIOMARKERS) > 0)
+
+
+def _infected_at(course: Course, known: KnownTimes) -> Floats:
+    """By row, the latest known time up to it; NaN before the first."""
+    if known.of is None:
+        return course.episodes.times["suspected_at"]
+    grid, infected = course.grid, []
+    for stay, row_times in zip(grid.stays, np.split(grid.time, grid.offsets[1:-1]), strict=True):
+        times = np.sort(known.of(stay.chart))
+        infected.append(pick(times, np.searchsorted(times, row_times, side="right") - 1))
+    return np.concatenate(infected)

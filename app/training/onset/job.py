@@ -1,0 +1,146 @@
+"""`train onset` and `evaluate onset`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from app.chart.arrays import Ints
+from app.chart.chart import Chart
+from app.clinical.definitions import Sepsis3Definition
+from app.errors import InputError, ModelError
+from app.predictors.base import Option
+from app.predictors.onset.card import OnsetCard, OnsetEvaluation
+from app.predictors.onset.model import NAME, OnsetModel, version_of
+from app.predictors.storage import SHIPPED
+from app.training.onset.cases import SUSPICION, Cases, Hours, KnownTimes, find_cases, listed_times, procedure_times
+from app.training.onset.evaluate import NEIGHBOUR, NULL, evaluate
+from app.training.onset.fit import fit
+from app.training.onset.report import evaluation_report, model_card
+from app.training.onset.times_file import read_times
+
+DEFAULTS: dict[str, Option] = {
+    "times": "",
+    "index_procedure": "",
+    "spacing_hours": 4.0,
+    "range_hours": 48.0,
+    "coverage": 0.9,
+}
+FEWEST_CASES = 20
+LIBRARY_SHARE = 0.7
+MOST_TIME_POINTS = 5000  # in a library: one patient's search then takes under a millisecond
+
+
+@dataclass(frozen=True)
+class OnsetJob:
+    options: dict[str, Option]
+    definition: Sepsis3Definition
+
+    def train(
+        self,
+        charts: Iterable[Chart],
+        folder: Path,
+        *,
+        data: str,
+        population: str,
+        seed: int,
+        progress: Callable[[str], None],
+    ) -> tuple[str, str]:
+        options = DEFAULTS | self.options
+        spacing, reach, coverage = _checked(options)
+        if (known := self._known_times()) is SUSPICION:
+            raise InputError(
+                "A library needs known times of infection: "
+                "add --option times=FILE.csv or --option 'index_procedure=SYSTEM|CODE'."
+            )
+        cases = find_cases(charts, known, self.definition, spacing, reach)
+        learning, set_aside = map(cases.among, _split(cases, seed))
+
+        progress(f"Searching the biomarkers of {learning.hours.patients:,} patients")
+        fitted = fit(learning.hours, spacing=spacing, coverage=coverage, seed=seed)
+        card = OnsetCard(
+            name=NAME,
+            version=version_of(fitted.library, fitted.tolerances),
+            grade=cases.grade,
+            data=data,
+            seed=seed,
+            options={name: value for name, value in options.items() if name != "times" and value != ""},
+            patients=learning.hours.patients,
+            usual_lead_hours=_usual_lead(learning.hours),
+            search=fitted.search,
+        )
+        model = OnsetModel(fitted.library, fitted.tolerances, card)
+
+        progress(f"Judging it on {set_aside.hours.patients:,} other patients")
+        evaluation = evaluate(model, set_aside, f"the patients set aside from {data}")
+        model = replace(model, card=msgspec.structs.replace(card, evaluation=evaluation))
+        model.save(folder)
+        (folder / "README.md").write_text(model_card(model), "utf-8")
+        ours, null = (evaluation.accuracy[name].within_one_point for name in (NEIGHBOUR, NULL))
+        return card.version, (
+            f"Grade {card.grade}. Within one time point on the patients set aside: {ours:.0%}; "
+            f"the random null: {null:.0%}. {_headcount(cases)}"
+        )
+
+    def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[OnsetEvaluation, str]:
+        if fixed := sorted(self.options.keys() - {"times", "index_procedure"}):
+            raise InputError(f"{', '.join(fixed)} can be set only when the library is built.")
+        folder = folder or SHIPPED / NAME
+        try:
+            model = OnsetModel.load(folder)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise ModelError(f"{folder} does not hold an onset model that this version can read: {error}") from error
+        cases = find_cases(charts, self._known_times(), self.definition, model.library.spacing, model.library.reach)
+        evaluation = evaluate(model, cases, data)
+        return evaluation, evaluation_report(evaluation)
+
+    def _known_times(self) -> KnownTimes:
+        times, procedure = (str(self.options.get(name, "")) for name in ("times", "index_procedure"))
+        if times and procedure:
+            raise InputError("Give either times or index_procedure, not both.")
+        if times:
+            return listed_times(read_times(Path(times).expanduser()))
+        if not procedure:
+            return SUSPICION
+        system, _, code = (part.strip() for part in procedure.partition("|"))
+        if not system or not code:
+            raise InputError("Write index_procedure as SYSTEM|CODE, in quotes: 'http://snomed.info/sct|80146002'.")
+        return procedure_times(system, code)
+
+
+def _checked(options: dict[str, Option]) -> tuple[int, int, float]:
+    spacing, reach, coverage = (float(options[name]) for name in ("spacing_hours", "range_hours", "coverage"))
+    if spacing not in range(1, 25):
+        raise InputError("spacing_hours is a whole number from 1 to 24.")
+    if not 4 * spacing <= reach <= 336 or reach % spacing:
+        raise InputError("range_hours is a multiple of spacing_hours: at least 4 times it, and at most 336.")
+    if not 0.5 <= coverage < 1:
+        raise InputError("coverage is a share from 0.5 up to 1, such as 0.9.")
+    return int(spacing), int(reach), coverage
+
+
+def _split(cases: Cases, seed: int) -> tuple[Ints, Ints]:
+    """The library's patients, and those it is judged on."""
+    patients, time_points = np.unique(cases.hours.at_time_points.patient, return_counts=True)
+    if len(patients) < FEWEST_CASES:
+        raise ModelError(f"A library needs at least {FEWEST_CASES} adults with a known time. {_headcount(cases)}")
+    order = np.random.default_rng(seed).permutation(len(patients))
+    count = min(round(LIBRARY_SHARE * len(patients)), (time_points[order].cumsum() <= MOST_TIME_POINTS).sum())
+    return patients[order[:count]], patients[order[count:]]
+
+
+def _usual_lead(hours: Hours) -> float | None:
+    hours = hours.suspected
+    first = np.unique(hours.patient, return_index=True)[1]
+    return round(float(np.median((hours.since_infection - hours.since_suspicion)[first])), 1) if len(first) else None
+
+
+def _headcount(cases: Cases) -> str:
+    usable, listed = cases.hours.at_time_points.patients, len(cases.against.listed)
+    if not listed:
+        return f"{usable:,} patients could be used."
+    return (
+        f"Of {listed:,} patients listed, {usable:,} could be used and {cases.unknown_patients:,} are not in the source."
+    )

@@ -1,0 +1,91 @@
+"""The biomarker search: each alone, then every combination of the best ten, leaving one subject out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.chart.arrays import Bools, Floats
+from app.metrics import Bootstrap, Estimate
+from app.predictors.onset.library import as_columns, closest, distances
+from app.predictors.onset.trajectories import BIOMARKERS, LABS, POINTS, VITALS, Trajectories, censored
+from app.terminology.catalog import MEASUREMENTS
+from app.training.onset.cases import Hours
+from app.training.onset.evaluate import random_null, within_one_point
+
+COMBINED = 10
+MOST_QUERIES = 1500  # a sample of the time points is matched, against all of them
+AT_ONCE = 50
+
+Panel = tuple[int, ...]  # into BIOMARKERS
+
+
+class Search(NamedTuple):
+    chosen: list[int]
+    accuracy: dict[str, list[Estimate]]
+
+
+def search(points: Hours, queries: Trajectories, entries: Trajectories, spacing: int, seed: int) -> Search:
+    """`queries` and `entries` are the same time points, in random order, normalised as patient and as library."""
+    trial = _Trial(points, entries, spacing)
+    queries = queries[:MOST_QUERIES]
+    alone = {(it,): trial.hits(queries, (it,))[(it,)] for it in range(len(BIOMARKERS))}
+    ranked = sorted(alone, key=lambda panel: -alone[panel].mean())
+    together = trial.hits(queries, tuple(sorted(it for (it,) in ranked[:COMBINED])))
+
+    def best(most_labs: int) -> Panel:
+        allowed = [it for it in together if _labs(it) <= most_labs and _labs(it) < len(it)]
+        return max(allowed, key=lambda panel: (together[panel].mean(), -len(panel)))
+
+    chosen = best(len(LABS))
+    winners = {"Chosen": chosen, "Best with at most one lab": best(1), "Best of vital signs": best(0)}
+    hits = {f"{title}: {_name(panel)}": together[panel] for title, panel in winners.items()}
+    hits |= {_name(panel): alone[panel] for panel in ranked}
+    hits["Random null"] = trial.hits(random_null(queries, seed), chosen)[chosen]
+    truth = points.time_point[: len(queries)]
+    hits["Constant guess"] = np.tile(within_one_point(np.median(points.time_point) - truth, spacing), (POINTS, 1))
+    bootstrap, every = Bootstrap(points.patient[: len(queries)], seed=seed), np.ones(len(queries))
+    return Search(list(chosen), {name: [bootstrap.ratio(row, every) for row in it] for name, it in hits.items()})
+
+
+class _Trial:
+    def __init__(self, points: Hours, entries: Trajectories, spacing: int) -> None:
+        self._points, self._columns, self._spacing = points, as_columns(entries), spacing
+
+    def hits(self, queries: Trajectories, candidates: Panel) -> dict[Panel, Bools]:
+        """For every combination of the candidates, by (length, query): was its neighbour within one time point?"""
+        patient, hours = self._points.patient, self._points.time_point
+        charted = ~np.isnan(queries[:, :, 0])
+        errors: dict[Panel, Floats] = {}
+        for first in range(0, len(queries), AT_ONCE):
+            rows = np.arange(first, min(first + AT_ONCE, len(queries)))
+            own = np.where(patient[rows, None] == patient, np.float32(np.inf), np.float32(0))
+            for length in range(POINTS):
+                series = censored(queries[rows], length + 1)
+                apart = {it: distances(series[:, it], self._columns[it]) for it in candidates}
+                for panel, total in _sums((), own, apart):
+                    if panel not in errors:
+                        errors[panel] = np.empty((POINTS, len(queries)))
+                    errors[panel][length, rows] = closest(total, hours)[0] - hours[rows]
+        # A patient with none of a panel's values is a miss.
+        return {it: within_one_point(error, self._spacing) & charted[:, it].any(axis=1) for it, error in errors.items()}
+
+
+def _sums(
+    panel: Panel, total: NDArray[np.float32], apart: dict[int, NDArray[np.float32]]
+) -> Iterator[tuple[Panel, NDArray[np.float32]]]:
+    """Every panel that extends this one, depth first, so that each costs one addition."""
+    for biomarker, distance in apart.items():
+        if not panel or biomarker > panel[-1]:
+            wider = (*panel, biomarker), total + distance
+            yield wider
+            yield from _sums(*wider, apart)
+
+
+def _labs(panel: Panel) -> int:
+    return sum(BIOMARKERS[it] not in VITALS for it in panel)
+
+
+def _name(panel: Panel) -> str:
+    return ", ".join(MEASUREMENTS[BIOMARKERS[it]].label for it in panel)
