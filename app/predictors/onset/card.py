@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from app.metrics import Estimate
-from app.predictors.card import Identity
+from app.predictors.card import Grade, Identity
 
 
 class Accuracy(Struct, frozen=True):
@@ -26,6 +26,7 @@ class Shown(Struct, frozen=True):
 class OnsetEvaluation(Struct, frozen=True):
     data: str
     simulated: bool
+    library_grade: Grade
     against: str
     patients: int
     unknown_patients: int  # given a time, and not in the source

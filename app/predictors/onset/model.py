@@ -51,16 +51,18 @@ class OnsetModel:
         card = msgspec.json.decode((folder / "model.json").read_bytes(), type=OnsetCard)
         if card.format > FORMAT or card.name != NAME:
             raise ValueError(f"it is a {card.name} model in format {card.format}")
-        library, tolerances = msgspec.json.decode(
-            (folder / "library.json").read_bytes(), type=tuple[Library, Tolerances]
-        )
-        if version_of(library, tolerances) != card.version:
+        saved = (folder / "library.json").read_bytes()
+        if _digest(saved) != card.version:
             raise ValueError("library.json is not the one that model.json describes")
-        return cls(library, tolerances, card)
+        return cls(*msgspec.json.decode(saved, type=tuple[Library, Tolerances]), card)
 
 
 def version_of(library: Library, tolerances: Tolerances) -> str:
-    return sha256(msgspec.json.encode((library, tolerances))).hexdigest()[:8]
+    return _digest(msgspec.json.encode((library, tolerances)))
+
+
+def _digest(saved: bytes) -> str:
+    return sha256(saved).hexdigest()[:8]
 
 
 def adult(course: Course) -> Bools:

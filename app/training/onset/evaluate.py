@@ -30,6 +30,7 @@ def evaluate(model: OnsetModel, cases: Cases, data: str) -> OnsetEvaluation:
     return OnsetEvaluation(
         data=data,
         simulated=cases.grade == "simulated",
+        library_grade=model.card.grade,
         against=cases.against.name,
         patients=points.patients,
         unknown_patients=cases.unknown_patients,

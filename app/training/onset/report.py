@@ -50,7 +50,8 @@ def evaluation_report(it: OnsetEvaluation) -> str:
     parts = [
         f"## The neighbour's own time{_mark(it.simulated)}",
         f"On {it.data}: {it.time_points:,} time points of {it.patients:,} adults, judged against {it.against}, "
-        f"with no floor at the time since suspicion.{unknown} Intervals are 95%, bootstrapped by patient.",
+        f"with no floor at the time since suspicion.{unknown} The library's grade is `{it.library_grade}`. "
+        "Intervals are 95%, bootstrapped by patient.",
         accuracy_table(it.accuracy, it.spacing),
         f"Distant matches count here too. They would be withheld as no close match at {it.no_close_match:.1%} of "
         "time points.",

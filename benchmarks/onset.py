@@ -1,0 +1,61 @@
+"""Checks the time-since-infection method on real patients, against the charted time since suspicion.
+
+python benchmarks/onset.py MIMIC_FOLDER
+
+No open data has true times of infection, so suspicion stands in. It is the neighbour's own time that is judged: the
+estimate that is served is floored at the time since suspicion, and would be judged against itself. Prints Markdown.
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from app.clinical.definitions import DEFAULT
+from app.metrics import Bootstrap
+from app.predictors.onset import OnsetModel
+from app.predictors.onset.card import Accuracy
+from app.predictors.storage import SHIPPED
+from app.sources.files import FileSource
+from app.terminology.lookup import Terminology
+from app.training.onset.cases import SUSPICION, Hours, find_cases
+from app.training.onset.evaluate import NEIGHBOUR, NULL, accuracy_of, evaluate, random_null
+from app.training.onset.fit import fit
+from app.training.onset.report import accuracy_table, evaluation_report
+
+FOLDS = 5
+SEED = 0
+
+
+def cross_validated(hours: Hours, spacing: int) -> dict[str, Accuracy]:
+    """Each patient against a library of the other folds, with that library's own biomarker search."""
+    points = hours.at_time_points
+    guesses: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(points.patient), np.nan))
+    for patients in np.array_split(np.random.default_rng(SEED).permutation(np.unique(points.patient)), FOLDS):
+        library = fit(hours.select(~np.isin(hours.patient, patients)), spacing=spacing, coverage=0.9, seed=SEED).library
+        rows = np.isin(points.patient, patients)
+        queries = points.select(rows).queries_for(library)
+        guesses[NEIGHBOUR][rows] = library.nearest(queries).hours
+        guesses[NULL][rows] = library.nearest(random_null(queries, SEED)).hours
+        guesses["Constant guess: the library's median"][rows] = np.median(library.hours)
+    bootstrap = Bootstrap(points.patient)
+    return {name: accuracy_of(bootstrap, guess - points.time_point, spacing) for name, guess in guesses.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("mimic", type=Path, help="the MIMIC-IV demo on FHIR, unpacked")
+    source = FileSource(parser.parse_args().mimic, Terminology(["mimic"]))
+    model = OnsetModel.load(SHIPPED / "onset")
+    spacing = model.library.spacing
+    cases = find_cases(map(source.chart, source.patient_ids()), SUSPICION, DEFAULT, spacing, model.library.reach)
+
+    print("# The shipped library\n")
+    print(evaluation_report(evaluate(model, cases, "the MIMIC-IV demo")))
+    print(f"\n# A library of the same patients, dated from suspicion, in {FOLDS} folds by patient\n")
+    print(accuracy_table(cross_validated(cases.hours, spacing), spacing))
+
+
+if __name__ == "__main__":
+    main()
