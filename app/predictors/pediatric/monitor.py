@@ -87,8 +87,8 @@ def _beat_windows(runs: list[Beats], times: Floats) -> Iterator[Floats]:
 
 
 def _timed(run: Beats) -> Floats:
-    """Each beat's time, when it was known, and its interval. A NaN leads, so that no segment spans two runs."""
-    intervals = np.array([np.nan, *run.intervals_ms])
+    """Each beat's time, when it was known, and its interval. A NaN follows, so that no segment spans two runs."""
+    intervals = np.array([*run.intervals_ms, np.nan])
     return np.array([run.time + np.nancumsum(intervals) / 1000, np.full(len(intervals), run.known), intervals])
 
 

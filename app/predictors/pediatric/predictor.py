@@ -12,6 +12,7 @@ from app.clinical.course import Course
 from app.clinical.sepsis3 import State
 from app.errors import ModelError
 from app.metrics import Outcomes
+from app.predictors.array_files import read_arrays
 from app.predictors.base import Abstentions, Option, Predictor, Reason, Target
 from app.predictors.minutes import monitored
 from app.predictors.occlusion import raising_risk
@@ -156,11 +157,10 @@ class PediatricPredictor(Predictor):
         )
 
     def load(self, folder: Path) -> None:
-        kind = LEARNERS[self.options["learner"]]
-        with np.load(folder / "learner.npz", allow_pickle=False) as arrays:
-            self.base_rate, self._medians = float(arrays["base_rate"]), arrays["medians"]
-            self._marker = Fit(arrays["marker"], np.nan)
-            self._learner = kind(*(arrays[name] for name in kind._fields))
+        kind, arrays = LEARNERS[self.options["learner"]], read_arrays(folder / "learner.npz")
+        self.base_rate, self._medians = float(arrays["base_rate"]), arrays["medians"]
+        self._marker = Fit(arrays["marker"], np.nan)
+        self._learner = kind(*(arrays[name] for name in kind._fields))
 
     def _imputed(self, features: Floats) -> Floats:
         predictors = features[:, PREDICTORS]

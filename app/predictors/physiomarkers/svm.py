@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.chart.arrays import Bools, Floats, Ints
+from app.predictors.array_files import read_arrays
 from app.signals import window_mean, window_sd
 
 RANDOM_FEATURES = 1024
@@ -64,5 +65,5 @@ class Svm(NamedTuple):
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        with np.load(file, allow_pickle=False) as arrays:
-            return cls(*(arrays[name] for name in cls._fields))
+        arrays = read_arrays(file)
+        return cls(*(arrays[name] for name in cls._fields))
