@@ -1,0 +1,27 @@
+"""The eight measurements, each as a level and as a change over five hours."""
+
+import numpy as np
+
+from app.chart.arrays import Floats
+from app.chart.grid import Grid
+from app.terminology.catalog import MEASUREMENTS
+
+INPUTS = ("spo2", "heart_rate", "ph", "pulse_pressure", "respiratory_rate", "sbp", "temperature", "wbc")
+WINDOW = 5  # rows
+LONGEST_HOLD = 48 - WINDOW  # hours, so that the window's oldest value is within two days
+
+
+def levels_and_changes(grid: Grid, *, averaged: bool) -> Floats:
+    """A column for each input's level (its latest value, or the window's mean), then one for each input's change."""
+    histories = np.array([grid.history(_held(grid, name), WINDOW) for name in INPUTS])
+    levels = histories.mean(axis=1) if averaged else histories[:, 0]
+    return np.round(np.concatenate([levels, histories[:, 0] - histories[:, -1]]), 3).T
+
+
+def _held(grid: Grid, name: str) -> Floats:
+    if name == "pulse_pressure":
+        difference = grid.value("sbp") - grid.value("dbp")
+        return np.where(difference > 0, difference, np.nan)
+    if MEASUREMENTS[name].hold_hours <= LONGEST_HOLD:
+        return grid.value(name)
+    return np.where(grid.age_hours(name) <= LONGEST_HOLD, grid.value(name), np.nan)

@@ -1,0 +1,109 @@
+"""InSight's arithmetic: every level and trend becomes a risk, and the risks are weighted, summed and combined.
+
+The paper gives no equation or constants. docs/methods/insight.md says what stands in for each.
+"""
+
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from app.chart.arrays import Bools, Floats, Ints
+from app.predictors.insight.features import INPUTS
+
+FALLING, STEADY, RISING = range(3)
+TRENDS = [members for size in (1, 2, 3) for members in combinations(range(len(INPUTS)), size)]
+# The terms of the score are each input's level and then each trend. These say what each is made of, and its kind:
+# 0 for a level, and 1, 2 or 3 for a singlet, doublet or triplet trend.
+MEMBERS = [*((index,) for index in range(len(INPUTS))), *TRENDS]
+KIND = np.array([0] * len(INPUTS) + [len(members) for members in TRENDS])
+
+KNOTS = 41
+BANDWIDTH = 0.25  # standard deviations
+PRIOR_CASES = 5  # a knot or cell is drawn towards the base rate, as if by this many cases' worth of ordinary rows
+
+
+class Curve(Struct, frozen=True):
+    """A measurement's risk, as log-odds over the base rate: straight between knots, and flat beyond them."""
+
+    values: list[float]
+    risks: list[float]
+
+    @classmethod
+    def fit(cls, value: Floats, label: Bools) -> Self:
+        """Kernel regression among the rows that have a value, so that being tested earns nothing."""
+        value, label = value[~np.isnan(value)], label[~np.isnan(value)]
+        if label.all() or not label.any() or value.min() == value.max():
+            return cls([0.0], [0.0])
+        knots = np.linspace(np.quantile(value, 0.001), np.quantile(value, 0.999), KNOTS)
+        distinct, index = np.unique(value, return_inverse=True)
+        near = np.exp(-0.5 * ((knots[:, None] - distinct) / (BANDWIDTH * value.std())) ** 2)
+        risks = _risk(near @ np.bincount(index, label), near @ np.bincount(index), label.mean())
+        return cls(knots.round(4).tolist(), risks.tolist())
+
+    def __call__(self, value: Floats) -> Floats:
+        return np.nan_to_num(np.interp(value, self.values, self.risks))
+
+
+class Score(Struct):
+    curves: list[Curve]
+    steady_within: list[float]  # by input: a change no larger than this is no trend
+    tables: list[list[float]]  # by trend: the risk of each combination of directions
+    correlations: list[float] = []  # by term
+    coefficients: list[float] = []  # by kind
+    intercept: float = 0
+
+    @classmethod
+    def fit(cls, features: Floats, label: Bools) -> Self:
+        from sklearn.linear_model import LogisticRegression
+
+        levels, changes = np.split(features.T, 2)
+        score = cls([Curve.fit(level, label) for level in levels], [_usual_size(it) for it in changes], [])
+        for members, cell in zip(TRENDS, score._cells(features), strict=True):
+            cases, rows = (np.bincount(cell, weights, 3 ** len(members)) for weights in (label, None))
+            score.tables.append(_risk(cases, rows, label.mean()).tolist())
+        risks = score._risks(features)
+        score.correlations = [_correlation(risk, label) for risk in risks]
+        sums = (np.equal.outer(np.unique(KIND), KIND) * score.correlations) @ risks
+        scale = np.where(sums.std(axis=1) > 0, sums.std(axis=1), 1)
+        regression = LogisticRegression().fit(sums.T / scale, label)
+        score.coefficients = np.round(regression.coef_[0] / scale, 5).tolist()
+        score.intercept = round(float(regression.intercept_[0]), 5)
+        return score
+
+    def log_odds(self, features: Floats) -> Floats:
+        return self.terms(features).sum(axis=0) + self.intercept
+
+    def terms(self, features: Floats) -> Floats:
+        """What each term adds to the log-odds: shape (terms, rows)."""
+        return self._risks(features) * (np.array(self.coefficients)[KIND] * self.correlations)[:, None]
+
+    def directions(self, features: Floats) -> Ints:
+        """Shape (inputs, rows). What was not measured is steady."""
+        changes, limit = features.T[len(INPUTS) :], np.array(self.steady_within)[:, None]
+        return np.where(changes > limit, RISING, np.where(changes < -limit, FALLING, STEADY))
+
+    def _cells(self, features: Floats) -> list[Ints]:
+        directions = self.directions(features)
+        return [np.ravel_multi_index(tuple(directions[list(members)]), [3] * len(members)) for members in TRENDS]
+
+    def _risks(self, features: Floats) -> Floats:
+        of_levels = [curve(level) for curve, level in zip(self.curves, features.T[: len(INPUTS)], strict=True)]
+        of_trends = [np.take(table, cell) for table, cell in zip(self.tables, self._cells(features), strict=True)]
+        return np.array([*of_levels, *of_trends])
+
+
+def _risk(cases: Floats | Ints, rows: Floats | Ints, base_rate: float) -> Floats:
+    rate = (cases + PRIOR_CASES) / (rows + PRIOR_CASES / base_rate)
+    return np.round(np.log(rate / (1 - rate) * (1 - base_rate) / base_rate), 4)
+
+
+def _usual_size(change: Floats) -> float:
+    """The median of the changes that happened: a result that was merely held would make it 0."""
+    moved = np.abs(change[np.abs(change) > 0])
+    return float(np.median(moved)) if len(moved) else 0.0
+
+
+def _correlation(risk: Floats, label: Bools) -> float:
+    return round(float(np.corrcoef(risk, label)[0, 1]), 6) if np.ptp(risk) else 0.0

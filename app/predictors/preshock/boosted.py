@@ -1,0 +1,48 @@
+"""XGBoost on the pre-shock window."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from app.chart.arrays import Floats
+from app.metrics import Outcomes
+from app.predictors.boosting import Trees
+from app.predictors.preshock.features import Column
+from app.predictors.preshock.learner import WORTH_SAYING, Learner, training_rows
+
+ROUNDS = 300
+PARAMETERS = {
+    "eta": 0.04,
+    "max_depth": 4,
+    "min_child_weight": 5,
+    "subsample": 0.7,
+    "colsample_bytree": 0.3,
+    "lambda": 20,
+    "max_bin": 64,
+    "nthread": 1,
+}
+
+
+class Boosted(Learner):
+    def __init__(self, trees: Trees) -> None:
+        self._trees = trees
+
+    @classmethod
+    def fit(cls, features: Floats, outcomes: Outcomes, columns: Sequence[Column], seed: int) -> Self:
+        rows = training_rows(outcomes, seed)
+        # The window stops short of shock, so unconstrained trees would learn that the lowest pressures are safe.
+        constraints = {"monotone_constraints": tuple(column.worse for column in columns)}
+        return cls(Trees.fit(features[rows], outcomes.case[rows], ROUNDS, PARAMETERS | constraints, seed))
+
+    def score(self, features: Floats) -> Floats:
+        return self._trees.log_odds(features)
+
+    def drivers(self, row: Floats, groups: dict[str, list[int]]) -> list[str]:
+        return [name for name, push in self._trees.contributions(row, groups).items() if push >= WORTH_SAYING]
+
+    def save(self, folder: Path) -> None:
+        self._trees.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(Trees.load(folder))

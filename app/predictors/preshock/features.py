@@ -1,0 +1,158 @@
+"""The inputs: the paper's 28 candidates, the trends that extend them, and the hourly sequences of the GRU.
+
+None looks back more than 48 h or counts hours or readings, so a steady patient looks the same on any day.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.chart.arrays import Floats, argmax_by, pick
+from app.chart.grid import Grid
+from app.chart.time import HOUR
+from app.clinical import sofa
+from app.clinical.definitions import SofaRules
+from app.clinical.intake_output import urine_volume
+from app.terminology.catalog import MEASUREMENTS
+
+STEPS = 13  # now and 12 hourly lags
+LONGEST_HOLD = 36  # hours, so that a value of 12 h ago is still within two days
+USUAL_RESPIRATORY_RATE = 19
+# The direction in which a value can only raise the risk.
+WORSE = {
+    **dict.fromkeys(("lactate", "heart_rate", "respiratory_rate", "fio2", "bun", "creatinine", "bilirubin", "ast"), 1),
+    **dict.fromkeys(("map", "sbp", "dbp", "ph", "bicarbonate", "urine", "gcs", "platelets"), -1),
+}
+_LAST_DAY_ONLY = SofaRules(hold_labs=False)
+
+
+class Column(NamedTuple):
+    concept: str  # the measurement that it is filed under, and explained by
+    how: str = "now"
+    hours: int = 0
+
+    @property
+    def worse(self) -> int:
+        return 1 if self.how.endswith("SOFA") else WORSE.get(self.concept, 0)
+
+    def __str__(self) -> str:
+        if self.how.endswith("SOFA"):
+            return self.how
+        return (
+            self.concept if self.how == "now" else f"{self.concept} {self.how}" + bool(self.hours) * f" {self.hours} h"
+        )
+
+
+# The ten that the paper's lasso kept, and then the rest of its 28.
+SELECTED = [
+    *map(Column, ("lactate", "gcs", "heart_rate", "pao2", "fio2", "respiratory_rate")),
+    Column("map", "cardiovascular SOFA"),
+    Column("creatinine", "renal SOFA"),
+    Column("pao2", "respiratory SOFA"),
+    Column("platelets", "coagulation SOFA"),
+]
+CANDIDATES = [
+    *SELECTED,
+    *map(Column, ("sbp", "dbp", "map", "temperature", "cvp", "bilirubin", "platelets", "creatinine", "bun", "ph")),
+    *map(Column, ("wbc", "paco2", "hemoglobin", "hematocrit", "potassium")),
+    Column("urine", "rate", 24),
+    Column("bilirubin", "liver SOFA"),
+    Column("gcs", "CNS SOFA"),
+]
+EXTENDED = [
+    *CANDIDATES,
+    *map(Column, ("bicarbonate", "sodium", "glucose", "magnesium", "ast", "alkaline_phosphatase", "age")),
+    *(Column(it, "mean", hours) for it in ("map", "sbp", "dbp", "heart_rate") for hours in (3, 6, 24)),
+    *(Column(it, how, 24) for it in ("map", "dbp", "heart_rate") for how in ("min", "max")),
+    *(Column("map", how, hours) for how in ("min", "max") for hours in (3, 6)),
+    *(Column(it, "lowest reading", hours) for it in ("map", "sbp") for hours in (2, 6)),
+    *(Column(it, how, 12) for it in ("lactate", "ph", "bicarbonate", "temperature", "fio2") for how in ("min", "max")),
+    *(Column(it, "change", 12) for it in ("lactate", "hematocrit")),
+    *(Column("lactate", "drawn within", hours) for hours in (6, 24)),
+    Column("urine", "rate", 6),
+    Column("heart_rate", "over systolic pressure"),
+]
+EXTENDED_STREAMS = [
+    *SELECTED,
+    *map(Column, ("map", "sbp", "dbp", "ph", "bicarbonate", "temperature", "bun")),
+    Column("map", "lowest reading", 2),
+    Column("urine", "rate", 6),
+]
+
+
+def table(grid: Grid, columns: Sequence[Column]) -> Floats:
+    sheet = _Flowsheet(grid)
+    return _compact([sheet.column(it) for it in columns]).T
+
+
+def sequences(grid: Grid, streams: Sequence[Column]) -> Floats:
+    """Each row's last STEPS hours, oldest first, flattened from shape (STEPS, streams)."""
+    sheet = _Flowsheet(grid)
+    histories = _compact([grid.history(sheet.column(it), STEPS)[::-1] for it in streams])
+    return histories.T.reshape(len(grid), -1)
+
+
+def _compact(arrays: list[Floats]) -> Floats:
+    """Single precision, which is all that the learners use, halves a cohort's memory."""
+    return np.array(arrays, dtype="float32")
+
+
+class _Flowsheet:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._histories: dict[str, Floats] = {}
+        # Research sets have no doses, and PhysioNet 2012 has a respiratory rate only off the ventilator. Both inputs
+        # are left empty there, and a learner ignores a column that was empty throughout its training.
+        self._in_full_charts = grid.per_row([1 if stay.chart.has_care_data else np.nan for stay in grid.stays])
+
+    def column(self, column: Column) -> Floats:
+        grid, (concept, how, hours) = self._grid, column
+        match how:
+            case "now":
+                return self._now(concept)
+            case "mean" | "min" | "max":
+                return np.round(getattr(np, how)(self._history(concept)[:hours], axis=0), 3)
+            case "change":
+                return self._now(concept) - self._history(concept)[hours - 1]
+            case "lowest reading":
+                return np.fmin(grid.lowest(grid.series(concept), hours).value, self._now(concept))
+            case "drawn within":
+                return self._drawn_within(concept, hours)
+            case "rate":
+                return self._urine_rate(hours)
+            case "over systolic pressure":
+                return self._now(concept) / self._now("sbp")
+        return self._sofa(concept)
+
+    def _now(self, concept: str) -> Floats:
+        if concept == "age":
+            return np.floor(self._grid.age_years)
+        if concept == "respiratory_rate":
+            return np.nan_to_num(self._grid.value(concept), nan=USUAL_RESPIRATORY_RATE) * self._in_full_charts
+        if MEASUREMENTS[concept].hold_hours > LONGEST_HOLD:
+            return self._drawn_within(concept, LONGEST_HOLD)
+        return self._grid.value(concept)
+
+    def _drawn_within(self, concept: str, hours: float) -> Floats:
+        return np.where(self._grid.age_hours(concept) <= hours, self._grid.value(concept), np.nan)
+
+    def _history(self, concept: str) -> Floats:
+        if concept not in self._histories:
+            self._histories[concept] = self._grid.history(self._now(concept), 24)
+        return self._histories[concept]
+
+    def _urine_rate(self, hours: float) -> Floats:
+        """mL/h over the hours that the window's entries cover. A 24 h total would tell that a stay is young."""
+        grid, urine = self._grid, self._grid.series("urine")
+        event, row = grid.window(urine, hours)
+        first = pick(urine.time[event], argmax_by(row, -urine.time[event], len(grid)))
+        return np.round(urine_volume(grid, hours) / (np.floor((grid.time - first) / HOUR) + 1), 3)
+
+    def _sofa(self, concept: str) -> Floats:
+        grid = self._grid
+        if concept == "map":
+            return sofa.cardiovascular(grid, _LAST_DAY_ONLY).points * self._in_full_charts
+        if concept == "pao2":
+            return sofa.respiration(grid, _LAST_DAY_ONLY).points
+        return sofa.POINTS[concept](grid.highest(grid.series(concept), 24, sign=WORSE[concept]).value)

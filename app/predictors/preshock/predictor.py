@@ -1,0 +1,123 @@
+"""The pre-shock method behind the predictor interface."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats
+from app.chart.time import HOUR
+from app.clinical.course import Course
+from app.clinical.sepsis3 import State
+from app.clinical.shock import LACTATE_RAISED
+from app.errors import ModelError
+from app.metrics import Outcomes
+from app.predictors.base import Abstentions, Option, Predictor, Reason, Target, adults_only
+from app.predictors.preshock.boosted import Boosted
+from app.predictors.preshock.features import (
+    CANDIDATES,
+    EXTENDED,
+    EXTENDED_STREAMS,
+    SELECTED,
+    STEPS,
+    sequences,
+    table,
+)
+from app.predictors.preshock.learner import Learner
+from app.predictors.preshock.linear import Cox, Glm, Linear
+from app.predictors.preshock.recurrent import Recurrent
+from app.predictors.shock_outcome import needs_stand_in, not_in_shock, septic_shock, stand_in_shock, unmonitored
+
+LEARNERS: dict[Option, type[Learner]] = {"xgboost": Boosted, "glm": Glm, "gru": Recurrent, "cox": Cox}
+# The columns of a table, and the streams of a sequence.
+INPUTS = {"extended": (EXTENDED, EXTENDED_STREAMS), "paper": (CANDIDATES, SELECTED)}
+EARLIEST_ONSET = 4  # hours into a research record; it holds nothing from before arrival to foresee an earlier one by
+FEWEST_CASES_FOR_RATIOS = 30
+
+
+class PreshockPredictor(Predictor):
+    name = "preshock"
+    title = "Shock risk"
+    method = (
+        "The pre-shock method (Liu et al. 2019). A learner is taught to tell the hours from 2 h to 1 h before shock "
+        "from the hours of patients who never reach it, by vital signs, results, SOFA subscores and their trends. "
+        "A patient enters the pre-shock state when the risk first crosses the threshold, and that first score sets the "
+        "PPV. It answers for adults in sepsis who are not in septic shock."
+    )
+    horizon = 12
+    lead = 2
+    defaults: ClassVar[dict[str, Option]] = {"learner": "xgboost", "inputs": "extended"}
+
+    _learner: Learner
+
+    def __init__(self, **options: Option) -> None:
+        super().__init__(**options)
+        if self.options["learner"] not in LEARNERS or self.options["inputs"] not in INPUTS:
+            raise ModelError("The preshock model takes learner=xgboost, glm, gru or cox, and inputs=extended or paper.")
+        self._kind = LEARNERS[self.options["learner"]]
+        columns, self._streams = INPUTS[str(self.options["inputs"])]
+        self._columns = self._streams * STEPS if self._kind is Recurrent else columns
+
+    def features(self, course: Course) -> Floats:
+        return sequences(course.grid, self._streams) if self._kind is Recurrent else table(course.grid, self._columns)
+
+    def outside_population(self, course: Course) -> Abstentions:
+        not_septic = {"does not meet sepsis criteria": course.episodes.state < State.SEPSIS}
+        return adults_only(course) | not_septic | not_in_shock(course) | unmonitored(course)
+
+    def lacks_inputs(self, course: Course, features: Floats) -> Abstentions:
+        # A blood gas often comes hours before the first charted vital sign, from theatre.
+        tested = ~np.isnan(np.fmin(course.grid.value("lactate"), course.grid.value("ph")))
+        return {"no vital signs, lactate or blood gas": ~course.observed & ~tested}
+
+    def target(self, course: Course) -> Target:
+        if needs_stand_in(course):
+            target = stand_in_shock(course)
+            too_early = target.onset < np.array([stay.start for stay in course.grid.stays]) + EARLIEST_ONSET * HOUR
+            return target._replace(onset=np.where(too_early, np.nan, target.onset))
+        target = septic_shock(course)
+        return target._replace(rows=target.rows & (course.episodes.state == State.SEPSIS))
+
+    def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
+        self._learner = self._kind.fit(features, outcomes, self._columns, seed)
+
+    def predict(self, features: Floats) -> Floats:
+        return self._learner.score(features)
+
+    def explain(self, course: Course, features: Floats, row: int) -> list[Reason]:
+        drivers = self._learner.drivers(features[row], self.feature_groups())
+        return [Reason(it) for it in drivers if it != "age" and not np.isnan(course.grid.value(it)[row])]
+
+    def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
+        return {"Lactate alone": (course.grid.value("lactate"), float(np.nextafter(LACTATE_RAISED, np.inf)))}
+
+    def subgroups(self, course: Course) -> dict[str, Bools]:
+        """So that being tested is not mistaken for being ill."""
+        grid = course.grid
+        return {
+            "Stays with a lactate": np.isin(grid.stay, grid.charted("lactate").stay),
+            "Hours with a lactate known": ~np.isnan(grid.value("lactate")),
+        }
+
+    def feature_groups(self) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for index, column in enumerate(self._columns):
+            groups.setdefault(column.concept, []).append(index)
+        return groups
+
+    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, list[dict[str, Any]]]:
+        if not isinstance(self._learner, Linear) or outcomes.case[outcomes.first_rows].sum() < FEWEST_CASES_FOR_RATIOS:
+            return {}
+        ratios = sorted(self._learner.ratios(features, outcomes).items(), key=lambda it: -abs(np.log(it[1].value or 1)))
+        kind = "Odds" if self._kind is Glm else "Hazard"
+        return {
+            f"{kind} ratios per standard deviation": [
+                {"Input": str(self._columns[index]), f"{kind} ratio": f"{ratio:.2f}"} for index, ratio in ratios
+            ]
+        }
+
+    def save(self, folder: Path) -> None:
+        self._learner.save(folder)
+
+    def load(self, folder: Path) -> None:
+        self._learner = self._kind.load(folder)
