@@ -5,7 +5,7 @@ from functools import cached_property
 from app.assessment.batch import Method
 from app.clinical.definitions import definition_named
 from app.errors import ConfigurationError
-from app.predictors.storage import load_models
+from app.predictors.storage import METHODS, ONSET, SHIPPED, load_models, load_onset
 from app.settings import Settings
 from app.sources.fhir.client import base_url
 from app.sources.fhir.fetch import PARTS
@@ -27,7 +27,11 @@ class Site:
 
     @cached_property
     def method(self) -> Method:
-        return Method(load_models(self.settings.models), self.definition)
+        folders = self.settings.models
+        if unknown := folders.keys() - {*METHODS, ONSET}:
+            raise ConfigurationError(f"The setting `models` names no known model: {', '.join(sorted(unknown))}.")
+        onset = load_onset(folders.get(ONSET)) if (SHIPPED / ONSET / "model.json").exists() else None
+        return Method(load_models(folders), self.definition, onset=onset)
 
     def token_for(self, url: str) -> str | None:
         """Our own token goes to our own server and no other."""

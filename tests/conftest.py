@@ -1,5 +1,7 @@
 import os
+import shutil
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -8,6 +10,28 @@ def require(available, reason):
     """Skip for a user who lacks something; CI must lack nothing."""
     if not available:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_this_machine(monkeypatch, tmp_path):
+    for name in [it for it in os.environ if it.startswith("SEPSIS_CDS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("SEPSIS_CDS_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def hapi(tmp_path_factory):
+    """The base URL of a real HAPI server: the one in TEST_FHIR_URL, or one started for this run."""
+    if url := os.environ.get("TEST_FHIR_URL"):
+        yield url.rstrip("/")
+        return
+    require(shutil.which("mvn") and shutil.which("javac"), "needs JDK 17 and Maven, or a HAPI server in TEST_FHIR_URL")
+    log = tmp_path_factory.mktemp("hapi") / "log"
+    run = ["sh", str(Path(__file__).parent / "hapi" / "run")]
+    with log.open("w") as errors, Popen(run, stdin=PIPE, stdout=PIPE, stderr=errors, text=True) as server:
+        url = server.stdout.readline().strip()
+        require(url, f"HAPI did not start:\n{log.read_text()[-2000:]}")
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -73,7 +73,7 @@ def leading_risk(assessment: Assessment, *, demo: bool) -> Risk | None:
 
 
 def on_treatment(assessment: Assessment) -> bool:
-    last_dose = assessment.infection and assessment.infection.last_dose_at
+    last_dose = assessment.infection.last_dose_at if assessment.infection else None
     return last_dose is not None and assessment.time - last_dose < ANTIBIOTICS_LAPSE
 
 

@@ -76,7 +76,7 @@ class SepsisRisk:
 
     async def _gather(self, request: HookRequest, patient_id: str, now: float) -> Records:
         prefetched = await asyncio.to_thread(_read_prefetch, request)
-        token = request.fhir_authorization and request.fhir_authorization.access_token
+        token = request.fhir_authorization.access_token if request.fhir_authorization else None
         if client := self._ehrs.client(request.fhir_server, token):
             await self._complete(prefetched, client, patient_id, now)
             return prefetched.records

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from app.assessment import evidence
-from app.assessment.assessment import Assessment, Event, Infection, Risk, Score, Sofa, Value
+from app.assessment.assessment import Assessment, Event, Infection, Onset, Risk, Score, Sofa, Value
 from app.assessment.batch import DIED, STATES, Batch, Method
 from app.assessment.evidence import hours_between, whole
 from app.chart.chart import Chart
@@ -18,6 +18,7 @@ from app.clinical.organs import Moment, OrganScore
 from app.clinical.sepsis3 import Episode
 from app.clinical.shock import LACTATE_HOURS
 from app.predictors.model import Model, Scored
+from app.predictors.onset import KINDS
 from app.terminology.catalog import CARE
 
 RISE_HOURS = 6
@@ -73,6 +74,7 @@ def describe(batch: Batch, row: int) -> Assessment:
         vasoactives=list(evidence.running_vasoactives(grid, row)),
         on_vasopressor=bool(course.on_vasopressor[row]),
         risks={name: _risk(scored, row, values) for name, scored in batch.risks.items()},
+        onset=_onset(batch, row),
         values=values,
         vitals_age_hours=None if math.isnan(vitals_age) else round(vitals_age, 2),
         chronic=[] if child else list(evidence.chronic_values(stay, now)),
@@ -168,6 +170,16 @@ def _risk(scored: Scored, row: int, values: dict[str, Value]) -> Risk:
         ppv_interval=band and (round(band.ppv.low or 0, 3), round(band.ppv.high or 0, 3)),
         reasons=measured[:MOST_REASONS],
         other_reasons=[it.text for it in reasons[:MOST_REASONS] if it.text and it.concept not in values],
+    )
+
+
+def _onset(batch: Batch, row: int) -> Onset:
+    hours, low, high, kind = (column[0].item() for column in batch.onsets(np.array([row])))
+    return Onset(
+        hours=None if math.isnan(hours) else hours,
+        interval=None if math.isnan(high) else (low, high),
+        kind=cast(Any, KINDS[kind]),
+        grade=batch.method.onset.card.grade if batch.method.onset else None,
     )
 
 

@@ -14,6 +14,7 @@ from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.clinical.sepsis3 import State
 from app.predictors.model import Model, Scored
+from app.predictors.onset import OnsetModel, Onsets
 
 STATES: tuple[StateName, ...] = ("no-sepsis", "suspected-infection", "sepsis", "septic-shock", "cannot-assess")
 CANNOT_ASSESS = STATES.index("cannot-assess")
@@ -26,6 +27,7 @@ class Method:
 
     models: Mapping[str, Model] = field(default_factory=dict)
     definition: Sepsis3Definition = DEFAULT
+    onset: OnsetModel | None = None
     ungated: bool = False
 
 
@@ -70,6 +72,17 @@ class Batch:
         met = self.course.episodes.state
         doubtful = np.logical_or.reduce(list(self.doubts.values())) & (met < State.SEPSIS)
         return np.where(doubtful | self.deceased, CANNOT_ASSESS, met)
+
+    def onsets(self, rows: Ints) -> Onsets:
+        """Only for the rows asked for: each is a search of the library."""
+        nothing = np.full(len(rows), np.nan)
+        onsets = Onsets(nothing.copy(), nothing.copy(), nothing, np.zeros(len(rows), dtype=np.int64))
+        alive = ~self.deceased[rows]
+        if self.method.onset and alive.any():
+            found = self.method.onset.estimate(self.course, rows[alive], ungated=self.method.ungated)
+            for column, values in zip(onsets, found, strict=True):
+                column[alive] = np.ceil(np.round(values * 100, 6)) / 100  # up, to stay above the time since suspicion
+        return onsets
 
     @cached_property
     def risks(self) -> dict[str, Scored]:

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.assessment.batch import STATES, Batch, Method
-from app.chart.arrays import Floats
+from app.chart.arrays import Floats, Ints
 from app.chart.chart import Chart
 from app.chart.stays import batches
 from app.chart.time import HOUR, iso
+from app.predictors.onset import KINDS
 
 Column = NDArray[np.object_]
 _WHOLE = np.array([*map(str, range(100)), ""], dtype=object)
@@ -25,6 +26,7 @@ def write_timeline(charts: Iterable[Chart], method: Method, out: TextIO) -> tupl
         batch = Batch(group, method)
         rows = np.flatnonzero(batch.grid.in_stay & (batch.grid.time % HOUR == 0))
         columns = {name: column[rows].tolist() for name, column in _columns(batch)}
+        columns |= {name: column.tolist() for name, column in _onset_columns(batch, rows)}
         if not stays:
             writer.writerow(columns)
         writer.writerows(zip(*columns.values(), strict=True))
@@ -57,6 +59,14 @@ def _columns(batch: Batch) -> Iterator[tuple[str, Column]]:
     yield "hypoperfusion", _whole(course.hypoperfusion.astype(float))
     for name, times in course.episodes.times.items():
         yield name, _times(np.where(batch.deceased, np.nan, times))
+
+
+def _onset_columns(batch: Batch, rows: Ints) -> Iterator[tuple[str, Column]]:
+    onsets = batch.onsets(rows)
+    yield "onset_hours", _decimal(onsets.hours)
+    yield "onset_low", _decimal(onsets.low)
+    yield "onset_high", _decimal(onsets.high)
+    yield "onset_kind", np.array(["", *KINDS[1:]], dtype=object)[onsets.kind]
 
 
 def _text(texts: list[str]) -> Column:

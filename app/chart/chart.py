@@ -92,6 +92,14 @@ class Beats(NamedTuple):
     intervals_ms: tuple[float, ...]
 
 
+class Procedure(NamedTuple):
+    """Any procedure, by its code: a site may date its infections from one."""
+
+    time: float
+    system: str
+    code: str
+
+
 class Diagnosis(NamedTuple):
     """Often a discharge code, and so for labels and subgroups only."""
 
@@ -122,6 +130,7 @@ class Chart:
     antibiotics: list[Antibiotic] = field(default_factory=list)
     cultures: list[Culture] = field(default_factory=list)
     beats: list[Beats] = field(default_factory=list)
+    procedures: list[Procedure] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     set_aside: list[SetAside] = field(default_factory=list)

@@ -13,18 +13,18 @@ SEED = 1
 class Bed(NamedTuple):
     story: str  # what the simulator knows, and the service does not
     scenario: str
-    index: int
+    number: int
     hour: float  # of the ICU stay
     child: bool = False
 
 
 BEDS = (
-    Bed("in septic shock", "septic-shock", 0, 20),
-    Bed("newly septic", "sepsis", 1, 20),
-    Bed("infected, and nobody has noticed yet", "sepsis", 2, 20),
-    Bed("bleeding", "bleeding", 3, 20),
-    Bed("a child in septic shock", "septic-shock", 4, 20, child=True),
-    Bed("after surgery, on prophylaxis", "post-surgery", 5, 20),
+    Bed("in septic shock", "septic-shock", 1, 66),
+    Bed("newly septic", "sepsis", 13, 54),
+    Bed("infected, and nobody has noticed yet", "sepsis", 22, 62),
+    Bed("bleeding", "bleeding", 32, 3),
+    Bed("a child in septic shock", "septic-shock", 41, 5, child=True),
+    Bed("after surgery, on prophylaxis", "post-surgery", 50, 12),
 )
 
 
@@ -47,7 +47,7 @@ async def cards_by_bed(now: datetime) -> list[list["Card"]]:
     from app.site import Site
     from cds_hooks import HookResponse
 
-    now = now.replace(microsecond=0)
+    now = now.replace(minute=0, second=0, microsecond=0)  # so that every run shows the same cards
     api = create_app(Site(Settings.model_construct()), no_auth=True, demo=True, clock=now.timestamp)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(api), base_url="http://localhost") as ehr:
         answers = [await ehr.post("/cds-services/sepsis-risk", json=_patient_view(bed, now)) for bed in BEDS]
@@ -60,7 +60,7 @@ def _patient_view(bed: Bed, now: datetime) -> dict[str, Any]:
     from app.simulator import simulate_patient
 
     admitted = now - timedelta(hours=bed.hour)
-    patient = simulate_patient(SEED, bed.index, admitted=admitted, scenario=bed.scenario, child=bed.child)
+    patient = simulate_patient(SEED, bed.number, admitted=admitted, scenario=bed.scenario, child=bed.child)
     chart = {
         "resourceType": "Bundle",
         "type": "collection",

@@ -1,7 +1,7 @@
 """How much a model loses when an input is shuffled."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from app.metrics.ranking import Ranking
 def permutation_importance(
     outcomes: Outcomes,
     features: Floats,
-    predict: Callable[[Floats], Floats],
+    predict: Callable[[Any], Floats],
     groups: Mapping[str, Sequence[int]] | Sequence[str] | None = None,
     *,
     measure: Literal["auroc", "brier"] = "auroc",

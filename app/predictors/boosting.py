@@ -17,7 +17,7 @@ class Trees:
     def __init__(self, booster: xgboost.Booster) -> None:
         self._booster = booster
         self._single = booster.copy()
-        self._single.set_param("nthread", 1)
+        self._single.set_param({"nthread": 1})
 
     @classmethod
     def fit(cls, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:

@@ -6,6 +6,7 @@ measurements, no ages of values, and no window longer than 12 h. A steady patien
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,8 @@ class SepsisPredictor(Predictor):
     _trees: Trees
 
     def features(self, course: Course) -> Floats:
-        return np.array(list(_columns(course.grid)), dtype=np.float32).T
+        single: Any = np.float32  # all that the trees keep, in half the memory
+        return np.array(list(_columns(course.grid)), dtype=single).T
 
     def outside_population(self, course: Course) -> Abstentions:
         return adults_only(course) | {"already meets sepsis criteria": course.episodes.state >= State.SEPSIS}

@@ -1,8 +1,11 @@
 """Models on disk: a folder each, with model.json beside the method's own files."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from zipfile import BadZipFile
 
 import msgspec
 
@@ -10,9 +13,11 @@ from app.errors import ModelError
 from app.predictors.base import Predictor
 from app.predictors.card import FORMAT, ModelCard
 from app.predictors.model import Model
+from app.predictors.onset import OnsetModel
 
 # Each is a module here that names its class as PREDICTOR, and is imported only when it is used.
 METHODS = ("sepsis", "preshock", "insight", "pediatric", "physiomarkers")
+ONSET = "onset"  # an estimate of time, not a risk
 
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"  # wheel or checkout
@@ -20,7 +25,7 @@ SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.pa
 
 def method(name: str) -> type[Predictor]:
     if name not in METHODS:
-        raise ModelError(f"There is no model called {name!r}. Choose from {', '.join(METHODS)}.")
+        raise ModelError(f"There is no model called {name!r}. Choose from {', '.join(METHODS)} or {ONSET}.")
     return import_module(f"app.predictors.{name}").PREDICTOR
 
 
@@ -30,21 +35,33 @@ def save_model(model: Model, folder: Path) -> None:
     (folder / "model.json").write_bytes(msgspec.json.format(msgspec.json.encode(model.card), indent=1) + b"\n")
 
 
+@contextmanager
+def _reading(name: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error, msgspec.DecodeError) as error:
+        raise ModelError(f"{folder} does not hold a {name} model that this version can read: {error}") from error
+
+
 def load_model(name: str, folder: Path | None = None) -> Model:
     kind = method(name)
     folder = folder or SHIPPED / name
-    try:
+    with _reading(name, folder):
         card = msgspec.json.decode((folder / "model.json").read_bytes(), type=ModelCard)
         if card.format > FORMAT or card.name != name:
             raise ValueError(f"it is a {card.name} model in format {card.format}")
         predictor = kind(**card.options)
         predictor.load(folder)
-    except (OSError, ValueError, KeyError, msgspec.DecodeError) as error:
-        raise ModelError(f"{folder} does not hold a {name} model that this version can read: {error}") from error
     return Model(predictor, card)
 
 
+def load_onset(folder: Path | None = None) -> OnsetModel:
+    folder = folder or SHIPPED / ONSET
+    with _reading(ONSET, folder):
+        return OnsetModel.load(folder)
+
+
 def load_models(folders: Mapping[str, Path] = {}) -> dict[str, Model]:
-    """Every model: the shipped one, unless a folder is named for it."""
+    """Every risk model: the shipped one, unless a folder is named for it."""
     present = [name for name in METHODS if name in folders or (SHIPPED / name / "model.json").exists()]
     return {name: load_model(name, folders.get(name)) for name in present}

@@ -11,7 +11,7 @@ from app.chart.chart import Chart
 from app.clinical.definitions import Sepsis3Definition
 from app.errors import InputError
 from app.predictors.base import Option
-from app.predictors.storage import load_model, method, save_model
+from app.predictors.storage import ONSET, load_model, method, save_model
 from app.training.cohort import build_rows
 from app.training.evaluate import evaluate_model
 from app.training.report import evaluation_report, model_card
@@ -68,6 +68,10 @@ class RiskJob:
 
 
 def job_for(name: str, options: Sequence[str], definition: Sepsis3Definition) -> Job:
+    if name == ONSET:
+        from app.training import onset
+
+        return onset.OnsetJob(parse_options(options, onset.DEFAULTS), definition)
     return RiskJob(name, parse_options(options, method(name).defaults), definition)
 
 

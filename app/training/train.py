@@ -90,7 +90,10 @@ def out_of_fold(predictor: Predictor, rows: Rows, seed: int, progress: Callable[
 
 def choose_threshold(predictor: Predictor, outcomes: Outcomes, probability: Floats) -> float:
     if predictor.false_alert_budget is None:
-        return float(nearest_corner_threshold(outcomes, probability, predictor.lead))
+        corner = nearest_corner_threshold(outcomes, probability, predictor.lead)
+        if corner is None:
+            raise ModelError("No stay has an hour far enough ahead of its onset to choose a threshold by.")
+        return corner
     # From the top down, since at a low enough threshold one endless alert looks cheap again.
     well = outcomes.select(~outcomes.case)
     score, allowed = probability[~outcomes.case], predictor.false_alert_budget * len(well) / 24

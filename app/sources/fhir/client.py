@@ -145,7 +145,7 @@ class FhirClient:
         raise error
 
 
-def _backoff(error: Exception) -> bool | float:
+def _backoff(error: BaseException) -> bool | float:
     if not isinstance(error, _PassingError):
         return False
     return True if not error.wait else error.wait <= LONGEST_WAIT and error.wait

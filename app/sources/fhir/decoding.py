@@ -10,18 +10,18 @@ from app.errors import InputError
 from app.sources.fhir.resources import AnyResource, Bundle, Element, Entry, Link, Reference, Unreadable
 
 
-class _Head(Element):
+class _Head(Element, frozen=True):
     resource_type: str
     id: Any = None
     subject: Any = None
 
 
-class _RawBundle(Element):
+class _RawBundle(Element, frozen=True):
     link: tuple[Link, ...] = ()
     entry: list[Raw] | None = None
 
 
-class _RawEntry(Element):
+class _RawEntry(Element, frozen=True):
     full_url: str | None = None
     resource: Raw = Raw(b"null")
 

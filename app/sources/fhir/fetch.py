@@ -150,7 +150,7 @@ class ChartFetch:
     def _unresolved(self) -> set[tuple[str, str]]:
         record = self._records.of(self._id)
         products = Products(record, self._terminology)
-        wanted = set()
+        wanted: set[str] = set()
         for use in (*record.all(fhir.MedicationAdministration), *record.all(fhir.MedicationRequest)):
             product = products.of(use)
             wanted.update(product.unresolved)

@@ -21,6 +21,8 @@ RUNS_FOR_IF_IN_PROGRESS = DAY
 RUNS_FOR_WITH_A_RATE = 4 * HOUR
 RUNS_FOR_WITHOUT_A_RATE = HOUR
 
+Instructions = Sequence[fhir.Dosage | fhir.DosageInstruction]
+
 _NEVER_GIVEN = {"not-done", "entered-in-error"}
 _NEVER_ORDERED = {"draft", "cancelled", "entered-in-error"}
 _NO_DOSAGE = fhir.Dosage()
@@ -47,7 +49,7 @@ class MedicationReader:
             try:
                 if isinstance(use, fhir.MedicationRequest):
                     self._read_order(use)
-                else:
+                elif isinstance(use, fhir.MedicationAdministration):
                     self._read_administration(use)
             except UnusableError as error:
                 self.set_aside.append(SetAside(f"{type(use).__name__}: {error}"))
@@ -85,7 +87,7 @@ class MedicationReader:
             product, known = self._products.of(order), max(start, written)
         elif written > start:
             order = None
-        instructions = (dosage, *(order.dosage_instruction if order else ()))
+        instructions: Instructions = [dosage, *(order.dosage_instruction if order else ())]
 
         if product.drug is None:
             if _is_unknown(product) or (not product.named and (dosage.rate_quantity or dosage.rate_ratio)):
@@ -131,7 +133,7 @@ class MedicationReader:
             until = end if end is not None and closed else start + guess
             entries.add(_Entry(Treatment(start, until, drug.name, value, per_kg), not closed, has_rate))
 
-    def _route(self, instructions: Sequence[fhir.Dosage | fhir.DosageInstruction]) -> str | None:
+    def _route(self, instructions: Instructions) -> str | None:
         for route in filter(None, (it.route for it in instructions)):
             if found := care(route, "route", self._terminology, *(str(it.code) for it in route.coding)):
                 return found
@@ -171,9 +173,7 @@ def _planned_period(order: fhir.MedicationRequest) -> fhir.Period:
     return next(filter(None, periods), fhir.Period())
 
 
-def _reason(
-    use: fhir.MedicationUse, instructions: Sequence[fhir.Dosage | fhir.DosageInstruction]
-) -> Literal["treatment", "prophylaxis"] | None:
+def _reason(use: fhir.MedicationUse, instructions: Instructions) -> Literal["treatment", "prophylaxis"] | None:
     reasons = [name for reason in use.reason_code for name in names(reason)]
     if mentions("prophylaxis", [*reasons, *(it.text for it in instructions if it.text)]):
         return "prophylaxis"

@@ -34,7 +34,8 @@ class ObservationReader:
     def read(self) -> Measurements:
         for observation in self._record.all(fhir.Observation):
             if (observation.component or self._meaning(observation.code)) and status_of(observation) not in _WITHDRAWN:
-                for part in (observation, *observation.component):
+                parts: list[fhir.Observation | fhir.Component] = [observation, *observation.component]
+                for part in parts:
                     if meaning := self._meaning(part.code):
                         self._read(observation, part, meaning)
         concept, time, known, value = np.concatenate([np.array(self._rows).reshape(-1, 4), *self._sampled]).T

@@ -1,6 +1,10 @@
 """Procedures, ServiceRequests and Specimens to cultures, organ support and comfort care."""
 
-from app.chart.chart import Culture, SetAside, Treatment
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from app.chart.chart import Culture, Procedure, SetAside, Treatment
 from app.chart.time import DAY, FOREVER
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.elements import UnusableError, care, day_or_instant, instant, start_and_end, status_of
@@ -18,10 +22,11 @@ class OrderReader:
         self._record, self._terminology = record, terminology
         self._support: list[tuple[Treatment, bool]] = []  # and whether the chart gave its end
         self.cultures: list[Culture] = []
+        self.procedures: list[Procedure] = []
         self.set_aside: list[SetAside] = []
 
     def read(self) -> list[Treatment]:
-        readers = {
+        readers: dict[type[fhir.Clinical], Callable[[Any], None]] = {
             fhir.Procedure: self._read_procedure,
             fhir.ServiceRequest: self._read_request,
             fhir.Specimen: self._read_specimen,
@@ -29,7 +34,7 @@ class OrderReader:
         for kind, read in readers.items():
             for resource in self._record.all(kind):
                 try:
-                    read(resource)  # type: ignore[operator]
+                    read(resource)
                 except UnusableError as error:
                     self.set_aside.append(SetAside(f"{kind.__name__}: {error}"))
         return self._treatments()
@@ -37,9 +42,13 @@ class OrderReader:
     def _read_procedure(self, procedure: fhir.Procedure) -> None:
         culture, support, goal = (care(procedure.code, it, self._terminology) for it in ("culture", "support", "goal"))
         status = status_of(procedure)
-        if not (culture or support or goal) or status in _NEVER_DONE:
+        if status in _NEVER_DONE:
             return
-        if _is_billing_code(procedure):
+        with suppress(UnusableError):
+            time, _ = start_and_end(procedure.performed_date_time, procedure.performed_period)
+            codings = procedure.code.coding if procedure.code else ()
+            self.procedures += [Procedure(time, it.system or "", str(it.code)) for it in codings]
+        if not (culture or support or goal) or _is_billing_code(procedure):
             return
         start, end = start_and_end(procedure.performed_date_time, procedure.performed_period)
         if culture:

@@ -37,6 +37,7 @@ def read_chart(record: PatientRecord, terminology: Terminology) -> Chart:
         antibiotics=sorted(set(medications.antibiotics)),
         cultures=sorted({*observations.cultures, *orders.cultures}),
         beats=sorted(set(observations.beats)),
+        procedures=sorted(set(orders.procedures)),
         diagnoses=_read_diagnoses(record),
         gaps=sorted({*map(Gap, record.gaps), *medications.gaps}),
         set_aside=set_aside + unusable_encounters + observations.set_aside + medications.set_aside + orders.set_aside,

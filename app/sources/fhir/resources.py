@@ -9,51 +9,51 @@ class Element(Struct, rename="camel", frozen=True, gc=False, kw_only=True):
     pass
 
 
-class Coding(Element):
+class Coding(Element, frozen=True):
     system: str | None = None
     code: str | int | None = None
     display: str | None = None
 
 
-class CodeableConcept(Element):
+class CodeableConcept(Element, frozen=True):
     coding: tuple[Coding, ...] = ()
     text: str | None = None
 
 
-class Quantity(Element):
+class Quantity(Element, frozen=True):
     value: float | str | None = None
     comparator: str | None = None
     code: str | None = None
     unit: str | None = None
 
 
-class Ratio(Element):
+class Ratio(Element, frozen=True):
     numerator: Quantity | None = None
     denominator: Quantity | None = None
 
 
-class Period(Element):
+class Period(Element, frozen=True):
     start: str | None = None
     end: str | None = None
 
 
-class Reference(Element):
+class Reference(Element, frozen=True):
     reference: str | None = None
     display: str | None = None
 
 
-class Identifier(Element):
+class Identifier(Element, frozen=True):
     system: str | None = None
     value: str | None = None
 
 
-class Meta(Element):
+class Meta(Element, frozen=True):
     version_id: str | None = None
     last_updated: str | None = None
     tag: tuple[Coding, ...] = ()
 
 
-class SampledData(Element):
+class SampledData(Element, frozen=True):
     origin: Quantity
     period: float
     factor: float = 1
@@ -61,19 +61,19 @@ class SampledData(Element):
     data: str = ""
 
 
-class Resource(Element, tag_field="resourceType", tag=True):
+class Resource(Element, frozen=True, tag_field="resourceType", tag=True):
     id: str | int | None = None
     meta: Meta | None = None
 
 
-class Clinical(Resource):
+class Clinical(Resource, frozen=True):
     """A resource about one patient."""
 
     subject: Reference | None = None
     status: str | None = None
 
 
-class Patient(Resource):
+class Patient(Resource, frozen=True):
     identifier: tuple[Identifier, ...] = ()
     gender: str | None = None
     birth_date: str | None = None
@@ -81,11 +81,11 @@ class Patient(Resource):
     deceased_date_time: str | None = None
 
 
-class EncounterLocation(Element):
+class EncounterLocation(Element, frozen=True):
     location: Reference | None = None
 
 
-class Encounter(Clinical):
+class Encounter(Clinical, frozen=True):
     class_: Coding | None = field(default=None, name="class")
     type: tuple[CodeableConcept, ...] = ()
     service_type: CodeableConcept | None = None
@@ -95,7 +95,7 @@ class Encounter(Clinical):
     hospitalization: Element | None = None
 
 
-class Component(Element):
+class Component(Element, frozen=True):
     code: CodeableConcept | None = None
     value_quantity: Quantity | None = None
     value_integer: int | None = None
@@ -104,7 +104,7 @@ class Component(Element):
     value_sampled_data: SampledData | None = None
 
 
-class Observation(Clinical):
+class Observation(Clinical, frozen=True):
     code: CodeableConcept | None = None
     category: Raw = Raw(b"[]")  # rarely needed, so parsed only then
     effective_date_time: str | None = None
@@ -121,13 +121,13 @@ class Observation(Clinical):
     body_site: CodeableConcept | None = None
 
 
-class Ingredient(Element):
+class Ingredient(Element, frozen=True):
     item_codeable_concept: CodeableConcept | None = None
     item_reference: Reference | None = None
     strength: Ratio | None = None
 
 
-class Medication(Element):
+class Medication(Element, frozen=True):
     """Untagged, since `contained` may hold resources of any type."""
 
     id: str | int | None = None
@@ -137,18 +137,18 @@ class Medication(Element):
     amount: Ratio | None = None
 
 
-class MedicationResource(Medication, tag_field="resourceType", tag="Medication"):
+class MedicationResource(Medication, frozen=True, tag_field="resourceType", tag="Medication"):
     contained: tuple[Medication, ...] = ()
 
 
-class MedicationUse(Clinical):
+class MedicationUse(Clinical, frozen=True):
     medication_codeable_concept: CodeableConcept | None = None
     medication_reference: Reference | None = None
     contained: tuple[Medication, ...] = ()
     reason_code: tuple[CodeableConcept, ...] = ()
 
 
-class Dosage(Element):
+class Dosage(Element, frozen=True):
     text: str | None = None
     route: CodeableConcept | None = None
     method: CodeableConcept | None = None
@@ -157,32 +157,32 @@ class Dosage(Element):
     rate_ratio: Ratio | None = None
 
 
-class MedicationAdministration(MedicationUse):
+class MedicationAdministration(MedicationUse, frozen=True):
     effective_date_time: str | None = None
     effective_period: Period | None = None
     request: Reference | None = None
     dosage: Dosage | None = None
 
 
-class Repeat(Element):
+class Repeat(Element, frozen=True):
     bounds_period: Period | None = None
 
 
-class Timing(Element):
+class Timing(Element, frozen=True):
     repeat: Repeat | None = None
 
 
-class DosageInstruction(Element):
+class DosageInstruction(Element, frozen=True):
     text: str | None = None
     route: CodeableConcept | None = None
     timing: Timing | None = None
 
 
-class DispenseRequest(Element):
+class DispenseRequest(Element, frozen=True):
     validity_period: Period | None = None
 
 
-class MedicationRequest(MedicationUse):
+class MedicationRequest(MedicationUse, frozen=True):
     intent: str | None = None
     do_not_perform: bool = False
     authored_on: str | None = None
@@ -190,13 +190,13 @@ class MedicationRequest(MedicationUse):
     dispense_request: DispenseRequest | None = None
 
 
-class Procedure(Clinical):
+class Procedure(Clinical, frozen=True):
     code: CodeableConcept | None = None
     performed_date_time: str | None = None
     performed_period: Period | None = None
 
 
-class ServiceRequest(Clinical):
+class ServiceRequest(Clinical, frozen=True):
     intent: str | None = None
     do_not_perform: bool = False
     code: CodeableConcept | None = None
@@ -205,54 +205,54 @@ class ServiceRequest(Clinical):
     occurrence_period: Period | None = None
 
 
-class Collection(Element):
+class Collection(Element, frozen=True):
     collected_date_time: str | None = None
     collected_period: Period | None = None
     body_site: CodeableConcept | None = None
 
 
-class Specimen(Clinical):
+class Specimen(Clinical, frozen=True):
     type: CodeableConcept | None = None
     collection: Collection | None = None
 
 
-class Condition(Clinical):
+class Condition(Clinical, frozen=True):
     code: CodeableConcept | None = None
     verification_status: CodeableConcept | None = None
     encounter: Reference | None = None
 
 
-class Issue(Element):
+class Issue(Element, frozen=True):
     severity: str | None = None
     code: str | None = None
     details: CodeableConcept | None = None
 
 
-class OperationOutcome(Resource):
+class OperationOutcome(Resource, frozen=True):
     issue: tuple[Issue, ...] = ()
 
 
-class Link(Element):
+class Link(Element, frozen=True):
     relation: str | None = None
     url: str | None = None
 
 
-class Search(Element):
+class Search(Element, frozen=True):
     mode: str | None = None
 
 
-class Response(Element):
+class Response(Element, frozen=True):
     status: str = "200"
 
 
-class Entry(Element):
+class Entry(Element, frozen=True):
     full_url: str | None = None
     resource: AnyResource | None = None
     search: Search | None = None
     response: Response | None = None
 
 
-class Bundle(Resource):
+class Bundle(Resource, frozen=True):
     link: tuple[Link, ...] = ()
     entry: tuple[Entry, ...] = ()
 
@@ -260,7 +260,7 @@ class Bundle(Resource):
         return next((link.url for link in self.link if link.relation == relation), None)
 
 
-class Unreadable(Clinical):
+class Unreadable(Clinical, frozen=True):
     """Stands in for a resource of a type we read that does not parse."""
 
     kind: str = ""

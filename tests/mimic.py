@@ -1,0 +1,66 @@
+"""Real MIMIC patients, moved in time and loaded into a FHIR server."""
+
+import gzip
+import json
+import re
+from datetime import datetime, timedelta
+
+import httpx
+
+from app.simulator.upload import transaction
+
+PATIENT_FILES = (
+    "Patient", "Encounter", "EncounterED", "EncounterICU", "MedicationRequest", "MedicationAdministration",
+    "MedicationAdministrationICU", "ProcedureED", "ProcedureICU", "Specimen", "SpecimenLab", "ObservationChartevents",
+    "ObservationLabevents", "ObservationOutputevents", "ObservationVitalSignsED", "ObservationMicroTest",
+)  # fmt: skip
+SHARED_FILES = ("Organization", "Location", "Medication", "MedicationMix")
+TIME = re.compile(r'"(2[01]\d\d-\d\d-\d\d)(T[^"]+)?"')
+
+
+def _lines(folder, name):
+    with gzip.open(folder / f"Mimic{name}.ndjson.gz", "rt") as stream:
+        yield from stream
+
+
+def read_patients(folder, ids):
+    """Each patient's NDJSON lines."""
+    found, wanted = {id: [] for id in ids}, re.compile("|".join(ids))
+    for name in PATIENT_FILES:
+        for line in _lines(folder, name):
+            if match := wanted.search(line):
+                found[match[0]].append(line)
+    return found
+
+
+def shifted(lines, seconds):
+    def move(match):
+        moved = datetime.fromisoformat(match[1] + (match[2] or "")) + timedelta(seconds=seconds)
+        return f'"{moved.isoformat() if match[2] else moved.date().isoformat()}"'
+
+    resources = [json.loads(TIME.sub(move, line)) for line in lines]
+    for resource in resources:
+        resource.pop("hasMember", None)
+    return resources
+
+
+def with_what_they_refer_to(folder, resources):
+    """HAPI refuses a reference to nothing: add the shared resources, and drop references to orders that MIMIC lacks."""
+    shared = {
+        f"{it['resourceType']}/{it['id']}": it for name in SHARED_FILES for it in map(json.loads, _lines(folder, name))
+    }
+    orders = {f"MedicationRequest/{it['id']}" for it in resources}
+    for resource in resources:
+        if resource.get("request", {}).get("reference") not in orders:
+            resource.pop("request", None)
+    needed, added = resources, {}
+    while needed := {
+        it: shared[it] for it in re.findall(r'"reference": "([^"]+)"', json.dumps(needed)) if it in shared
+    }:
+        added |= needed
+    return [*added.values(), *resources]
+
+
+def load(base, resources):
+    response = httpx.post(base, json=transaction(resources), timeout=600)
+    assert response.is_success, response.text[:1000]

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from app.metrics import Outcomes, alert_starts
+from app.predictors.sepsis import SepsisPredictor
+from app.training.cohort import Rows
+from app.training.train import choose_threshold, out_of_fold, ppv_bands, split
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """Two stays a patient; the feature is the patient's number, and says nothing about the outcome."""
+    stay = np.repeat(np.arange(2000), 24)
+    hour = np.tile(np.arange(24.0), 2000)
+    onset = np.where(np.random.default_rng(0).random(1000) < 0.3, 24, np.inf)[stay // 2]
+    outcomes = Outcomes(stay // 2, stay, hour, onset - hour, 6)
+    return Rows(outcomes.patient[:, None].astype(float), outcomes, hour >= 0, {}, {}, "sepsis", "site")
+
+
+class Memoriser(SepsisPredictor):
+    def fit(self, features, outcomes, seed):
+        self.seen = set(features[:, 0])
+
+    def predict(self, features):
+        return np.isin(features[:, 0], list(self.seen)).astype(float)
+
+
+def test_no_patient_is_on_both_sides_of_any_split(rows):
+    learning, held_out = split(rows, seed=0)
+    assert not set(learning.outcomes.patient) & set(held_out.outcomes.patient)
+    assert 0.15 < len(held_out.outcomes) / len(rows.outcomes) < 0.25
+    assert not out_of_fold(Memoriser(), learning, 0, lambda step: None).any()
+
+
+def test_the_threshold_spends_the_budget_of_false_alerts_and_no_more(rows):
+    it, score = rows.outcomes, np.random.default_rng(1).random(len(rows.outcomes))
+    alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(SepsisPredictor(), it, score))
+    assert 0.045 < alerts[~it.case].sum() / ((~it.case).sum() / 24) <= 0.05
+
+
+def test_ppv_is_by_decile_of_the_first_score_over_the_threshold(rows):
+    it = rows.outcomes
+    first = np.where(it.case, 0.75, 0.5) + it.stay / 10_000
+    bands = ppv_bands(it, np.select([it.hour < 3, it.hour == 3], [0.1, first], 0.99), threshold=0.4)
+    assert [band.alerts for band in bands] == pytest.approx([200] * 10, abs=1)
+    assert (bands[0].lowest, bands[0].ppv.value, bands[-1].ppv.value) == (0.4, 0, 1)
+    assert 0.97 < bands[-1].ppv.low < 1
