@@ -169,13 +169,13 @@ class Grid:
         """For each (event, row) of a series, the other series' last reading up to the event, as the row knew it."""
         return other.readings.at(other.known_by(other.latest(series.stay, series.time)[event], self.time[row]))
 
-    def highest(self, series: Series, hours: float, sign: float = 1, or_held: float = 0) -> Readings:
+    def highest(self, series: Series, hours: float, *, sign: float = 1, or_held: float = 0) -> Readings:
         """The highest reading in each row's window, or with sign -1 the lowest."""
         event, row = self.window(series, hours, or_held)
         return series.readings.at(np.append(event, -1)[argmax_by(row, sign * series.value[event], len(self))])
 
-    def lowest(self, series: Series, hours: float, or_held: float = 0) -> Readings:
-        return self.highest(series, hours, -1, or_held)
+    def lowest(self, series: Series, hours: float, *, or_held: float = 0) -> Readings:
+        return self.highest(series, hours, sign=-1, or_held=or_held)
 
     # Treatments
 
@@ -197,6 +197,10 @@ class Grid:
     def running(self, *concepts: str) -> Bools:
         return self.spans(*concepts).cover(self.stay, self.time)
 
-    def overlap(self, spans: Spans, hours: float) -> tuple[Ints, Ints]:
+    def overlap(self, spans: Spans, hours: float, among: Ints | None = None) -> tuple[Ints, Ints]:
         """Every (span, row) where the span was running at some time in the row's last so many hours."""
-        return spread(self.row_at(spans.stay, spans.start), self.row_at(spans.stay, spans.end + hours * HOUR))
+        first, stop = self.row_at(spans.stay, spans.start), self.row_at(spans.stay, spans.end + hours * HOUR)
+        if among is None:
+            return spread(first, stop)
+        span, place = spread(np.searchsorted(among, first), np.searchsorted(among, stop))
+        return span, among[place]

@@ -19,6 +19,7 @@ class SofaRules:
     noninvasive_is_ventilated: bool = True
     estimate_map: bool = True  # from systolic and diastolic pressure
     other_vasopressors: bool = True  # score those that the 1996 table lacks, and those with no known dose
+    dose_decimals: int = 3  # a pump set to 0.1 is often recorded as 0.10004, which is not "above 0.1"
     infusions_on_the_hour: bool = False  # see only what runs as the hour strikes
     urine: Literal["latest", "worst"] = "latest"  # of the day's running 24-hour totals
     fewest_urine_entries: int = 3  # in a day, for their sum to be taken as the day's output
@@ -79,6 +80,7 @@ DEFINITIONS = {
                 noninvasive_is_ventilated=False,
                 estimate_map=False,
                 other_vasopressors=False,
+                dose_decimals=9,
                 infusions_on_the_hour=True,
                 urine="worst",
                 fewest_urine_entries=1,

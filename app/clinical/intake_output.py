@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats, argmax_by, pick
+from app.chart.arrays import Bools, Floats, Ints, argmax_by, pick
 from app.chart.grid import Grid
 from app.chart.series import Readings, Series, Spans
 from app.chart.time import HOUR, MINUTE
@@ -39,14 +39,15 @@ def urine_volume(grid: Grid, hours: float) -> Floats:
     return np.bincount(row, urine.value[event], minlength=len(grid)).astype(float)
 
 
-def fluid_volume(grid: Grid, hours: float) -> Floats:
+def fluid_volume(grid: Grid, hours: float, rows: Ints | None = None) -> Floats:
     """mL of crystalloid and colloid recorded in the last so many hours. A running bag counts by its rate."""
     fluids = grid.spans(*FLUIDS)
-    span, row = grid.overlap(fluids, hours)
+    span, row = grid.overlap(fluids, hours, rows)
     now = grid.time[row]
     ran = np.minimum(fluids.end[span], now) - np.maximum(fluids.start[span], now - hours * HOUR)
     volume = fluids.bolus_ml[span] + fluids.rate[span] * ran / MINUTE
-    return np.bincount(row, volume, minlength=len(grid)).astype(float)
+    volumes = np.bincount(row, volume, minlength=len(grid)).astype(float)
+    return volumes if rows is None else volumes[rows]
 
 
 def fluid_resuscitated(grid: Grid) -> Bools:
@@ -55,7 +56,7 @@ def fluid_resuscitated(grid: Grid) -> Bools:
     return (fluid_volume(grid, 1) > 30 * weight) | (urine_volume(grid, 1) > 0.5 * weight) | (grid.value("cvp") > 8)
 
 
-def highest_dose(grid: Grid, drug: str, spans: Spans, hours: float) -> Readings:
+def highest_dose(grid: Grid, drug: str, spans: Spans, hours: float, decimals: int = 3) -> Readings:
     """Each row's highest dose in the drug's own unit; NaN if unknown, since no weight is ever assumed.
 
     The reading's time is when that infusion last ran, and it is known from when it began.
@@ -66,6 +67,6 @@ def highest_dose(grid: Grid, drug: str, spans: Spans, hours: float) -> Readings:
         dose = np.where(spans.per_kg[span], dose, dose / weight)
     else:
         dose = np.where(spans.per_kg[span], dose * weight, dose)
-    dose = np.where(dose <= DRUGS[drug].max_rate, np.round(dose, 6), np.nan)
+    dose = np.where(dose <= DRUGS[drug].max_rate, np.round(dose, decimals), np.nan)
     running = Readings(dose, np.minimum(spans.end[span], grid.time[row]), spans.start[span])
     return running.at(argmax_by(row, np.nan_to_num(dose, nan=-1), len(grid)))

@@ -55,10 +55,10 @@ def cardiovascular(grid: Grid) -> Organ:
         span, row = grid.overlap(spans, 0)
         np.fmin.at(began, row, spans.start[span])
     drugs = Readings(np.where(count > 0, count, np.nan), grid.time, began)
-    pressure = grid.lowest(grid.series("map"), 1, MEASUREMENTS["map"].hold_hours)
+    pressure = grid.lowest(grid.series("map"), 1, or_held=MEASUREMENTS["map"].hold_hours)
     findings = [
         _scored("vasoactives", drugs),
-        _scored("lactate", grid.highest(grid.series("lactate"), 1, LACTATE_HOURS)),
+        _scored("lactate", grid.highest(grid.series("lactate"), 1, or_held=LACTATE_HOURS)),
         Finding("map", pressure, POINTS["map"](pressure.value, grid.age_years * 12)),
     ]
     return Organ(findings, adds_up_to=6)

@@ -68,7 +68,7 @@ def infusions(grid: Grid, rules: SofaRules) -> Iterator[Finding]:
             continue
         if rules.infusions_on_the_hour:
             spans = _on_the_hour(spans)
-        dose = highest_dose(grid, drug, spans, 24)
+        dose = highest_dose(grid, drug, spans, 24, rules.dose_decimals)
         least = np.where(np.isnan(dose.time), np.nan, np.nan_to_num(dose.value))
         yield Finding(drug, dose, POINTS.get(drug, POINTS["other_vasopressor"])(least))
 
@@ -90,7 +90,7 @@ def renal(grid: Grid, rules: SofaRules) -> Organ:
 
 
 def worst_lab(grid: Grid, concept: str, rules: SofaRules, sign: float = 1) -> Readings:
-    return grid.highest(grid.series(concept), 24, sign, _held_for(concept, rules))
+    return grid.highest(grid.series(concept), 24, sign=sign, or_held=_held_for(concept, rules))
 
 
 def _held_for(concept: str, rules: SofaRules) -> float:

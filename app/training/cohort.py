@@ -93,7 +93,7 @@ def _parts(predictor: Predictor, charts: Iterable[Chart], definition: Sepsis3Def
             features = predictor.features(course)
             patient = np.array([_number(stay.chart.patient.id) for stay in stays], dtype=np.int64)[grid.stay]
             hours_to_onset = np.where(keep, (target.onset[grid.stay] - grid.time) / HOUR, np.inf)
-            bedside = {name.upper(): (course.bedside[name], float(limit)) for name, limit in POSITIVE_FROM.items()}
+            bedside = {name.upper().replace("QSOFA", "qSOFA"): (course.bedside[name], float(limit)) for name, limit in POSITIVE_FROM.items()}
             yield Rows(
                 features,
                 Outcomes(patient, grid.stay + stays_before, grid.hour, hours_to_onset, predictor.horizon),

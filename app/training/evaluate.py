@@ -1,6 +1,7 @@
 """One evaluator for every model: always beside the bedside scores and a rule that only reads the clock."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ Table = list[dict[str, Any]]
 
 
 def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
+    # An adult score that abstains for every child would only show as chance.
+    rows = replace(rows, comparators={name: it for name, it in rows.comparators.items() if not np.isnan(it[0]).all()})
     predictor, outcomes = model.predictor, rows.outcomes
     probability = np.full(len(outcomes), np.nan)
     scorable = rows.select(rows.scorable)

@@ -107,6 +107,11 @@ def test_a_three_year_old_in_shock_gets_a_critical_card_with_psofa_and_sirs():
     assert "**Phoenix 3** · SIRS 2 · pSOFA 7" in card.detail
 
 
+def test_a_lactate_speaks_for_six_hours():
+    story = Story(years=5).vitals().measure(-6, lactate=12)
+    assert [story.assess(at).scores["phoenix"] for at in (-5.5, -3, 0, 0.1)] == [2, 2, 2, 0]
+
+
 def test_a_pressure_that_is_low_for_an_adult_is_well_for_an_infant():
     assert Story(years=0.5).vitals(heart_rate=140, respiratory_rate=32, sbp=82, dbp=42, map=55).card() is None
     assert (
