@@ -17,6 +17,11 @@ def coded(grid: Grid, group: str) -> Bools:
     return np.array([any(belongs(it, group) for it in _of_admission(stay)) for stay in grid.stays])[grid.stay]
 
 
+def uncoded(grid: Grid) -> Bools:
+    """The rows of admissions without a single ICD code, about which the lack of a code says nothing."""
+    return np.array([all(it.system not in _REVISION for it in _of_admission(stay)) for stay in grid.stays])[grid.stay]
+
+
 def belongs(diagnosis: Diagnosis, group: str) -> bool:
     code = diagnosis.code.replace(".", "").upper()
     for entry in _TABLE["groups"][group].get(_REVISION.get(diagnosis.system), ()):

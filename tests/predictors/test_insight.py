@@ -45,6 +45,13 @@ def test_the_papers_shock_needs_all_five_parts(lacking):
     assert PREDICTOR().target(course_of(shocked(**lacking))).onset.tolist() == [np.inf]
 
 
+def test_a_culture_and_antibiotic_stand_in_only_where_the_admission_has_no_codes():
+    story = shocked(infection="I21.9").infection(-20)
+    assert PREDICTOR().target(course_of(story)).onset.tolist() == [np.inf]
+    story.resources = [it for it in story.resources if it["resourceType"] != "Condition"]
+    assert PREDICTOR().target(course_of(story)).onset.tolist() == [seconds(-5)]
+
+
 def test_sepsis_2_lets_go_the_hour_that_the_pressure_recovers():
     course = course_of(shocked())
     states = sepsis2_states(course, np.ones(len(course.grid), dtype=bool))

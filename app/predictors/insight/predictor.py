@@ -8,7 +8,7 @@ import numpy as np
 
 from app.chart.arrays import Bools, Floats
 from app.clinical.course import Course
-from app.clinical.diagnoses import coded
+from app.clinical.diagnoses import coded, uncoded
 from app.clinical.saps2 import saps2
 from app.clinical.sepsis2 import sepsis2_states
 from app.clinical.sepsis3 import State
@@ -66,7 +66,7 @@ class InsightPredictor(Predictor):
         elif self.options["label"] == "sepsis3":
             target = septic_shock(course)
         else:
-            shocked = sepsis2_states(course, coded(course.grid, "infection")) == State.SEPTIC_SHOCK
+            shocked = sepsis2_states(course, _infected(course)) == State.SEPTIC_SHOCK
             target = until_onset(course, first_time(course.grid, shocked), "septic shock (SIRS definition)")
         # The paper judges detection as well as prediction, so the hour of onset is kept.
         grid = course.grid
@@ -104,6 +104,12 @@ class InsightPredictor(Predictor):
 
     def load(self, folder: Path) -> None:
         self._score = msgspec.json.decode((folder / "score.json").read_bytes(), type=Score)
+
+
+def _infected(course: Course) -> Bools:
+    """By discharge code, as in the paper; in an admission that has none, by a culture with an antibiotic."""
+    suspected = course.episodes.state >= State.SUSPECTED_INFECTION
+    return coded(course.grid, "infection") | (uncoded(course.grid) & suspected)
 
 
 def _reason(name: str, value: float, direction: int) -> Reason:

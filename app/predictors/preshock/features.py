@@ -14,6 +14,7 @@ from app.chart.time import HOUR
 from app.clinical import sofa
 from app.clinical.definitions import SofaRules
 from app.clinical.intake_output import urine_volume
+from app.clinical.shock import LACTATE_RAISED
 from app.terminology.catalog import MEASUREMENTS
 
 STEPS = 13  # now and 12 hourly lags
@@ -70,6 +71,7 @@ EXTENDED = [
     *(Column(it, how, 12) for it in ("lactate", "ph", "bicarbonate", "temperature", "fio2") for how in ("min", "max")),
     *(Column(it, "change", 12) for it in ("lactate", "hematocrit")),
     *(Column("lactate", "drawn within", hours) for hours in (6, 24)),
+    Column("lactate", "raised", 24),
     Column("urine", "rate", 6),
     Column("heart_rate", "over systolic pressure"),
 ]
@@ -77,6 +79,7 @@ EXTENDED_STREAMS = [
     *SELECTED,
     *map(Column, ("map", "sbp", "dbp", "ph", "bicarbonate", "temperature", "bun")),
     Column("map", "lowest reading", 2),
+    Column("lactate", "raised", 24),
     Column("urine", "rate", 6),
 ]
 
@@ -119,6 +122,8 @@ class _Flowsheet:
                 return np.fmin(grid.lowest(grid.series(concept), hours).value, self._now(concept))
             case "drawn within":
                 return self._drawn_within(concept, hours)
+            case "raised":  # a learner that takes a missing lactate for the mean would otherwise take it for raised
+                return (self._drawn_within(concept, hours) > LACTATE_RAISED).astype(float)
             case "rate":
                 return self._urine_rate(hours)
             case "over systolic pressure":
