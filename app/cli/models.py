@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,19 +23,45 @@ def train(
     source: SourceName,
     out: Annotated[Path | None, typer.Option(help="The model's folder. Default: under SEPSIS_CDS_HOME.")] = None,
     option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the method.")] = None,
+    adapt: Annotated[
+        Literal["auto", "recalibrate", "continue", "new"] | None,
+        typer.Option(help="How to use the current model. Default: auto on your own patients, new on any others."),
+    ] = None,
+    parent: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", exists=True, file_okay=False, help="The model to adapt and compare with. Default: the one served."
+        ),
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="RULE", help="budget=0.1 (false alerts a patient-day), sensitivity=0.5 or ppv=0.3."),
+    ] = None,
+    split: Annotated[
+        Literal["time", "patient"] | None,
+        typer.Option(help="Set aside the latest patients, or a random fifth. Default: time, where dates are real."),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 2)] = 0,
     definition: Definition = None,
     data_name: DataName = None,
     population: Annotated[str, typer.Option(help="Whose PPV it is, as the card will say.")] = "ICU patients",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model already in --out.")] = False,
 ) -> None:
-    """Train a model, and write it with its card."""
+    """Train a model, and write it with its card and a report for review."""
     from app.training.jobs import job_for
+    from app.training.plan import Plan
+    from app.training.threshold import parse_rule
 
     if out and out.exists() and any(out.iterdir()) and not (overwrite and (out / "model.json").exists()):
         raise InputError(f"{out} is not empty. Choose another folder, or if it holds a model add --overwrite.")
     site = site_of(context, definition)
     job = job_for(model, option or [], site.definition)
+    plan = Plan(
+        adapt or ("auto" if parent else None),
+        parent or site.settings.models.get(model),
+        None if threshold is None else parse_rule(threshold),
+        split,
+    )
     with TemporaryDirectory() as scratch:
         draft = Path(scratch)
         version, summary = job.train(
@@ -45,6 +71,7 @@ def train(
             population=population,
             seed=seed,
             progress=lambda step: print(step, file=sys.stderr),
+            plan=plan,
         )
         out = out or site.settings.home / "models" / model / version
         if (previous := out / "model.json").exists():

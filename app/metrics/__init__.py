@@ -3,8 +3,9 @@
 A score of NaN means that the model abstained: it never alerts and ranks below every other score.
 """
 
-from app.metrics.alerts import Alerting, alert_starts, nearest_corner_threshold
+from app.metrics.alerts import Alerting, alert_starts, alerting, false_alerts, nearest_corner_threshold
 from app.metrics.bootstrap import Bootstrap
+from app.metrics.bound import ppv_lower_bound
 from app.metrics.calibration import Calibration, ReliabilityBin
 from app.metrics.discrimination import auroc, auroc_at_lead, auroc_difference
 from app.metrics.estimate import Estimate, wilson
@@ -26,14 +27,17 @@ __all__ = [
     "Reclassification",
     "ReliabilityBin",
     "alert_starts",
+    "alerting",
     "auroc",
     "auroc_at_lead",
     "auroc_difference",
     "evaluate",
+    "false_alerts",
     "hourly_utility",
     "nearest_corner_threshold",
     "net_reclassification",
     "permutation_importance",
     "physionet_utility",
+    "ppv_lower_bound",
     "wilson",
 ]

@@ -40,6 +40,11 @@ def alert_starts(stay: Ints, hour: Floats, above: Bools, quiet_hours: float = 24
     return starts
 
 
+def false_alerts(outcomes: Outcomes, above: Bools) -> int:
+    """How many alerts are raised in stays that never have the outcome."""
+    return int(alert_starts(outcomes.stay, outcomes.hour, above & ~outcomes.case).sum())
+
+
 def nearest_corner_threshold(outcomes: Outcomes, score: Floats, lead: float = 0) -> float | None:
     """The threshold whose point on the by-stay ROC curve is nearest the top left; the higher of equals.
 

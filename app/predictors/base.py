@@ -79,6 +79,14 @@ class Predictor(ABC):
     @abstractmethod
     def load(self, folder: Path) -> None: ...
 
+    @property
+    def can_continue(self) -> bool:
+        return type(self).continued is not Predictor.continued
+
+    def continued(self, features: Floats, outcomes: Outcomes, seed: int) -> Self:
+        """Optional: a copy that keeps what this one has learned, and learns from these rows on top."""
+        raise NotImplementedError
+
     def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
         """Scores to be judged beside, each with its threshold, on top of the bedside scores and the clock."""
         return {}

@@ -21,9 +21,15 @@ class Trees:
 
     @classmethod
     def fit(cls, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
-        settings = {"objective": "binary:logistic", "tree_method": "hist", "seed": seed, **parameters}
+        settings = _settings(parameters, seed)
         data = xgboost.QuantileDMatrix(features, label, max_bin=settings.get("max_bin", 256))
         return cls(xgboost.train(settings, data, rounds))
+
+    def continued(self, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
+        """These trees, and so many more that correct them on the new rows."""
+        # Not binned beforehand: the old trees' cuts fall inside the new rows' bins.
+        data = xgboost.DMatrix(features, label)
+        return type(self)(xgboost.train(_settings(parameters, seed), data, rounds, xgb_model=self._booster.copy()))
 
     def log_odds(self, features: Floats) -> Floats:
         booster = self._single if len(features) < _ONE_THREAD_BELOW else self._booster
@@ -41,3 +47,7 @@ class Trees:
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(xgboost.Booster(model_file=bytearray(gzip.decompress((folder / "trees.ubj.gz").read_bytes()))))
+
+
+def _settings(parameters: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    return {"objective": "binary:logistic", "tree_method": "hist", "seed": seed, **parameters}

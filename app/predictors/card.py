@@ -1,14 +1,58 @@
 """The record kept beside a trained model: what serving needs, where it came from, and how it did."""
 
-from typing import Any, Literal
+from datetime import date
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
+from app.chart.time import DAY, to_datetime
 from app.metrics import Estimate, Performance
 from app.predictors.base import Option
 
 FORMAT = 1
 Grade = Literal["site", "public", "proxy", "simulated"]
+Adaptation = Literal["new", "recalibrate", "continue"]
+SplitBy = Literal["time", "patient"]
+
+
+class Span(Struct, frozen=True):
+    """The first and last UTC day of the stays that a model learned from."""
+
+    first: date
+    last: date
+
+    @classmethod
+    def between(cls, start: float, end: float) -> Self:
+        return cls(to_datetime(start).date(), to_datetime(end).date())
+
+    @property
+    def end(self) -> float:
+        """The midnight after the last day."""
+        return ((self.last - date(1970, 1, 1)).days + 1) * DAY
+
+
+class CohortStep(Struct, frozen=True):
+    """A line of the cohort table."""
+
+    text: str
+    stays: int
+    left_out: bool = False
+
+
+class ThresholdRule(Struct, frozen=True):
+    """A budget is in false alerts a patient-day. The ROC curve's corner has no target."""
+
+    kind: Literal["budget", "sensitivity", "ppv", "corner"]
+    target: float = 0
+
+
+class Parent(Struct, frozen=True):
+    """The model whose weights an adapted one keeps."""
+
+    version: str
+    grade: Grade
+    data: str
+    span: Span | None
 
 
 class PpvBand(Struct, frozen=True):
@@ -34,6 +78,8 @@ class Evaluation(Struct, frozen=True):
     model: Performance
     comparators: dict[str, Performance]
     tables: dict[str, list[dict[str, Any]]]
+    ppv_bound: float | None = None  # one-sided 95%, by stay
+    cohort_table: list[CohortStep] = []
 
 
 class Identity(Struct, frozen=True, kw_only=True):
@@ -46,6 +92,11 @@ class Identity(Struct, frozen=True, kw_only=True):
     data: str
     seed: int
     options: dict[str, Option] = {}
+    definition: str | None = None
+    data_digest: str | None = None  # of the values and labels read, with no identifier among them
+    split: SplitBy = "patient"
+    span: Span | None = None  # its parent's included; None for public data, whose dates are not real
+    cohort_table: list[CohortStep] = []
 
 
 class ModelCard(Identity, frozen=True, kw_only=True):
@@ -56,4 +107,16 @@ class ModelCard(Identity, frozen=True, kw_only=True):
     calibration: tuple[float, float]  # slope and intercept, on the method's score
     threshold: float
     ppv_bands: list[PpvBand]
+    threshold_rule: ThresholdRule | None = None
+    alert_budget: float | None = None  # false alerts a patient-day, which the promotion gate holds it to
+    adaptation: Adaptation = "new"
+    parent: Parent | None = None
+    advice: str = ""  # which adaptation was recommended, and why
     evaluation: Evaluation | None = None
+
+    @property
+    def overall_ppv(self) -> float | None:
+        alerts = sum(band.alerts for band in self.ppv_bands)
+        if self.grade == "simulated" or not alerts:
+            return None
+        return round(sum(band.alerts * (band.ppv.value or 0) for band in self.ppv_bands) / alerts, 3)

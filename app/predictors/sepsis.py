@@ -6,7 +6,7 @@ measurements, no ages of values, and no window longer than 12 h. A steady patien
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +40,7 @@ COLUMNS = [
 WORSE = {"heart_rate": 1, "respiratory_rate": 1, "temperature": 1, "lactate": 1, "map": -1, "sbp": -1, "dbp": -1}
 
 ROUNDS = 300
+FURTHER_ROUNDS = 150  # when a site continues from a trained model
 PARAMETERS = {
     "eta": 0.04,
     "max_depth": 5,
@@ -83,6 +84,11 @@ class SepsisPredictor(Predictor):
 
     def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
         self._trees = Trees.fit(features, outcomes.positive, ROUNDS, PARAMETERS, seed)
+
+    def continued(self, features: Floats, outcomes: Outcomes, seed: int) -> Self:
+        child = self.untrained()
+        child._trees = self._trees.continued(features, outcomes.positive, FURTHER_ROUNDS, PARAMETERS, seed)
+        return child
 
     def predict(self, features: Floats) -> Floats:
         return self._trees.log_odds(features)

@@ -8,20 +8,21 @@ import numpy as np
 
 from app.chart.arrays import Floats
 from app.metrics import (
-    auroc,
     auroc_at_lead,
     auroc_difference,
     evaluate,
     net_reclassification,
     permutation_importance,
     physionet_utility,
+    ppv_lower_bound,
 )
 from app.predictors.card import Evaluation
 from app.predictors.model import Model
 from app.training.cohort import Rows
+from app.training.subgroups import BY_DEMOGRAPHICS, BY_METHOD, by_demographics, by_method
 
 LEADS = range(5)  # hours before onset
-SMALLEST_GROUP = 10  # cases; a smaller group's figures would be noise, and might identify someone
+IMPORTANCE = "Permutation importance"
 IMPORTANCE_ROWS = 60_000
 Table = list[dict[str, Any]]
 
@@ -30,18 +31,16 @@ def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
     # An adult score that abstains for every child would only show as chance.
     rows = replace(rows, comparators={name: it for name, it in rows.comparators.items() if not np.isnan(it[0]).all()})
     predictor, outcomes = model.predictor, rows.outcomes
-    probability = np.full(len(outcomes), np.nan)
-    scorable = rows.select(rows.scorable)
-    if rows.scorable.any():
-        probability[rows.scorable] = model.probability(scorable.features)
+    probability, scorable = rows.probability(model), rows.select(rows.scorable)
 
     tables = {
         "AUROC at each lead": _by_lead(rows, probability),
         "Gain over each comparator": list(_gains(model, rows, probability)),
-        "Subgroups": list(_subgroups(model, rows, probability)),
+        BY_DEMOGRAPHICS: list(by_demographics(model, rows, probability)),
+        BY_METHOD: list(by_method(model, rows, probability)),
     }
     if scorable.outcomes.positive.any():
-        tables |= {"Permutation importance": _importance(model, scorable)}
+        tables |= {IMPORTANCE: _importance(model, scorable)}
         tables |= predictor.findings(scorable.features, scorable.outcomes)
     if (outcomes.hours_to_onset < 0).any() and predictor.name == "sepsis":
         scores = {"Model": (probability, model.card.threshold), **rows.comparators}
@@ -60,6 +59,7 @@ def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
             for name, (score, threshold) in rows.comparators.items()
         },
         {title: table for title, table in tables.items() if table},
+        ppv_lower_bound(outcomes, probability >= model.card.threshold, predictor.lead),
     )
 
 
@@ -79,22 +79,6 @@ def _gains(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, 
             "Comparator": name,
             "AUROC by hour": str(auroc_difference(rows.outcomes, probability, score)),
             "Net reclassification of alerting hours": str(moved.total),
-        }
-
-
-def _subgroups(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
-    for name, members in rows.subgroups.items():
-        outcomes, score = rows.outcomes.select(members), probability[members]
-        cases = int(outcomes.case[outcomes.first_rows].sum())
-        if cases < SMALLEST_GROUP:
-            yield {"Group": name, "Cases": f"under {SMALLEST_GROUP}"}
-            continue
-        yield {
-            "Group": name,
-            "Cases": cases,
-            "Stays": len(outcomes.first_rows),
-            "AUROC by hour": str(auroc(outcomes, score)),
-            "AUROC by stay": str(auroc(outcomes, score, by="stay", lead=model.predictor.lead)),
         }
 
 

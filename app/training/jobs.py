@@ -9,11 +9,13 @@ import msgspec
 
 from app.chart.chart import Chart
 from app.clinical.definitions import Sepsis3Definition
-from app.errors import InputError
+from app.errors import InputError, ModelError
 from app.predictors.base import Option
+from app.predictors.model import Model
 from app.predictors.storage import ONSET, load_model, method, save_model
 from app.training.cohort import build_rows
 from app.training.evaluate import evaluate_model
+from app.training.plan import USUAL, Plan
 from app.training.report import evaluation_report, model_card
 from app.training.train import train
 
@@ -28,6 +30,7 @@ class Job(Protocol):
         population: str,
         seed: int,
         progress: Callable[[str], None],
+        plan: Plan = USUAL,
     ) -> tuple[str, str]:
         """Write the model and its card to the folder. Returns its version, and a line on how it did."""
 
@@ -50,10 +53,15 @@ class RiskJob:
         population: str,
         seed: int,
         progress: Callable[[str], None],
+        plan: Plan = USUAL,
     ) -> tuple[str, str]:
-        predictor = method(self.name)(**self.options)
-        rows = build_rows(predictor, charts, self.definition)
-        model = train(predictor, rows, data=data, population=population, seed=seed, progress=progress)
+        current = self._current(plan, progress)
+        inherited = current.predictor.options if current and plan.adapt not in (None, "new") else {}
+        predictor = method(self.name)(**inherited | self.options)
+        rows = build_rows(predictor, charts, self.definition, current)
+        model = train(
+            predictor, rows, data=data, population=population, seed=seed, progress=progress, plan=plan, current=current
+        )
         save_model(model, folder)
         (folder / "README.md").write_text(model_card(model), "utf-8")
         assert model.card.evaluation
@@ -63,8 +71,19 @@ class RiskJob:
     def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[msgspec.Struct, str]:
         model = load_model(self.name, folder)
         model.predictor.options |= self.options
-        evaluation = evaluate_model(model, build_rows(model.predictor, charts, self.definition), data)
+        rows = build_rows(model.predictor, charts, self.definition)
+        cohort_table = rows.census.table(used={"Judged": rows.summary.stays})
+        evaluation = msgspec.structs.replace(evaluate_model(model, rows, data), cohort_table=cohort_table)
         return evaluation, evaluation_report(evaluation)
+
+    def _current(self, plan: Plan, progress: Callable[[str], None]) -> Model | None:
+        try:
+            return load_model(self.name, plan.current)
+        except ModelError as error:
+            if plan.adapt not in (None, "new"):
+                raise
+            progress(f"Going on with no model to compare with. {error}")
+            return None
 
 
 def job_for(name: str, options: Sequence[str], definition: Sepsis3Definition) -> Job:

@@ -5,31 +5,48 @@ out-of-fold scores of the rest, so none of them has seen the rows that it is app
 """
 
 from collections.abc import Callable
-from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.optimize import brentq
 from sklearn.linear_model import LogisticRegression
 
 from app.chart.arrays import Floats
 from app.errors import ModelError
-from app.metrics import Outcomes, alert_starts, nearest_corner_threshold, wilson
 from app.predictors.base import Predictor
-from app.predictors.card import ModelCard, PpvBand
+from app.predictors.card import Adaptation, ModelCard, Parent, Span
 from app.predictors.model import Model, calibrated
+from app.training.adaptation import adapted_grade, decide, require_events
 from app.training.cohort import Rows
 from app.training.evaluate import evaluate_model
+from app.training.identity import data_digest, version_of
+from app.training.plan import USUAL, Plan
+from app.training.splitting import HELD_OUT, divide, split_by
+from app.training.threshold import alert_budget, choose_threshold, ppv_bands, usual_rule
+
+__all__ = ["HELD_OUT", "learn", "out_of_fold", "set_aside", "split", "train"]
 
 FOLDS = 4
-HELD_OUT = 5  # one patient in this many
-FEWEST_CASES = 40
-FEWEST_ALERTS_IN_BAND = 30
+FEWEST_EVENTS_FOR_SLOPE = 100  # with fewer, a parent's slope is a better guess than their own
+Progress = Callable[[str], None]
+
+
+class Learned(NamedTuple):
+    predictor: Predictor
+    calibration: tuple[float, float]
+    probability: Floats  # of each row, from a model that had not seen its patient
 
 
 def split(rows: Rows, seed: int) -> tuple[Rows, Rows]:
     """Those to learn from, and those to report on."""
-    held_out = rows.fold(HELD_OUT, seed) == 0
-    return rows.select(~held_out & rows.scorable), rows.select(held_out)
+    sides = divide(rows, seed, split_by(rows.census))
+    return rows.select(sides.learning), rows.select(sides.set_aside)
+
+
+def set_aside(rows: Rows, card: ModelCard) -> Rows:
+    """Of the rows that a model was trained from, those it never saw."""
+    return rows.select(divide(rows, card.seed, card.split, card.parent.span if card.parent else None).set_aside)
 
 
 def train(
@@ -39,31 +56,41 @@ def train(
     data: str,
     population: str,
     seed: int = 0,
-    progress: Callable[[str], None] = lambda step: None,
+    progress: Progress = lambda step: None,
+    plan: Plan = USUAL,
+    current: Model | None = None,
 ) -> Model:
-    learning, held_out = split(rows, seed)
-    cohort = learning.summary
-    if min(cohort.cases, cohort.stays - cohort.cases) < FEWEST_CASES:
-        raise ModelError(
-            f"Training needs at least {FEWEST_CASES} stays that go on to {rows.outcome} and as many that do not, "
-            f"after a fifth is set aside. This source gives {cohort.cases} and {cohort.stays - cohort.cases}."
-        )
-    outcomes = learning.outcomes
-    score = out_of_fold(predictor, learning, seed, progress)
-    platt = LogisticRegression(C=1e6).fit(score[:, None], outcomes.positive)
-    calibration = float(platt.coef_[0, 0]), float(platt.intercept_[0])
-    probability = calibrated(score, calibration)
-    threshold = choose_threshold(predictor, outcomes, probability)
+    by = split_by(rows.census, plan.split)
+    sides = divide(rows, seed, by)
+    events = len(rows.outcomes.first_of_each_stay(sides.learning & rows.outcomes.case))
+    way, advice = decide(plan, predictor, current, rows, events)
+    if advice:
+        progress(advice)
+    parent = None if way == "new" else current
+    if parent:
+        sides = divide(rows, seed, by, seen=parent.card.span)
+    for step in sides.cohort_table:
+        progress(f"{step.stays:>9,}  {'Left out. ' * step.left_out}{step.text}")
 
-    progress("Fitting the final model")
-    predictor.fit(learning.features, outcomes, seed)
+    learning = rows.select(sides.learning)
+    outcomes, cohort = learning.outcomes, learning.summary
+    require_events(way, cohort, rows.outcome)
+    predictor, calibration, probability = learn(way, predictor, parent, learning, seed, progress)
+    del learning  # most of the memory in use
+    rule = plan.threshold or usual_rule(predictor)
+    threshold = choose_threshold(rule, outcomes, probability, predictor.lead, headroom=by == "time")
     card = ModelCard(
         name=predictor.name,
-        version=sha256(probability.tobytes()).hexdigest()[:8],
-        grade=rows.grade,
+        version="",
+        grade=adapted_grade(rows.grade, parent.card.grade) if parent else rows.grade,
         data=data,
         seed=seed,
         options=predictor.options,
+        definition=rows.definition,
+        data_digest=data_digest(rows.features, rows.outcomes.hour, rows.outcomes.hours_to_onset),
+        split=by,
+        span=_joined(rows.census.span(outcomes.stay), parent.card.span if parent else None),
+        cohort_table=sides.cohort_table,
         outcome=rows.outcome,
         population=population,
         trained_on=cohort,
@@ -71,51 +98,67 @@ def train(
         calibration=calibration,
         threshold=threshold,
         ppv_bands=ppv_bands(outcomes, probability, threshold),
+        threshold_rule=rule,
+        alert_budget=alert_budget(rule, outcomes, probability, threshold),
+        adaptation=way,
+        parent=Parent(parent.card.version, parent.card.grade, parent.card.data, parent.card.span) if parent else None,
     )
+    card = replace(card, version=version_of(card, predictor.save), advice=advice)
+
     progress("Evaluating on the patients set aside")
-    evaluation = evaluate_model(Model(predictor, card), held_out, f"{data}, the fifth of patients set aside")
+    fifth = f"{data}, the {'latest ' * (by == 'time')}fifth of patients set aside"
+    evaluation = evaluate_model(Model(predictor, card), rows.select(sides.set_aside), fifth)
     return Model(predictor, replace(card, evaluation=evaluation))
 
 
-def out_of_fold(predictor: Predictor, rows: Rows, seed: int, progress: Callable[[str], None]) -> Floats:
+def learn(
+    way: Adaptation, predictor: Predictor, parent: Model | None, rows: Rows, seed: int, progress: Progress
+) -> Learned:
+    if parent is None:
+        score = out_of_fold(predictor, rows, seed, progress)
+        progress("Fitting the final model")
+        predictor.fit(rows.features, rows.outcomes, seed)
+    elif way == "continue":
+        score = out_of_fold(parent.predictor, rows, seed, progress, continuing=True)
+        progress("Fitting the final model")
+        predictor = parent.predictor.continued(rows.features, rows.outcomes, seed)
+    else:
+        predictor = parent.predictor
+        score = predictor.predict(rows.features)
+    calibration = _calibration(score, rows, parent)
+    return Learned(predictor, calibration, calibrated(score, calibration))
+
+
+def out_of_fold(predictor: Predictor, rows: Rows, seed: int, progress: Progress, *, continuing: bool = False) -> Floats:
     fold = rows.fold(FOLDS, seed + 1)
     score = np.empty(len(fold))
     for number in range(FOLDS):
         progress(f"Fitting fold {number + 1} of {FOLDS}")
-        learner, unseen = predictor.untrained(), fold == number
-        learner.fit(rows.features[~unseen], rows.outcomes.select(~unseen), seed)
+        unseen = fold == number
+        if continuing:
+            learner = predictor.continued(rows.features[~unseen], rows.outcomes.select(~unseen), seed)
+        else:
+            learner = predictor.untrained()
+            learner.fit(rows.features[~unseen], rows.outcomes.select(~unseen), seed)
         score[unseen] = learner.predict(rows.features[unseen])
     return score
 
 
-def choose_threshold(predictor: Predictor, outcomes: Outcomes, probability: Floats) -> float:
-    if predictor.false_alert_budget is None:
-        corner = nearest_corner_threshold(outcomes, probability, predictor.lead)
-        if corner is None:
-            raise ModelError("No stay has an hour far enough ahead of its onset to choose a threshold by.")
-        return corner
-    # From the top down, since at a low enough threshold one endless alert looks cheap again.
-    well = outcomes.select(~outcomes.case)
-    score, allowed = probability[~outcomes.case], predictor.false_alert_budget * len(well) / 24
-    chosen = 1.0
-    for threshold in np.quantile(score, 1 - np.geomspace(1e-4, 0.5, 200), method="higher"):
-        if alert_starts(well.stay, well.hour, score >= threshold).sum() > allowed:
-            break
-        chosen = float(threshold)
-    return chosen
+def _calibration(score: Floats, rows: Rows, parent: Model | None) -> tuple[float, float]:
+    positive = rows.outcomes.positive
+    if not positive.any() or positive.all():
+        raise ModelError("Training needs hours that are shortly before the outcome, and hours that are not.")
+    if parent and rows.summary.cases < FEWEST_EVENTS_FOR_SLOPE:
+        slope = parent.card.calibration[0]
+        return slope, float(brentq(lambda it: calibrated(score, (slope, it)).mean() - positive.mean(), -100, 100))
+    platt = LogisticRegression(C=1e6).fit(score[:, None], positive)
+    slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
+    if parent and slope <= 0:
+        raise ModelError("The model to start from does no better than chance on these patients. Use --adapt new.")
+    return slope, intercept
 
 
-def ppv_bands(outcomes: Outcomes, probability: Floats, threshold: float) -> list[PpvBand]:
-    """Liu et al. 2019: by decile of an alert's first score, how often the outcome followed later in the stay."""
-    starts = alert_starts(outcomes.stay, outcomes.hour, probability >= threshold) & (outcomes.hours_to_onset > 0)
-    first, right = probability[starts], outcomes.case[starts]
-    if not len(first):
-        return []
-    count = int(np.clip(len(first) // FEWEST_ALERTS_IN_BAND, 1, 10))
-    edges = np.unique(np.quantile(first, np.arange(count) / count, method="lower"))
-    band = np.searchsorted(edges, first, side="right") - 1
-    alerts, hits = np.bincount(band), np.bincount(band, right)
-    return [
-        PpvBand(float(lowest), int(n), wilson(int(hit), int(n)))
-        for lowest, n, hit in zip([threshold, *edges[1:]], alerts, hits, strict=True)
-    ]
+def _joined(own: Span | None, inherited: Span | None) -> Span | None:
+    if own and inherited:
+        return Span(min(own.first, inherited.first), max(own.last, inherited.last))
+    return own or inherited

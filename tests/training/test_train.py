@@ -4,7 +4,8 @@ import pytest
 from app.metrics import Outcomes, alert_starts
 from app.predictors.sepsis import SepsisPredictor
 from app.training.cohort import Rows
-from app.training.train import choose_threshold, out_of_fold, ppv_bands, split
+from app.training.threshold import choose_threshold, ppv_bands, usual_rule
+from app.training.train import out_of_fold, split
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def test_no_patient_is_on_both_sides_of_any_split(rows):
 
 def test_the_threshold_spends_the_budget_of_false_alerts_and_no_more(rows):
     it, score = rows.outcomes, np.random.default_rng(1).random(len(rows.outcomes))
-    alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(SepsisPredictor(), it, score))
+    alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(usual_rule(SepsisPredictor()), it, score))
     assert 0.045 < alerts[~it.case].sum() / ((~it.case).sum() / 24) <= 0.05
 
 

@@ -20,6 +20,7 @@ from app.training.onset.evaluate import NEIGHBOUR, NULL, evaluate
 from app.training.onset.fit import fit
 from app.training.onset.report import evaluation_report, model_card
 from app.training.onset.times_file import read_times
+from app.training.plan import USUAL, Plan
 
 DEFAULTS: dict[str, Option] = {
     "times": "",
@@ -47,7 +48,10 @@ class OnsetJob:
         population: str,
         seed: int,
         progress: Callable[[str], None],
+        plan: Plan = USUAL,
     ) -> tuple[str, str]:
+        if plan.adapt in ("recalibrate", "continue") or plan.threshold:
+            raise InputError("The onset model is no risk: it is always built anew, and it has no threshold.")
         options = DEFAULTS | self.options
         spacing, reach, coverage = _checked(options)
         if (known := self._known_times()) is SUSPICION:

@@ -1,0 +1,88 @@
+"""Every stay that a source held: when it was, which groups it falls in, and why it was left out. Never saved."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.chart.chart import Origin
+from app.chart.stays import Stay
+from app.chart.time import FOREVER, YEAR
+from app.metrics.arrays import Bools, Ints
+from app.predictors.card import CohortStep, Span
+
+UNREADABLE = "The chart could not be read in full"
+NOT_RECORDED = "not recorded"
+AGES_UNDER = {"under 1": 1, "1 to 11": 12, "12 to 17": 18, "18 to 44": 45, "45 to 64": 65, "65 to 79": 80}
+
+
+class Entry(NamedTuple):
+    first_admitted: float  # the patient's earliest admission in the source
+    admitted: float
+    ended: float
+    age: str
+    sex: str
+    race: str
+    unit: str
+    left_out: str
+
+
+class Census:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.origins: set[Origin] = set()
+
+    def enter(self, stays: Sequence[Stay], left_out: Sequence[str]) -> Ints:
+        """Returns the stays' numbers. A patient's stays come in one call."""
+        first: dict[str, float] = {}
+        for stay in stays:
+            first[stay.chart.patient.id] = min(stay.admitted, first.get(stay.chart.patient.id, FOREVER))
+        for stay, reason in zip(stays, left_out, strict=True):
+            patient = stay.chart.patient
+            groups = (
+                _age_band((stay.start - patient.born) / YEAR),
+                patient.sex,
+                getattr(patient, "race", ""),
+                getattr(stay, "unit", ""),
+            )
+            age, sex, race, unit = (it or NOT_RECORDED for it in groups)
+            self.entries.append(Entry(first[patient.id], stay.admitted, stay.end, age, sex, race, unit, reason))
+            self.origins.add(patient.origin)
+        return np.arange(len(self.entries) - len(stays), len(self.entries))
+
+    def column(self, name: str) -> NDArray[Any]:
+        """By stay number."""
+        return np.array([getattr(entry, name) for entry in self.entries])
+
+    @property
+    def dated(self) -> bool:
+        """Public sets have no dates, or shifted ones."""
+        return bool(self.origins) and "public" not in self.origins
+
+    def span(self, stays: Ints) -> Span | None:
+        if not self.dated:
+            return None
+        return Span.between(self.column("admitted")[stays].min(), self.column("ended")[stays].max())
+
+    def came_after(self, span: Span) -> Bools:
+        """By stay number, whether the patient first came after those days, and so cannot have been seen in them."""
+        return self.column("first_admitted") >= span.end
+
+    def table(self, left_out: Mapping[str, int] = {}, used: Mapping[str, int] = {}) -> list[CohortStep]:
+        """The cohort table, given what became of the stays that were not left out on reading."""
+        reasons = Counter(entry.left_out for entry in self.entries if entry.left_out) + Counter(left_out)
+        return [
+            CohortStep("Stays in the source", len(self.entries)),
+            *(CohortStep(reason, stays, left_out=True) for reason, stays in reasons.items()),
+            *(CohortStep(use, stays) for use, stays in used.items()),
+        ]
+
+
+def _age_band(years: float) -> str | None:
+    if math.isnan(years):
+        return None
+    # Rounded, since an age of exactly 45 may come back from a birth date as 44.999.
+    return next((name for name, under in AGES_UNDER.items() if round(years, 6) < under), "80 and over")

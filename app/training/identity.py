@@ -1,0 +1,33 @@
+"""The digest of a run's data, and the version of its model."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from app.predictors.card import Identity
+
+ROWS_AT_A_TIME = 50_000
+
+
+def data_digest(*columns: NDArray[Any]) -> str:
+    """Give it values and labels, never identifiers or dates."""
+    digest = sha256()
+    for column in columns:
+        for start in range(0, len(column), ROWS_AT_A_TIME):
+            digest.update(column[start : start + ROWS_AT_A_TIME].tobytes(order="C"))
+    return digest.hexdigest()
+
+
+def version_of(card: Identity, save: Callable[[Path], None]) -> str:
+    """From the card's digest, settings and seed, and the fitted model's files. What the data is called has no part."""
+    settings = np.frombuffer(msgspec.json.encode(msgspec.structs.replace(card, data="")), np.uint8)
+    with TemporaryDirectory() as scratch:
+        save(Path(scratch))
+        files = [np.fromfile(file, np.uint8) for file in sorted(Path(scratch).iterdir())]
+    return data_digest(settings, *files)[:8]

@@ -1,0 +1,18 @@
+"""What the analyst may ask of a training run, beyond the method's own options."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from app.predictors.card import Adaptation, SplitBy, ThresholdRule
+
+
+@dataclass(frozen=True)
+class Plan:
+    adapt: Adaptation | Literal["auto"] | None = None  # None is auto on a site's own patients, and new on any others
+    current: Path | None = None  # the model to adapt and to compare with; None is the shipped one
+    threshold: ThresholdRule | None = None  # None is the method's own rule
+    split: SplitBy | None = None  # None is by time for a site's own patients, whose dates are real
+
+
+USUAL = Plan()

@@ -1,0 +1,67 @@
+"""How a model does for each group of patients, with small groups censored."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from app.chart.arrays import Bools, Floats
+from app.metrics import Bootstrap, Outcomes, alerting, auroc
+from app.predictors.model import Model
+from app.training.census import AGES_UNDER, NOT_RECORDED
+from app.training.cohort import Rows
+
+BY_DEMOGRAPHICS, BY_METHOD = "By age, sex, race and unit", "Subgroups"
+SMALLEST_GROUP = 10  # a smaller group's figures would be noise, and might identify someone
+CENSORED = f"under {SMALLEST_GROUP}"
+POOLED = "smaller groups together"
+
+
+def by_demographics(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
+    stays = np.unique(rows.outcomes.stay)
+    for trait in ("age", "sex", "race", "unit") if rows.census.entries else ():
+        value = rows.census.column(trait)
+        names, counts = np.unique(value[stays], return_counts=True)
+        if names.tolist() == [NOT_RECORDED]:
+            yield {"Group": f"{trait.title()}: {NOT_RECORDED}"}
+            continue
+        # Even the name of a rare group could point to a patient.
+        named = sorted(names[counts >= SMALLEST_GROUP].tolist(), key=_youngest_first)
+        groups = {name: value == name for name in named} | {POOLED: ~np.isin(value, named)}
+        members = {f"{trait.title()}: {name}": it[rows.outcomes.stay] for name, it in groups.items() if it[stays].any()}
+        yield from _compared(model, rows.outcomes, probability, members)
+
+
+def by_method(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
+    return _compared(model, rows.outcomes, probability, rows.subgroups)
+
+
+def _compared(
+    model: Model, everyone: Outcomes, probability: Floats, groups: Mapping[str, Bools]
+) -> Iterator[dict[str, Any]]:
+    sizes = {
+        name: np.bincount(everyone.case[everyone.first_of_each_stay(members)], minlength=2).tolist()
+        for name, members in groups.items()
+    }
+    # Exact counts for the other groups would give a censored one away by subtraction.
+    blur = any(min(size) < SMALLEST_GROUP for size in sizes.values())
+    for name, members in groups.items():
+        controls, cases = sizes[name]
+        if min(controls, cases) < SMALLEST_GROUP:
+            yield {"Group": name, "Cases": CENSORED if cases < SMALLEST_GROUP else f"all but {CENSORED}"}
+            continue
+        outcomes, score, lead = everyone.select(members), probability[members], model.predictor.lead
+        alerts = alerting(outcomes, score >= model.card.threshold, lead, Bootstrap(outcomes.patient))
+        yield {
+            "Group": name,
+            "Cases": f"about {round(cases, -1)}" if blur else cases,
+            "Stays": f"about {round(cases + controls, -1)}" if blur else cases + controls,
+            "AUROC by hour": f"{auroc(outcomes, score):.2f}",
+            "AUROC by stay": f"{auroc(outcomes, score, by='stay', lead=lead):.2f}",
+            "Sensitivity": f"{alerts.sensitivity:.2f}",
+            "PPV": f"{alerts.ppv:.2f}",
+        }
+
+
+def _youngest_first(name: str) -> int:
+    return AGES_UNDER.get(name, 100)

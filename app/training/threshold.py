@@ -1,0 +1,130 @@
+"""Where to alert. Every function here is given out-of-fold scores, never those of the patients reported on."""
+
+import math
+
+import numpy as np
+
+from app.errors import InputError, ModelError
+from app.metrics import Outcomes, alert_starts, false_alerts, nearest_corner_threshold, wilson
+from app.metrics.arrays import Floats
+from app.predictors.base import Predictor
+from app.predictors.card import PpvBand, ThresholdRule
+
+FEWEST_ALERTS = 30  # to put a figure on a PPV
+FEWEST_EITHER_SIDE = 5  # cases caught and cases missed, to put a figure on a sensitivity
+
+
+def parse_rule(text: str) -> ThresholdRule:
+    kind, _, number = (part.strip() for part in text.lower().partition("="))
+    try:
+        target = float(number)
+    except ValueError:
+        target = math.nan
+    for known in ("budget", "sensitivity", "ppv"):
+        if kind == known and 0 < target < 1:
+            return ThresholdRule(known, target)
+    raise InputError(
+        "Write --threshold as budget=0.1 (false alerts a patient-day), sensitivity=0.5 or ppv=0.3, "
+        "with a number between 0 and 1."
+    )
+
+
+def usual_rule(predictor: Predictor) -> ThresholdRule:
+    budget = predictor.false_alert_budget
+    return ThresholdRule("corner") if budget is None else ThresholdRule("budget", budget)
+
+
+def choose_threshold(
+    rule: ThresholdRule, outcomes: Outcomes, probability: Floats, lead: float = 0, *, headroom: bool = False
+) -> float:
+    """With `headroom`, a budget is underspent, so that chance alone seldom puts later patients over it."""
+    if rule.kind == "budget":
+        return _within_budget(rule.target, outcomes, probability, headroom)
+    stays, peak = outcomes.peaks(probability, lead)
+    if rule.kind == "sensitivity":
+        return _at_sensitivity(rule.target, peak[outcomes.case[stays]])
+    if rule.kind == "ppv":
+        return _at_ppv(rule.target, peak, outcomes.case[stays].astype(float))
+    if (corner := nearest_corner_threshold(outcomes, probability, lead)) is None:
+        raise ModelError("No stay has an hour far enough ahead of its onset to choose a threshold by.")
+    return corner
+
+
+def alert_budget(rule: ThresholdRule, outcomes: Outcomes, probability: Floats, threshold: float) -> float:
+    """The budget asked for; under another rule, what the threshold cost, and as much more as chance may add."""
+    if rule.kind == "budget":
+        return rule.target
+    alerts = false_alerts(outcomes, probability >= threshold) + 1
+    return round((alerts + _by_chance(alerts)) / _days_without_outcome(outcomes), 4)
+
+
+def _within_budget(budget: float, outcomes: Outcomes, probability: Floats, headroom: bool) -> float:
+    days = _days_without_outcome(outcomes)
+    allowed = budget * days
+    if headroom:
+        allowed = max(allowed - _by_chance(allowed), allowed / 2)
+    chosen = None
+    # From the top down, since at a low enough threshold one endless alert looks cheap again.
+    for threshold in np.quantile(probability[~outcomes.case], 1 - np.geomspace(1e-4, 0.5, 200), method="higher"):
+        if (alerts := false_alerts(outcomes, probability >= threshold)) > allowed:
+            break
+        chosen = float(threshold)
+    if chosen is None:
+        raise ModelError(
+            f"A budget of {budget:g} false alerts a patient-day is too small to set from these patients. It needs "
+            f"about {math.ceil(days * alerts / allowed):,} patient-days without the outcome, and there are "
+            f"{days:,.0f}. Raise the budget, or add patients."
+        )
+    return chosen
+
+
+def _at_sensitivity(target: float, peaks_of_cases: Floats) -> float:
+    needed = math.ceil(round(FEWEST_EITHER_SIDE / min(target, 1 - target), 6))
+    if len(peaks_of_cases) < needed:
+        raise ModelError(
+            f"A sensitivity of {target:g} needs at least {needed:,} events that could be warned of in time, and there "
+            f"are {len(peaks_of_cases):,}. Choose a target nearer 0.5, or add patients."
+        )
+    return float(np.sort(peaks_of_cases)[-math.ceil(target * len(peaks_of_cases))])
+
+
+def _at_ppv(target: float, peak: Floats, case: Floats) -> float:
+    """The lowest threshold that reaches it, which catches the most."""
+    levels, level = np.unique(-peak, return_inverse=True)
+    flagged, right = np.cumsum(np.bincount(level)), np.cumsum(np.bincount(level, case))
+    ppv = np.where(flagged >= FEWEST_ALERTS, right / flagged, 0)
+    if ppv[-1] >= target:
+        raise ModelError(f"Alerting on everyone already has a PPV of {ppv[-1]:.2f}. Choose a target above that.")
+    if not (ppv >= target).any():
+        best = ppv.argmax()
+        raise ModelError(
+            f"No threshold reaches a PPV of {target:g} over at least {FEWEST_ALERTS} alerts. The best is "
+            f"{ppv[best]:.2f}: {right[best]:,.0f} events among {flagged[best]:,} alerts, where "
+            f"{math.ceil(target * flagged[best]):,} are needed. Lower the target, or add patients."
+        )
+    return float(-levels[np.flatnonzero(ppv >= target)[-1]])
+
+
+def _days_without_outcome(outcomes: Outcomes) -> float:
+    return int((~outcomes.case).sum()) / 24
+
+
+def _by_chance(count: float) -> float:
+    """Two standard deviations of a Poisson count."""
+    return 2 * math.sqrt(count)
+
+
+def ppv_bands(outcomes: Outcomes, probability: Floats, threshold: float) -> list[PpvBand]:
+    """Liu et al. 2019: by decile of an alert's first score, how often the outcome followed later in the stay."""
+    starts = alert_starts(outcomes.stay, outcomes.hour, probability >= threshold) & (outcomes.hours_to_onset > 0)
+    first, right = probability[starts], outcomes.case[starts]
+    if not len(first):
+        return []
+    count = int(np.clip(len(first) // FEWEST_ALERTS, 1, 10))
+    edges = np.unique(np.quantile(first, np.arange(count) / count, method="lower"))
+    band = np.searchsorted(edges, first, side="right") - 1
+    alerts, hits = np.bincount(band), np.bincount(band, right)
+    return [
+        PpvBand(float(lowest), int(n), wilson(int(hit), int(n)))
+        for lowest, n, hit in zip([threshold, *edges[1:]], alerts, hits, strict=True)
+    ]
