@@ -7,16 +7,19 @@ from typing import Annotated
 
 import typer
 
-from app.cli import assess, demo, models, serve, simulate
+from app.cli import assess, check, demo, models, serve, simulate
 from app.errors import SepsisCdsError
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
     serve.serve,
+    serve.worker,
     serve.new_key,
+    serve.purge,
     assess.assess,
     assess.timeline,
+    check.check,
     models.train,
     models.evaluate,
     simulate.simulate,

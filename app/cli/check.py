@@ -1,0 +1,63 @@
+"""`check`."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.arguments import SourceName
+from app.errors import InputError
+
+
+def check(
+    context: typer.Context,
+    source: SourceName,
+    out: Annotated[
+        Path | None, typer.Option(help="Where to write the draft overlay; else draft.toml, or the next free name.")
+    ] = None,
+    patients: Annotated[
+        int | None, typer.Option(min=1, help="How many to read; else 30 of a server, all of files.")
+    ] = None,
+    patient: Annotated[
+        list[str] | None, typer.Option(help="Read this patient, where a server will not list them. May be repeated.")
+    ] = None,
+    no_overlay: Annotated[bool, typer.Option("--no-overlay", help="Switch off every overlay, MIMIC's too.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print everything that was found, as JSON.")] = False,
+) -> None:
+    """Report what is found, missing or unmapped at this site, and draft an overlay. It only reads."""
+    import msgspec
+    from rich.console import Console
+
+    from app.settings import load_settings
+    from app.site import Site
+    from app.survey.advice import next_steps
+    from app.survey.printing import as_text
+    from app.survey.sample import sample_files
+    from app.survey.server import sample_server
+    from app.survey.survey import survey
+
+    if out and (out.exists() or out.is_symlink()):
+        raise InputError(f"{out} exists, and may hold your corrections. Give --out a new name.")
+    settings = load_settings(context.obj)
+    site = Site(settings.model_copy(update={"overlays": [], "mimic_overlay": False}) if no_overlay else settings)
+    with Console(stderr=True).status("Reading"):
+        if source.lower().startswith(("http://", "https://")):
+            sample = sample_server(source, site, patients, patient or ())
+        else:
+            sample = sample_files(Path(source), site.terminology, patients, patient or ())
+        report, draft = survey(sample, site)
+
+    if out or not draft.is_empty:
+        out = out or _free_name()
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("x", encoding="utf-8") as stream:
+            stream.write(draft.toml())
+        report.draft = str(out)
+    report.next_steps = next_steps(report, has_codes=bool(sample.records))
+    print(msgspec.json.format(msgspec.json.encode(report)).decode() if json else as_text(report))
+
+
+def _free_name() -> Path:
+    names = (Path("draft.toml" if number == 1 else f"draft-{number}.toml") for number in count(1))
+    return next(it for it in names if not (it.exists() or it.is_symlink()))

@@ -1,0 +1,189 @@
+"""A bounded sample of a FHIR server's patients. It only reads."""
+
+import asyncio
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+import httpx
+
+from app.chart.chart import Chart, Patient
+from app.chart.stays import earliest_relevant
+from app.chart.time import DAY, FOREVER, iso
+from app.errors import FhirServerError, InputError, PatientNotFoundError
+from app.site import Site
+from app.sources.fhir import resources as fhir
+from app.sources.fhir.client import Query, base_url, connection_pool
+from app.sources.fhir.elements import target
+from app.sources.fhir.fetch import ChartFetch
+from app.sources.fhir.reader import read_encounters
+from app.sources.fhir.record import PatientRecord, Records
+from app.sources.server import BATCH_TIMEOUT
+from app.survey.probes import LONG_AGO, PageClient, Probes
+from app.survey.proposal import counted
+from app.survey.sample import Sample
+from app.terminology.lookup import Terminology
+
+DEFAULT_PATIENTS = 30
+RECENT = 90 * DAY
+MOST_PAGES = 5  # of each search for patients
+CATEGORIES = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy")
+_TOKEN_HELP = "Set SEPSIS_CDS_FHIR_URL to this address, and SEPSIS_CDS_FHIR_TOKEN to a token that may read patients."
+
+
+def sample_server(
+    url: str,
+    site: Site,
+    limit: int | None = None,
+    ids: Sequence[str] = (),
+    transport: httpx.AsyncBaseTransport | None = None,
+) -> Sample:
+    async def run() -> Sample:
+        token = site.token_for(url)
+        async with connection_pool(BATCH_TIMEOUT, transport) as http:
+            client = PageClient(http, base_url(url), token, concurrency=4)
+            await _knock(client)
+            chosen = dict.fromkeys(ids, "named") or await _choose(client, limit or DEFAULT_PATIENTS, bool(token))
+            records = await _read(client, site, list(chosen), bool(token))
+            ways = [chosen[it.id] for it in records]
+            return Sample(
+                ", ".join(f"{ways.count(way):,} {way}" for way in dict.fromkeys(ways)),
+                records,
+                connection="connected; "
+                + ("the token was accepted" if token else "it gives patient data without a token"),
+                searches=await Probes(client, records).run(),
+            )
+
+    return asyncio.run(run())
+
+
+async def _knock(client: PageClient) -> None:
+    try:
+        await client.knock()
+    except FhirServerError as error:
+        if error.status is None:  # any status at all shows that something is there
+            raise FhirServerError(
+                f"No FHIR server answers at {client.base}: {error}. Check the address, the network and the certificate."
+            ) from None
+
+
+async def _choose(client: PageClient, limit: int, has_token: bool) -> dict[str, str]:
+    """Patient ids, each with how it was found: the most telling searches first."""
+    recent, newest = ("date", f"ge{iso(time.time() - RECENT)}"), ("_sort", "-date")
+    searches: list[tuple[str, str, Query]] = [
+        ("from recent ICU encounters", "Encounter", [("class", "ACUTE"), recent, newest]),
+        ("from recent inpatient encounters", "Encounter", [("class", "IMP"), recent, newest]),
+        ("from older hospital encounters", "Encounter", [("class", "ACUTE"), newest]),
+        ("from older hospital encounters", "Encounter", [("class", "IMP"), newest]),
+        ("from encounters of any kind", "Encounter", []),
+        ("from the list of patients", "Patient", []),
+    ]
+    chosen: dict[str, str] = {}
+    errors = []
+    for way, kind, query in searches:
+        if len(chosen) >= limit:
+            break
+        try:
+            for id in await _patients_found(client, kind, query, limit):
+                chosen.setdefault(id, way)
+        except FhirServerError as error:
+            errors.append(error)
+    if chosen:
+        return dict(list(chosen.items())[:limit])
+    if not errors:
+        raise InputError(f"{client.base} answers, but shows no patients. Load some, or name a few with --patient ID.")
+    raise _explained(client, errors[-1], has_token, "would not list its patients")
+
+
+async def _patients_found(client: PageClient, kind: str, query: Query, limit: int) -> list[str]:
+    try:
+        page: fhir.Bundle | None = await client.page(kind, query, min(4 * limit, 1000))
+    except FhirServerError as error:
+        unsorted = [it for it in query if it[0] != "_sort"]
+        if error.status != 400 or unsorted == query:
+            raise
+        return await _patients_found(client, kind, unsorted, limit)
+    wanted = dict(query).get("class")
+    ids: dict[str, None] = {}
+    with suppress(FhirServerError):  # a later page that fails costs only its own patients
+        for _ in range(MOST_PAGES):
+            if page is None:
+                break
+            ids |= dict.fromkeys(filter(None, (_patient_of(it.resource, wanted) for it in page.entry)))
+            page = await client.page_after(page) if len(ids) < limit else None
+    return list(ids)
+
+
+def _patient_of(resource: fhir.AnyResource | None, wanted_class: str | None) -> str | None:
+    if isinstance(resource, fhir.Encounter) and wanted_class in (None, resource.class_ and resource.class_.code):
+        kind, _, id = target(resource.subject).partition("/")
+        return id if kind == "Patient" else None
+    return str(resource.id) if isinstance(resource, fhir.Patient) and resource.id else None
+
+
+def _explained(client: PageClient, error: FhirServerError, has_token: bool, what: str) -> FhirServerError:
+    advice = "Check that this is the FHIR base URL. If it is, name a few recent ICU patients with --patient ID."
+    if error.status in (401, 403):
+        refused = "It did not accept the token: it may have expired, or lack a read scope."
+        advice = refused if has_token else f"No token was sent. {_TOKEN_HELP}"
+    if error.status == 403:
+        advice += " If only listing patients is forbidden, name a few with --patient ID."
+    return FhirServerError(f"{client.base} {what}: {error}. {advice}", error.status)
+
+
+class _WholeFetch(ChartFetch):
+    """The service's own fetch, except that it asks for Observations whatever their code."""
+
+    selections: Sequence[Query] = ([],)
+
+    def _queries(self, since: float | None, at: float | None) -> Iterator[tuple[str, Query]]:
+        yield from (it for it in super()._queries(since, at) if it[0] != "Observation")
+        for selection in self.selections:
+            yield "Observation", [*selection, *([] if since is None else [("date", f"ge{iso(since)}")])]
+
+
+async def _read(client: PageClient, site: Site, ids: list[str], has_token: bool) -> list[PatientRecord]:
+    async def accepts(*query: tuple[str, str]) -> bool:
+        try:
+            await client.page("Observation", [("patient", ids[0]), *query], 1)
+        except FhirServerError:
+            return False
+        return True
+
+    selections: list[Query] = [[]]
+    if not await accepts():
+        selections = [[("category", it)] for it in CATEGORIES if await accepts(("category", it))] or selections
+    dated = await accepts(*selections[0], ("date", f"ge{LONG_AGO}"))
+
+    records, failures = [], []
+    for id in ids:
+        found = Records()
+        fetch = _WholeFetch(client, site.terminology, id, found)
+        fetch.selections = selections
+        with suppress(PatientNotFoundError):
+            record = await _last_admission(fetch, found, id, site.terminology, site.parts, dated)
+            records += [record] if id in found.patient_ids() else []
+        failures += fetch.failures
+    if records:
+        return records
+    if failures:
+        raise _explained(client, failures[0], has_token, "gave no patient's chart")
+    raise PatientNotFoundError(f"{client.base} has none of the {counted(len(ids), 'patient')} asked for.")
+
+
+async def _last_admission(
+    fetch: ChartFetch, records: Records, id: str, terminology: Terminology, kinds: Collection[str], dated: bool
+) -> PatientRecord:
+    """From the admission of the last ICU stay onwards, or from the last admission if there was none."""
+    first = {"Patient", "Encounter"}
+    await fetch.run(None, first.intersection(kinds))
+    encounters, _ = read_encounters(records.of(id), terminology)
+    last = max(encounters, key=lambda it: (it.kind == "icu", it.start), default=None)
+    at = last.start if last and dated else None
+    await fetch.run(at, set(kinds) - first)
+
+    record = records.of(id)
+    since = -FOREVER if at is None else earliest_relevant(Chart(Patient(id), encounters), at)
+    for earlier in (it for it in encounters if it.end < since):
+        del record.resources[fhir.Encounter][earlier.id]  # unread, it would pass for a stay with no charting
+    return record

@@ -1,0 +1,152 @@
+"""From a hospital's name for a row to plain words, and from those to the concepts that it might be."""
+
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Struct, convert
+
+Words = frozenset[str]
+
+MOST_STRANGE_WORDS = 4
+_UNIT = re.compile(r"\b(?:[mukiμ]|mc)?(?:g|mol|eq|u)\s*/\s*[dmuμ]?l\b|(?:/|\bper\b)\s*min\b|\b10[*^e]\d+/\w+", re.I)
+_HUMPS = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry of data/concepts.toml."""
+
+    names: list[str]
+    also: str = ""
+    unless: str = ""
+    typical: tuple[float, float] | None = None
+    varies: bool = False
+
+
+class Lookalike(Struct, frozen=True, forbid_unknown_fields=True):
+    why: str
+    words: str
+    of: list[str] = []
+    categories: str = ""
+
+
+class Candidate(NamedTuple):
+    concept: str
+    matched: Words
+    others: Words  # the words that the concept does not account for
+
+    @property
+    def strange(self) -> Words:
+        return self.others - FILLER
+
+
+def _table(name: str) -> dict[str, Any]:
+    return tomllib.loads((Path(__file__).parent / "data" / name).read_text("utf-8"))
+
+
+TABLES = _table("words.toml")
+PROFILES = convert(_table("concepts.toml"), dict[str, Profile])
+LOOKALIKES = convert(TABLES["lookalikes"], list[Lookalike])
+FILLER = frozenset([*TABLES["filler"].split(), "poc"])
+
+_NAMES = {concept: [frozenset(name.split()) for name in it.names] for concept, it in PROFILES.items()}
+_OWN_WORDS = {concept: frozenset(it.also.split()).union(*_NAMES[concept]) for concept, it in PROFILES.items()}
+_NAMING = {word for names in _NAMES.values() for name in names for word in name}
+_KNOWN = " ".join([*(f"{it.also} {it.unless}" for it in PROFILES.values()), *(it.words for it in LOOKALIKES)])
+_MEANS = {word: (word,) for word in sorted({*FILLER, *_NAMING, *_KNOWN.split()})} | {
+    spelling: tuple(word.split()) for word, others in TABLES["spellings"].items() for spelling in others.split()
+}
+
+
+def skeleton(word: str) -> str:
+    """As someone short of space writes it: platelet is pltlt."""
+    return re.sub(r"(.)\1", r"\1", word[0] + re.sub("[aeiou]", "", word[1:]))
+
+
+_SKELETONS = {skeleton(word): means for word, means in reversed(_MEANS.items()) if len(word) > 3}
+
+
+@lru_cache(maxsize=16384)
+def words_of(name: str) -> Words:
+    unaccented = "".join(it for it in unicodedata.normalize("NFKD", name[:200]) if not unicodedata.combining(it))
+    tokens = re.findall(r"[^\W_]+", _UNIT.sub(" ", unaccented))
+    return frozenset(word for token in _rejoined(tokens) for word in _read(token))
+
+
+def _rejoined(tokens: list[str]) -> Iterator[str]:
+    """Pa O2, non invasive and 24 hr are one word each."""
+    while tokens:
+        pair = "".join(tokens[:2]).lower()
+        joins = pair in _MEANS and pair not in FILLER and len(tokens) > 1 and min(map(len, tokens[:2])) < 4
+        yield pair if joins else tokens[0]
+        tokens = tokens[1 + joins :]
+
+
+@lru_cache(maxsize=16384)
+def _read(token: str) -> tuple[str, ...]:
+    word = token.lower()
+    if word in _MEANS:
+        return _MEANS[word]
+    if word.isdecimal():
+        return ()
+    if len(parts := _HUMPS.split(token)) > 1:
+        return tuple(it for part in _rejoined(parts) for it in _read(part))
+    return _shortened(word) or _run_together(word) or _misspelt(word) or (word,)
+
+
+def _shortened(word: str) -> tuple[str, ...]:
+    if len(word) >= 3 and (whole := [it for it in _MEANS if it.startswith(word)]):
+        naming = {_MEANS[it] for it in whole if _NAMING.issuperset(_MEANS[it])}
+        for meanings in ({_MEANS[it] for it in whole}, naming if len(word) > 3 else set()):
+            if len(meanings) == 1:
+                return meanings.pop()
+    return _SKELETONS.get(skeleton(word), ()) if len(word) >= 3 and not re.search("[aeiou]", word[1:]) else ()
+
+
+def _run_together(word: str, pieces: int = 4) -> tuple[str, ...]:
+    """NIBPMEAN, or TEMP2. A single letter may only end it, or begin it before a long word."""
+    if word in _MEANS or word.isdecimal():
+        return _MEANS.get(word, ())
+    for cut in range(len(word) - 1, 0, -1) if pieces > 1 else ():
+        head, tail = word[:cut], word[cut:]
+        too_short = (cut == 1 and (len(tail) < 4 or tail not in _MEANS)) or (len(word) < 4 and tail.isalpha())
+        if head not in _MEANS or too_short or (len(tail) == 2 and tail in FILLER):
+            continue
+        if (rest := _run_together(tail, pieces - 1)) or tail.isdecimal():
+            return _MEANS[head] + rest
+    return ()
+
+
+def _misspelt(word: str) -> tuple[str, ...]:
+    alike = [it for it in _MEANS if it[0] == word[0]] if len(word) >= 7 else []
+    return next((_MEANS[it] for it in get_close_matches(word, alike, 1, 0.87)), ())
+
+
+def candidates(names: Iterable[str]) -> list[Candidate]:
+    """The concepts that account for the most of a name, the most specific first."""
+    found = [
+        Candidate(concept, name, words - _OWN_WORDS[concept])
+        for words in map(words_of, names)
+        for concept, known in _NAMES.items()
+        for name in known
+        if name <= words
+    ]
+    fewest = min([MOST_STRANGE_WORDS, *(len(it.strange) for it in found)])
+    return sorted((it for it in found if len(it.strange) == fewest), key=lambda it: -len(it.matched))
+
+
+def lookalike(candidate: Candidate, context: Words, category: Words = frozenset()) -> str | None:
+    """Why a row with these words, in its names or its specimen's, is not this concept."""
+    profile = PROFILES[candidate.concept]
+    words = context - candidate.matched - set(profile.also.split())
+    for kind in LOOKALIKES:
+        applies = not kind.of or candidate.concept in kind.of
+        if applies and not (words.isdisjoint(kind.words.split()) and category.isdisjoint(kind.categories.split())):
+            return kind.why
+    other = min(words.intersection(profile.unless.split()), default=None)
+    return other and f'"{other}" makes it something else'
