@@ -15,6 +15,7 @@ from app.terminology.lookup import LOINC, Terminology
 
 GASES = ("pao2", "paco2", "sao2")
 RARELY = 12  # hours between readings, beyond which a row is no live signal
+WIDESPREAD = 0.25  # of patients: so common a row is the main one for something, however oddly named
 HOUSE_STYLE = 4  # a strange word in the best name of this many concepts is the hospital's prefix
 _LOOKALIKES = {it.why for it in LOOKALIKES}
 _TELLING_UNITS = ("heart_rate", "respiratory_rate", "temperature", "spo2", "sbp", "map", "dbp")
@@ -24,7 +25,8 @@ def propose_observations(rows: Sequence[Row], terminology: Terminology) -> list[
     """For the codes that we do not know, and for the unknown units of those that we do."""
     known = {row: found[0].concept.name for row in rows if (found := meanings(row.coded, terminology))}
     judged = [best for row in rows if row not in known and (best := _best_reading(row, terminology))]
-    proposals = list(_settle_strange_words(judged, set(known.values())))
+    patients = max((len(row.patients) for row in rows), default=0)
+    proposals = list(_settle_strange_words(judged, set(known.values()), patients))
 
     mapped = defaultdict(list)
     for row, concept in [*known.items(), *((it.row, it.concept) for it in proposals if it.verdict == "proposed")]:
@@ -51,7 +53,12 @@ def _best_reading(row: Row, terminology: Terminology) -> tuple[Proposal, Words] 
         for it in candidates([*row.names, *in_panel]) or candidates([row.code or ""])
         if it.concept in MEASUREMENTS or it.concept == "gas_site" or CARE[it.concept].role == "culture"
     ]
-    return min(readings, key=lambda it: it[0].rank, default=None)
+    return min(readings, key=lambda it: (_is_misread(it[0]), len(it[1]), it[0].rank), default=None)
+
+
+def _is_misread(proposal: Proposal) -> bool:
+    """Ruled out by its values or a single word, so that the name may mean another concept. A look-alike means none."""
+    return proposal.verdict == "turned-down" and proposal.why not in _LOOKALIKES
 
 
 def _judge(row: Row, candidate: Candidate, context: Words, terminology: Terminology) -> Proposal:
@@ -96,7 +103,7 @@ def _by_rhythm(proposal: Proposal, concept: Measurement, candidate: Candidate) -
     return proposal
 
 
-def _settle_strange_words(judged: list[tuple[Proposal, Words]], known: set[str]) -> Iterator[Proposal]:
+def _settle_strange_words(judged: list[tuple[Proposal, Words]], known: set[str], patients: int) -> Iterator[Proposal]:
     """A name with words that we cannot account for is believed only where the concept has no plainer one."""
     plainest: dict[str, Words] = dict.fromkeys(known, frozenset())
     for proposal, strange in sorted(judged, key=lambda it: len(it[1])):
@@ -106,10 +113,13 @@ def _settle_strange_words(judged: list[tuple[Proposal, Words]], known: set[str])
     house_style = {word for word, count in uses.items() if count >= HOUSE_STYLE}
     for proposal, strange in judged:
         left = strange - house_style
-        believed = len(left) == 1 and strange == plainest.get(proposal.concept) and proposal.concept in MEASUREMENTS
+        allowed = 3 if len(proposal.row.patients) >= WIDESPREAD * patients else 1
+        believed = (
+            len(left) <= allowed and strange == plainest.get(proposal.concept) and proposal.concept in MEASUREMENTS
+        )
         if not left or believed:
             yield proposal
-        elif len(left) <= 2 and proposal.verdict == "proposed":
+        elif len(left) <= allowed + 1 and proposal.verdict == "proposed":
             yield proposal.doubted("its name says more than the concept does")
         elif len(left) <= 2 and proposal.why in _LOOKALIKES:  # any other is no match at all
             yield proposal

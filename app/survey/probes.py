@@ -32,7 +32,7 @@ class PageClient(FhirClient):
     async def page(self, kind: str, query: Query, count: int = 20, *, post: bool = False) -> fhir.Bundle:
         form = urlencode([*query, ("_count", str(count))])
         url = self.base.join(f"{kind}/_search" if post else f"{kind}?{form}")
-        return _bundle(await self._request(url, form if post else None))
+        return _bundle(await self._request(url, ("application/x-www-form-urlencoded", form.encode()) if post else None))
 
     async def page_after(self, page: fhir.Bundle) -> fhir.Bundle | None:
         link = page.link_to("next")

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import httpx
 
 from app.chart.chart import Chart, Patient
 from app.chart.stays import earliest_relevant
-from app.chart.time import DAY, FOREVER, iso
+from app.chart.time import DAY, iso
 from app.errors import FhirServerError, InputError, PatientNotFoundError
 from app.site import Site
 from app.sources.fhir import resources as fhir
@@ -28,6 +28,7 @@ DEFAULT_PATIENTS = 30
 RECENT = 90 * DAY
 MOST_PAGES = 5  # of each search for patients
 CATEGORIES = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy")
+_WHO_AND_WHEN = {"Patient", "Encounter"}
 _TOKEN_HELP = "Set SEPSIS_CDS_FHIR_URL to this address, and SEPSIS_CDS_FHIR_TOKEN to a token that may read patients."
 
 
@@ -131,38 +132,22 @@ def _explained(client: PageClient, error: FhirServerError, has_token: bool, what
     return FhirServerError(f"{client.base} {what}: {error}. {advice}", error.status)
 
 
-class _WholeFetch(ChartFetch):
-    """The service's own fetch, except that it asks for Observations whatever their code."""
-
-    selections: Sequence[Query] = ([],)
-
-    def _queries(self, since: float | None, at: float | None) -> Iterator[tuple[str, Query]]:
-        yield from (it for it in super()._queries(since, at) if it[0] != "Observation")
-        for selection in self.selections:
-            yield "Observation", [*selection, *([] if since is None else [("date", f"ge{iso(since)}")])]
-
-
 async def _read(client: PageClient, site: Site, ids: list[str], has_token: bool) -> list[PatientRecord]:
-    async def accepts(*query: tuple[str, str]) -> bool:
-        try:
-            await client.page("Observation", [("patient", ids[0]), *query], 1)
-        except FhirServerError:
-            return False
-        return True
-
-    selections: list[Query] = [[]]
-    if not await accepts():
-        selections = [[("category", it)] for it in CATEGORIES if await accepts(("category", it))] or selections
-    dated = await accepts(*selections[0], ("date", f"ge{LONG_AGO}"))
-
+    selections, dated = await _ways_to_ask(client, ids[0])
     records, failures = [], []
     for id in ids:
         found = Records()
-        fetch = _WholeFetch(client, site.terminology, id, found)
-        fetch.selections = selections
-        with suppress(PatientNotFoundError):
-            record = await _last_admission(fetch, found, id, site.terminology, site.parts, dated)
-            records += [record] if id in found.patient_ids() else []
+        fetch = ChartFetch(client, site.terminology, id, found)
+        try:
+            await fetch.run(None, _WHO_AND_WHEN.intersection(site.parts))
+        except PatientNotFoundError:
+            continue
+        at, since = _last_admission(found.of(id), site.terminology) if dated else (None, None)
+        # The service asks for the codes that it knows. We are after the others too.
+        window: Query = [] if since is None else [("date", f"ge{iso(since)}")]
+        await fetch.search_all([("Observation", [*selection, *window]) for selection in selections])
+        await fetch.run(at, set(site.parts) - _WHO_AND_WHEN - {"Observation"})
+        records += [found.of(id)] if id in found.patient_ids() else []
         failures += fetch.failures
     if records:
         return records
@@ -171,19 +156,29 @@ async def _read(client: PageClient, site: Site, ids: list[str], has_token: bool)
     raise PatientNotFoundError(f"{client.base} has none of the {counted(len(ids), 'patient')} asked for.")
 
 
-async def _last_admission(
-    fetch: ChartFetch, records: Records, id: str, terminology: Terminology, kinds: Collection[str], dated: bool
-) -> PatientRecord:
-    """From the admission of the last ICU stay onwards, or from the last admission if there was none."""
-    first = {"Patient", "Encounter"}
-    await fetch.run(None, first.intersection(kinds))
-    encounters, _ = read_encounters(records.of(id), terminology)
-    last = max(encounters, key=lambda it: (it.kind == "icu", it.start), default=None)
-    at = last.start if last and dated else None
-    await fetch.run(at, set(kinds) - first)
+async def _ways_to_ask(client: PageClient, patient: str) -> tuple[list[Query], bool]:
+    """The searches that together bring every Observation, and whether they may be limited by date."""
 
-    record = records.of(id)
-    since = -FOREVER if at is None else earliest_relevant(Chart(Patient(id), encounters), at)
+    async def accepts(*query: tuple[str, str]) -> bool:
+        try:
+            await client.page("Observation", [("patient", patient), *query], 1)
+        except FhirServerError:
+            return False
+        return True
+
+    selections: list[Query] = [[]]
+    if not await accepts():
+        selections = [[("category", it)] for it in CATEGORIES if await accepts(("category", it))] or selections
+    return selections, await accepts(*selections[0], ("date", f"ge{LONG_AGO}"))
+
+
+def _last_admission(record: PatientRecord, terminology: Terminology) -> tuple[float | None, float | None]:
+    """When the last ICU stay began, or else the last admission, and from when to read. Earlier ones are dropped."""
+    encounters, _ = read_encounters(record, terminology)
+    if not encounters:
+        return None, None
+    at = max(encounters, key=lambda it: (it.kind == "icu", it.start)).start
+    since = earliest_relevant(Chart(Patient(record.id), encounters), at)
     for earlier in (it for it in encounters if it.end < since):
         del record.resources[fhir.Encounter][earlier.id]  # unread, it would pass for a stay with no charting
-    return record
+    return at, since

@@ -79,10 +79,10 @@ def words_of(name: str) -> Words:
 
 
 def _rejoined(tokens: list[str]) -> Iterator[str]:
-    """Pa O2, non invasive and 24 hr are one word each."""
+    """Pa O2, non invasive and fluid balance are one word each."""
     while tokens:
         pair = "".join(tokens[:2]).lower()
-        joins = pair in _MEANS and pair not in FILLER and len(tokens) > 1 and min(map(len, tokens[:2])) < 4
+        joins = len(tokens) > 1 and pair in _MEANS and pair not in FILLER
         yield pair if joins else tokens[0]
         tokens = tokens[1 + joins :]
 
@@ -128,7 +128,7 @@ def _misspelt(word: str) -> tuple[str, ...]:
 
 
 def candidates(names: Iterable[str]) -> list[Candidate]:
-    """The concepts that account for the most of a name, the most specific first."""
+    """First the concepts that account for the most of a name, and of those the most specific."""
     found = [
         Candidate(concept, name, words - _OWN_WORDS[concept])
         for words in map(words_of, names)
@@ -136,8 +136,8 @@ def candidates(names: Iterable[str]) -> list[Candidate]:
         for name in known
         if name <= words
     ]
-    fewest = min([MOST_STRANGE_WORDS, *(len(it.strange) for it in found)])
-    return sorted((it for it in found if len(it.strange) == fewest), key=lambda it: -len(it.matched))
+    near = (it for it in found if len(it.strange) <= MOST_STRANGE_WORDS)
+    return sorted(near, key=lambda it: (len(it.strange), -len(it.matched)))
 
 
 def lookalike(candidate: Candidate, context: Words, category: Words = frozenset()) -> str | None:
