@@ -25,5 +25,17 @@ class FhirServerError(SepsisCdsError):
         self.status = status
 
 
+class StoreError(SepsisCdsError):
+    """The database cannot be opened or migrated."""
+
+
+class NotFoundError(InputError):
+    """There is no such alert or model version."""
+
+
+class ConflictError(InputError):
+    """What was asked does not fit the state that things are in."""
+
+
 class ModelError(SepsisCdsError):
     """A model cannot be loaded or trained."""

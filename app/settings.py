@@ -3,13 +3,22 @@
 import json
 import os
 import tomllib
+from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from app.errors import ConfigurationError
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def _items(value: Any) -> Any:
@@ -39,7 +48,37 @@ class Settings(BaseSettings):
     mimic_overlay: bool = True
     definition: str = "default"
     models: dict[str, Path] = {}
+
+    database_url: SecretStr | None = None
+    retention_days: float | None = Field(default=None, gt=0)
+
+    census_locations: Annotated[list[str], NoDecode, Listed] = []
+    census_list: str | None = None
+    poll_seconds: float = Field(default=60, gt=0)
+    reread_minutes: float = Field(default=30, ge=0)
+    stale_seconds: float = Field(default=300, gt=0)
+    roster_stale_hours: float = Field(default=12, gt=0)
+    fhir_requests_per_second: float = Field(default=50, gt=0)
+
+    write_risk_assessments: bool = False
+    webhook_url: str | None = None
+    webhook_secret: SecretStr | None = None
+
     max_body_bytes: int = Field(default=128 * 2**20, gt=0)
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if (self.census_locations or self.census_list or self.write_risk_assessments) and not self.fhir_url:
+            raise ValueError("a census and write_risk_assessments need fhir_url")
+        if self.census_locations and self.census_list:
+            raise ValueError("set census_locations or census_list, not both")
+        if self.webhook_url:
+            url = urlsplit(self.webhook_url)
+            if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname)):
+                raise ValueError("webhook_url carries patient data, so it must be https or on loopback")
+            if not self.webhook_secret or len(self.webhook_secret.get_secret_value()) < 16:
+                raise ValueError("webhook_url needs a webhook_secret of at least 16 characters")
+        return self
 
     @classmethod
     def settings_customise_sources(
@@ -63,7 +102,7 @@ def load_settings(file: Path | None = None) -> Settings:
         return Settings(**_read(file)) if file else Settings()
     except ValidationError as error:
         # Pydantic's own text quotes the value, which may be a token.
-        faults = "; ".join(f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
+        faults = "; ".join(f"{'.'.join(map(str, it['loc'])) or 'together'}: {it['msg']}" for it in error.errors())
         raise ConfigurationError(f"A setting is wrong. {faults}. See docs/configuration.md.") from None
     except SettingsError as error:
         raise ConfigurationError(f"A setting is wrong: {error}.") from None

@@ -1,6 +1,7 @@
 """What the settings come to: this site's terminology, its method of assessment and its sources."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from app.assessment.batch import Method
 from app.clinical.definitions import definition_named
@@ -11,6 +12,10 @@ from app.sources.fhir.client import base_url
 from app.sources.fhir.fetch import PARTS
 from app.sources.source import Source, open_source
 from app.terminology.lookup import Terminology
+
+if TYPE_CHECKING:  # only the service needs these, and they are slow to import
+    from app.alerts.ledger import Ledger
+    from app.store.database import Database
 
 OPTIONAL_PARTS = ("Encounter", "MedicationRequest", "Procedure", "ServiceRequest", "Specimen")
 
@@ -24,6 +29,26 @@ class Site:
         if not set(settings.fhir_lacks) <= set(OPTIONAL_PARTS):
             raise ConfigurationError(f"fhir_lacks may name only {', '.join(OPTIONAL_PARTS)}.")
         self.parts = [kind for kind in PARTS if kind not in settings.fhir_lacks]
+
+    @property
+    def source(self) -> str:
+        """The name that our own server's patients are stored under."""
+        return str(self.fhir_base or "")
+
+    @cached_property
+    def database(self) -> "Database":
+        from app.store.database import Database, database_url
+
+        url = self.settings.database_url
+        return Database(database_url(url.get_secret_value() if url else None, self.settings.home))
+
+    def ledger(self, *, demo: bool = False) -> "Ledger":
+        from app.alerts.ledger import Ledger
+        from app.alerts.messages import Channel
+
+        webhook = (Channel("webhook"),) if self.settings.webhook_url else ()
+        fhir = (Channel("fhir", self.source),) if self.settings.write_risk_assessments else ()
+        return Ledger(self.database, webhook + fhir, demo=demo)
 
     @cached_property
     def method(self) -> Method:

@@ -100,9 +100,7 @@ def main(fhir: Path, key: Path) -> None:
         delay = hours.groupby("hadm_id")[f"{name}_delay"].first().dropna().to_numpy()
         medians = np.median(np.random.default_rng(0).choice(delay, (2000, len(delay))), axis=1)
         middle = Estimate(float(np.median(delay)), *np.quantile(medians, [0.025, 0.975]))
-        print(
-            f"hours until {name} was knowable, {len(delay)} admissions: median {middle:.1f}, 90% within {np.quantile(delay, 0.9):.1f}"
-        )
+        print(f"hours until {name} was knowable, {len(delay)} admissions: median {middle:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,15 @@
 """msgspec messages in and out of FastAPI, and into its OpenAPI document."""
 
-from typing import Any
+import asyncio
+from codecs import BOM_UTF8
+from typing import Any, TypeVar
 
 import msgspec
 from fastapi import Request, Response
 
-from cds_hooks.errors import TooLargeError
+from cds_hooks.errors import BadRequestError, TooLargeError
+
+M = TypeVar("M", bound=msgspec.Struct)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -20,6 +24,16 @@ async def read_body(request: Request, limit: int) -> bytes:
         if size > limit:
             raise refusal
     return b"".join(chunks)
+
+
+async def read_message(request: Request, kind: type[M], limit: int = 2**21) -> M:
+    body = (await read_body(request, limit)).removeprefix(BOM_UTF8) or b"{}"
+    try:
+        if len(body) > 2**22:  # too long a pause for the event loop
+            return await asyncio.to_thread(msgspec.json.decode, body, type=kind)
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadRequestError(f"This is not a valid {kind.__name__}: {error}") from None
 
 
 def json_response(message: msgspec.Struct) -> Response:

@@ -1,5 +1,6 @@
 """What a client and a service say to each other. An optional field that is unset is left out, as the spec demands."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
@@ -53,17 +54,66 @@ class Source(Message, frozen=True, kw_only=True):
     topic: Coding | None = None
 
 
+class Action(Message, frozen=True, kw_only=True):
+    type: Literal["create", "update", "delete"]
+    description: str
+    resource: dict[str, Any] | None = None
+
+
+class Suggestion(Message, frozen=True, kw_only=True):
+    label: str
+    uuid: str | None = None
+    actions: list[Action] = []
+
+
 class Card(Message, frozen=True, kw_only=True):
     summary: str
     indicator: Literal["info", "warning", "critical"]
     source: Source
     uuid: str | None = None
     detail: str | None = None
+    suggestions: list[Suggestion] = []
+    selection_behavior: Literal["at-most-one", "any"] | None = None
+    override_reasons: list[Coding] = []
 
     def __post_init__(self) -> None:
         if not 0 < len(self.summary) <= LONGEST_SUMMARY:
             raise ValueError(f"A card's summary has 1 to {LONGEST_SUMMARY} characters.")
+        if self.suggestions and not self.selection_behavior:
+            raise ValueError("A card with suggestions needs a selection behaviour.")
 
 
 class HookResponse(Message, frozen=True):
     cards: list[Card]
+
+
+class GivenReason(Message, frozen=True, kw_only=True):
+    code: str | None = None
+    system: str | None = None
+
+
+class OverrideReason(Message, frozen=True, kw_only=True):
+    reason: GivenReason | None = None
+    user_comment: str | None = None
+
+
+class AcceptedSuggestion(Message, frozen=True, kw_only=True):
+    id: str
+
+
+class Feedback(Message, frozen=True, kw_only=True):
+    card: Annotated[str, Meta(min_length=1, max_length=256)]  # not always a UUID
+    outcome: Literal["accepted", "overridden"]
+    outcome_timestamp: Annotated[datetime, Meta(tz=True)]
+    accepted_suggestions: list[AcceptedSuggestion] = []
+    override_reason: OverrideReason | None = None
+    override_reasons: OverrideReason | list[OverrideReason] | None = None  # Epic's spelling
+
+    @property
+    def reason(self) -> OverrideReason:
+        given = self.override_reason or self.override_reasons or OverrideReason()
+        return given[0] if isinstance(given, list) else given
+
+
+class FeedbackBatch(Message, frozen=True):
+    feedback: Annotated[list[Feedback], Meta(max_length=1000)]

@@ -1,22 +1,29 @@
-"""Discovery, and the call of a service."""
+"""Discovery, the call of a service, and feedback."""
 
-import asyncio
-from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable, Sequence
 
-import msgspec
 from fastapi import APIRouter, Request, Response
 
 from cds_hooks.errors import BadRequestError, UnknownServiceError
-from cds_hooks.http import json_body, json_response, read_body
-from cds_hooks.messages import Card, Discovery, HookRequest, HookResponse, Service
+from cds_hooks.http import json_body, json_response, read_message
+from cds_hooks.messages import Card, Discovery, Feedback, FeedbackBatch, HookRequest, HookResponse, Service
 
 Handler = Callable[[HookRequest], Awaitable[list[Card]]]
 
 
-def router(services: Sequence[tuple[Service, Handler]], *, max_body_bytes: int) -> APIRouter:
+def router(
+    services: Sequence[tuple[Service, Handler]],
+    on_feedback: Callable[[list[Feedback]], Awaitable[None]],
+    *,
+    max_body_bytes: int,
+) -> APIRouter:
     """One id may be listed under several hooks."""
     routes = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
+
+    def handlers_of(service_id: str) -> dict[str, Handler]:
+        if handlers := {service.hook: handler for service, handler in services if service.id == service_id}:
+            return handlers
+        raise UnknownServiceError("There is no such service. GET /cds-services lists them.")
 
     @routes.get("", responses={200: json_body(Discovery)})
     async def discover() -> Response:
@@ -30,19 +37,17 @@ def router(services: Sequence[tuple[Service, Handler]], *, max_body_bytes: int) 
     )
     async def call(service_id: str, request: Request) -> Response:
         """Cards for one hook."""
-        handlers = {service.hook: handler for service, handler in services if service.id == service_id}
-        if not handlers:
-            raise UnknownServiceError("There is no such service. GET /cds-services lists them.")
-        message = await asyncio.to_thread(_decode, await read_body(request, max_body_bytes))
+        handlers = handlers_of(service_id)
+        message = await read_message(request, HookRequest, max_body_bytes)
         if message.hook not in handlers:
             raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
         return json_response(HookResponse(cards=await handlers[message.hook](message)))
 
+    @routes.post("/{service_id}/feedback", openapi_extra={"requestBody": json_body(FeedbackBatch)})
+    async def feedback(service_id: str, request: Request) -> Response:
+        """What clinicians did with cards. It is safe to send twice."""
+        handlers_of(service_id)
+        await on_feedback((await read_message(request, FeedbackBatch)).feedback)
+        return Response()
+
     return routes
-
-
-def _decode(body: bytes) -> HookRequest:
-    try:
-        return msgspec.json.decode(body.removeprefix(BOM_UTF8), type=HookRequest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadRequestError(f"This is not a CDS Hooks request: {error}") from None

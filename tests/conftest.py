@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 from subprocess import PIPE, Popen
 
@@ -17,6 +18,25 @@ def no_settings_of_this_machine(monkeypatch, tmp_path):
     for name in [it for it in os.environ if it.startswith("SEPSIS_CDS_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("SEPSIS_CDS_HOME", str(tmp_path / "home"))
+    yield
+    if service := sys.modules.get("tests.service"):
+        service.Service.close_all()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    from tests.postgresql import PostgreSql, programs
+
+    require(programs(), "needs PostgreSQL's initdb and pg_ctl")
+    with PostgreSql() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def each_database(request, monkeypatch):
+    """Run the test on an empty database of each kind."""
+    if request.param == "postgresql":
+        monkeypatch.setenv("SEPSIS_CDS_DATABASE_URL", request.getfixturevalue("postgresql").new_database())
 
 
 @pytest.fixture(scope="session")

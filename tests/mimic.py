@@ -15,6 +15,7 @@ PATIENT_FILES = (
     "ObservationLabevents", "ObservationOutputevents", "ObservationVitalSignsED", "ObservationMicroTest",
 )  # fmt: skip
 SHARED_FILES = ("Organization", "Location", "Medication", "MedicationMix")
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TIME = re.compile(r'"(2[01]\d\d-\d\d-\d\d)(T[^"]+)?"')
 
 

@@ -1,6 +1,9 @@
 """The service in this process, and a FHIR server that exists only to go wrong."""
 
 import asyncio
+import os
+from pathlib import Path
+from typing import ClassVar
 from uuid import uuid4
 
 import httpx
@@ -8,28 +11,57 @@ import httpx
 from app.api.service import create_app
 from app.settings import Settings
 from app.site import Site
-from tests.story import NOW, bundle, site
+from tests.story import NOW, bundle, seconds, site
 
 EHR = "http://127.0.0.1:9/fhir"  # never dialled: requests to it go to a FaultyEhr
 
 
 class Service:
-    def __init__(self, ehr=None, *, no_auth=True, clock=NOW.timestamp, **settings):
-        self.site = Site(Settings(**({"fhir_url": EHR} if ehr else {}) | settings))
+    """Its timers are not started: a test calls `poll` for each cycle, at the time it chooses."""
+
+    _open: ClassVar[list["Service"]] = []
+
+    def __init__(self, ehr=None, *, no_auth=True, clock=None, **settings):
+        self.now = NOW.timestamp()
+        defaults = {"fhir_requests_per_second": 1e6, "home": Path(os.environ["SEPSIS_CDS_HOME"])}
+        self.site = Site(Settings(**defaults | ({"fhir_url": EHR} if ehr else {}) | settings))
         self.site.method = site().method
-        self._options = {"no_auth": no_auth, "clock": clock, "transport": ehr and httpx.MockTransport(ehr)}
+        transport = ehr and httpx.MockTransport(ehr)
+        self.api = create_app(self.site, no_auth=no_auth, clock=clock or (lambda: self.now), transport=transport)
+        self.monitor = self.api.state.monitor
+        self._loop = asyncio.Runner()
+        self._open.append(self)
+
+    @classmethod
+    def close_all(cls):
+        while cls._open:
+            service = cls._open.pop()
+            service.run(service.api.state.http.aclose())
+            service._loop.close()
+            service.site.database.close()
+
+    def run(self, coroutine):
+        return self._loop.run(coroutine)
 
     def request(self, method, path, *, client="127.0.0.1", **more):
-        async def call():
-            self.api = create_app(self.site, **self._options)
-            transport = httpx.ASGITransport(self.api, client=(client, 1))
-            async with (
-                self.api.router.lifespan_context(self.api),
-                httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
-            ):
-                return await http.request(method, path, **more)
+        http = httpx.AsyncClient(
+            transport=httpx.ASGITransport(self.api, client=(client, 1)), base_url="http://localhost"
+        )
+        return self.run(http.request(method, path, **more))
 
-        return asyncio.run(call())
+    def get(self, path):
+        return self.request("GET", path).raise_for_status().json()
+
+    def poll(self, hours=None):
+        """One cycle, at that hour of the story or else a minute on."""
+        self.now = self.now + 60 if hours is None else seconds(hours)
+        self.run(self.monitor.cycle())
+        self.monitor.keep_watch()
+        return self
+
+    def alerts(self, closed=False):
+        """Oldest first."""
+        return self.get(f"/v1/alerts?closed={closed}")["alerts"][::-1]
 
     def hook(self, patient="p", **fields):
         context = {"userId": "Practitioner/1", "patientId": patient}

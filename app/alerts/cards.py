@@ -2,23 +2,42 @@
 
 from uuid import uuid4
 
+from msgspec.structs import replace
+
 from app.alerts.detail import detail
+from app.alerts.lifecycle import LEVELS, OVERRIDE_REASONS
+from app.alerts.next_steps import suggestions
 from app.alerts.policy import Topic, decide
 from app.alerts.summary import summary
 from app.assessment.assessment import Assessment
 from cds_hooks import Card, Coding, Source
+
+_REASONS = [Coding(system="urn:sepsis-cds:override", code=code, display=it) for code, it in OVERRIDE_REASONS.items()]
 
 
 def card_for(assessment: Assessment, *, demo: bool = False) -> Card | None:
     alert = decide(assessment, demo=demo)
     if alert is None:
         return None
+    drafts = suggestions(assessment, alert)
     return Card(
         uuid=str(uuid4()),
         summary=summary(assessment, alert),
         indicator=alert.indicator,
         detail=detail(assessment, alert, demo=demo),
         source=_source(alert.topic, demo),
+        suggestions=drafts,
+        selection_behavior="any" if drafts else None,
+        override_reasons=_REASONS if alert.topic in LEVELS and alert.indicator != "info" else [],
+    )
+
+
+def quietened(card: Card, status: str) -> Card:
+    """The same card for an alert that someone has dealt with. Shock stays critical."""
+    return replace(
+        card,
+        indicator="critical" if card.indicator == "critical" else "info",
+        detail=f"*This alert was {status}. It is raised again if the patient gets worse.*\n\n{card.detail}",
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from app.alerts.next_steps import bundle_line
 from app.alerts.phrases import GRADES, ago, amount, capital, dated, duration, hours_since, listed, percent, ppv_sentence
 from app.alerts.policy import Alert, Topic, shown_risks
 from app.assessment.assessment import Assessment, Event, Onset, Risk, Score
@@ -20,9 +21,19 @@ AT_A_GLANCE = ("heart_rate", "map", "respiratory_rate", "temperature", "spo2", "
 
 def detail(it: Assessment, alert: Alert, *, demo: bool) -> str:
     if alert.topic == Topic.COMFORT_CARE:
-        return f"A comfort-only order is active, so this patient raises no alert. State: {it.state.replace('-', ' ')}."
+        state = it.state.replace("-", " ")
+        return f"A comfort-only order or override is in force, so this patient raises no alert. State: {state}."
     risks = [] if it.shock else _risks(it, alert, demo)
-    parts = [*_doubts(it), *_criteria(it), *risks, *_now(it), *_infection(it), *_organs(it), *_missing(it)]
+    parts = [
+        *_doubts(it),
+        *_criteria(it),
+        *bundle_line(it),
+        *risks,
+        *_now(it),
+        *_infection(it),
+        *_organs(it),
+        *_missing(it),
+    ]
     return "\n\n".join(parts)
 
 
@@ -52,10 +63,16 @@ def _risks(it: Assessment, alert: Alert, demo: bool) -> list[str]:
     if alert.risk:
         also = [_risk_figure(risk) for risk in others if risk.alert]
         return [_alerting_risk(alert.risk) + (f" Also raised: {'; '.join(also)}." if also else "")]
-    return [
-        _alerting_risk(risk) if risk.alert else f"**{risk.title}** is below its alert level: {_risk_figure(risk)}."
-        for risk in others[:1]
-    ]
+    return [_alerting_risk(risk) if risk.alert else _quiet_risk(risk, it) for risk in others[:1]]
+
+
+def _quiet_risk(risk: Risk, it: Assessment) -> str:
+    sentences = [f"**{risk.title}** is below its alert level: {_risk_figure(risk)}."]
+    if it.on_vasopressor and risk.grade == "proxy":
+        sentences.append("It does not know of the vasopressor, so it is no reassurance.")
+    if risk.overall_ppv:
+        sentences.append(f"When it does alert, its PPV is {risk.overall_ppv:.0%} among {risk.ppv_population}.")
+    return " ".join(sentences)
 
 
 def _risk_figure(risk: Risk) -> str:
@@ -65,7 +82,7 @@ def _risk_figure(risk: Risk) -> str:
 
 def _alerting_risk(risk: Risk) -> str:
     reasons = [*map(dated, risk.reasons), *risk.other_reasons]
-    why = f" **Why:** {', '.join(reasons)}." if reasons else ""
+    why = f" **Why:** {', '.join(reasons)}." if reasons else " No single value stands out."
     return f"**{risk.title} is raised:** {_risk_figure(risk)}. {ppv_sentence(risk)}{why}"
 
 

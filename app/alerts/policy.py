@@ -9,12 +9,12 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from app.assessment.assessment import Assessment, Risk
+from app.clinical.bundle import StepName
 
 Indicator = Literal["info", "warning", "critical"]
 
 NEW_FOR_HOURS = 6  # an onset, or a crossing of a shock-risk threshold, interrupts for this long
 WORSENING = 2  # points in 6 h
-LACTATE_COUNTS_FROM = timedelta(hours=6)  # before onset
 BUNDLE_HOURS = 12  # after onset; a lactate still not drawn by then is a choice
 ANTIBIOTICS_LAPSE = timedelta(hours=48)
 STALE_VITALS_HOURS = 12
@@ -77,6 +77,11 @@ def on_treatment(assessment: Assessment) -> bool:
     return last_dose is not None and assessment.time - last_dose < ANTIBIOTICS_LAPSE
 
 
+def outstanding(assessment: Assessment, step: StepName) -> bool:
+    steps = assessment.bundle.steps if assessment.bundle else ()
+    return any(it.name == step and it.status in ("due", "overdue") for it in steps)
+
+
 def _alert(it: Assessment, risk: Risk | None) -> Alert | None:
     if it.state == "septic-shock":
         return Alert(Topic.SEPTIC_SHOCK, "critical", tuple(_prompts(it, None)))
@@ -100,13 +105,11 @@ def _alert(it: Assessment, risk: Risk | None) -> Alert | None:
 
 def _prompts(it: Assessment, risk: Risk | None) -> Iterator[Prompt]:
     assert it.sepsis
-    assert it.infection
     assert it.score
     known_for = (it.time - it.sepsis.knowable_at) / timedelta(hours=1)
-    last_dose, lactate = it.infection.last_dose_at, it.values.get("lactate")
     if it.hypoperfusion:
         yield Prompt.HYPOPERFUSION
-    if last_dose is None or last_dose < it.infection.suspected_at - timedelta(days=1):
+    if outstanding(it, "antibiotics"):
         yield Prompt.NO_ANTIBIOTIC
     if known_for < NEW_FOR_HOURS:
         yield Prompt.NEW
@@ -114,7 +117,7 @@ def _prompts(it: Assessment, risk: Risk | None) -> Iterator[Prompt]:
         yield Prompt.WORSENING
     if risk and (risk.alerting_hours or 0) < NEW_FOR_HOURS:
         yield Prompt.SHOCK_RISK
-    if known_for < BUNDLE_HOURS and (lactate is None or lactate.time < it.sepsis.onset_at - LACTATE_COUNTS_FROM):
+    if known_for < BUNDLE_HOURS and outstanding(it, "lactate"):
         yield Prompt.NO_LACTATE
     if it.read_failed:
         yield Prompt.UNREAD

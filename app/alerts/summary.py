@@ -47,7 +47,7 @@ def _clauses(it: Assessment, alert: Alert) -> list[str]:
         case Topic.STALE:
             return [f"Vital signs are {duration(it.vitals_age_hours or 0)} old", "Sepsis criteria were not met then"]
         case Topic.COMFORT_CARE:
-            return ["Comfort care: sepsis alerts are silenced until that order ends"]
+            return ["Comfort care: sepsis alerts are silenced until it is reversed"]
 
 
 UNEXPLAINED = ", cause not established: consider sepsis"

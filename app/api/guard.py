@@ -1,7 +1,6 @@
 """The door that every request comes through, before its body is read. A new route is closed without being told."""
 
 from collections.abc import Sequence
-from ipaddress import ip_address
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
@@ -9,16 +8,10 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.keys import is_known
-from app.api.logs import log_crash
+from app.logs import log_crash
+from app.settings import is_loopback
 
-OPEN_PATHS = {"/health"}
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+OPEN_PATHS = {"/health", "/ready"}
 
 
 class Guard:

@@ -2,14 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.alerts.cards import card_for, failure_card
+from app.alerts.ledger import Ledger
+from app.alerts.responses import take_feedback
 from app.api.ehr import Ehrs
-from app.api.logs import log_crash
 from app.assessment.assess import assess
-from app.errors import InputError, PatientNotFoundError
+from app.errors import ConfigurationError, InputError, PatientNotFoundError
+from app.logs import log_crash
+from app.monitor.top_up import top_up
 from app.site import Site
-from app.sources.fhir.client import FhirClient
+from app.sources.fhir.client import FhirClient, base_url
 from app.sources.fhir.decoding import decode
 from app.sources.fhir.fetch import PARTS, ChartFetch
 from app.sources.fhir.prefetched import Prefetched
@@ -19,6 +25,7 @@ from cds_hooks import (
     BadRequestError,
     Card,
     CdsHooksError,
+    Feedback,
     HookRequest,
     MissingDataError,
     PrefetchState,
@@ -47,8 +54,8 @@ def _template(kind: str) -> str:
 
 
 class SepsisRisk:
-    def __init__(self, site: Site, ehrs: Ehrs, clock: Callable[[], float], demo: bool) -> None:
-        self._site, self._ehrs, self._clock, self._demo = site, ehrs, clock, demo
+    def __init__(self, site: Site, ehrs: Ehrs, ledger: Ledger, clock: Callable[[], float]) -> None:
+        self._site, self._ehrs, self._ledger, self._clock = site, ehrs, ledger, clock
         self.service = Service(
             hook="patient-view",
             id="sepsis-risk",
@@ -60,12 +67,17 @@ class SepsisRisk:
 
     async def __call__(self, request: HookRequest) -> list[Card]:
         patient_id = request.context.get("patientId")
-        if not isinstance(patient_id, str) or not patient_id.strip():
+        if (
+            not isinstance(patient_id, str)
+            or not patient_id.strip()
+            or not patient_id.isprintable()
+            or len(patient_id) > 256
+        ):
             raise BadRequestError("context.patientId is required.")
         patient_id, now = patient_id.strip().removeprefix("Patient/"), self._clock()
         try:
             records = await self._gather(request, patient_id, now)
-            return await asyncio.to_thread(self._cards, records, patient_id, now)
+            return await asyncio.to_thread(self._cards, request, records, patient_id, now)
         except CdsHooksError:
             raise
         except PatientNotFoundError as error:
@@ -74,10 +86,16 @@ class SepsisRisk:
             log_crash(error)
             return [failure_card()]
 
+    async def take_feedback(self, batch: list[Feedback]) -> None:
+        await asyncio.to_thread(take_feedback, self._ledger, batch, self._clock())
+
     async def _gather(self, request: HookRequest, patient_id: str, now: float) -> Records:
         prefetched = await asyncio.to_thread(_read_prefetch, request)
         token = request.fhir_authorization.access_token if request.fhir_authorization else None
         if client := self._ehrs.client(request.fhir_server, token):
+            incomplete = prefetched.unfinished or prefetched.to_fetch(self._site.parts)
+            if incomplete and (copy := await top_up(self._site, client, patient_id, now)):
+                return copy
             await self._complete(prefetched, client, patient_id, now)
             return prefetched.records
 
@@ -101,10 +119,26 @@ class SepsisRisk:
         except TimeoutError:
             prefetched.records.gaps.add("the EHR was too slow to send the whole chart")
 
-    def _cards(self, records: Records, patient_id: str, now: float) -> list[Card]:
-        chart = read_chart(records.of(patient_id), self._site.terminology)
-        card = card_for(assess(chart, now, self._site.method), demo=self._demo)
+    def _cards(self, request: HookRequest, records: Records, patient_id: str, now: float) -> list[Card]:
+        assess_at = partial(
+            assess, read_chart(records.of(patient_id), self._site.terminology), method=self._site.method
+        )
+        assessment, user = assess_at(now), request.context.get("userId")
+        try:
+            shown_to = user if isinstance(user, str) and user.isprintable() else None
+            card = self._ledger.show(_source(request), assessment, assess_at, shown_to)
+        except SQLAlchemyError as error:  # the patient's card matters more than its record
+            log_crash(error)
+            card = card_for(assessment, demo=self._ledger.demo)
         return [card] if card else []
+
+
+def _source(request: HookRequest) -> str:
+    """A patient is (source, id). Callers that name no server share one source."""
+    try:
+        return str(base_url(request.fhir_server or ""))
+    except ConfigurationError:
+        return "hook"
 
 
 def _read_prefetch(request: HookRequest) -> Prefetched:

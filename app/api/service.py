@@ -10,17 +10,22 @@ import httpx
 import msgspec
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
+from sqlalchemy.exc import OperationalError
 
 import cds_hooks
+from app.api import unit
 from app.api.ehr import Ehrs
 from app.api.guard import OPEN_PATHS, Guard
 from app.api.hook import SepsisRisk
+from app.api.operations import operations_router
 from app.api.rest import rest_router
 from app.assessment.assessment import Assessment
-from app.errors import FhirServerError, InputError, PatientNotFoundError
+from app.errors import ConflictError, FhirServerError, InputError, NotFoundError, PatientNotFoundError
+from app.logs import log, log_crash
+from app.monitor.monitor import Monitor
 from app.site import Site
 
-_STATUSES = {PatientNotFoundError: 404, InputError: 400, FhirServerError: 502}
+_STATUSES = {PatientNotFoundError: 404, NotFoundError: 404, ConflictError: 409, InputError: 400, FhirServerError: 502}
 
 
 def create_app(
@@ -32,29 +37,40 @@ def create_app(
     transport: httpx.AsyncBaseTransport | None = None,
 ) -> FastAPI:
     ehrs = Ehrs(site, transport)
-    models = {name: model.card.version for name, model in site.method.models.items()}  # loaded before the first call
+    ledger = site.ledger(demo=demo)
+    monitor = Monitor(site, ledger, ehrs.http, clock)
+    versions = {name: model.card.version for name, model in site.method.models.items()}  # loaded before any call
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with ehrs.http:
+        log.info("serving", models=versions)
+        # With PostgreSQL the workers poll, and a replica holds nothing of its own.
+        async with ehrs.http, monitor.running(None if site.database.is_postgresql else monitor.cycle):
             yield
+        site.database.close()
 
     # No /docs page: it would load its scripts from a CDN.
     api = FastAPI(title="sepsis-cds", version=version("sepsis-cds"), lifespan=lifespan, docs_url=None, redoc_url=None)
     api.add_middleware(Guard, key_hashes=site.settings.api_keys, no_auth=no_auth)
-    hook = SepsisRisk(site, ehrs, clock, demo)
-    api.include_router(cds_hooks.router([(hook.service, hook)], max_body_bytes=site.settings.max_body_bytes))
+    hook = SepsisRisk(site, ehrs, ledger, clock)
+    api.include_router(
+        cds_hooks.router([(hook.service, hook)], hook.take_feedback, max_body_bytes=site.settings.max_body_bytes)
+    )
     api.include_router(rest_router(site, ehrs, clock))
-
-    @api.get("/health", tags=["Operations"])
-    async def health() -> dict[str, Any]:
-        """The process is up, with its models loaded."""
-        return {"status": "ok", "models": models}
+    api.include_router(unit.census_router(site, ledger, clock))
+    api.include_router(unit.alerts_router(ledger, clock))
+    api.include_router(operations_router(site, clock))
+    api.state.monitor, api.state.http = monitor, ehrs.http
 
     async def refuse(_: Request, error: Exception) -> JSONResponse:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
         return JSONResponse({"detail": str(error)}, status)
 
+    async def unavailable(_: Request, error: Exception) -> JSONResponse:
+        log_crash(error)
+        return JSONResponse({"detail": "The database cannot be reached. Try again."}, 503, {"Retry-After": "5"})
+
+    api.add_exception_handler(OperationalError, unavailable)
     for kind in _STATUSES:
         api.add_exception_handler(kind, refuse)
     _describe_messages(api)
@@ -67,7 +83,14 @@ def _describe_messages(api: FastAPI) -> None:
 
     def openapi() -> dict[str, Any]:
         document = generate()
-        messages = (Assessment, cds_hooks.Discovery, cds_hooks.HookRequest, cds_hooks.HookResponse)
+        messages = (
+            Assessment,
+            cds_hooks.Discovery,
+            cds_hooks.HookRequest,
+            cds_hooks.HookResponse,
+            cds_hooks.FeedbackBatch,
+            *unit.MESSAGES,
+        )
         _, schemas = msgspec.json.schema_components(messages, ref_template="#/components/schemas/{name}")
         components = document.setdefault("components", {})
         components.setdefault("schemas", {}).update(schemas)

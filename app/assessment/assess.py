@@ -8,12 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from app.assessment import evidence
-from app.assessment.assessment import Assessment, Event, Infection, Onset, Risk, Score, Sofa, Value
+from app.assessment.assessment import Assessment, Bundle, BundleStep, Event, Infection, Onset, Risk, Score, Sofa, Value
 from app.assessment.batch import DIED, STATES, Batch, Method
 from app.assessment.evidence import hours_between, whole
 from app.chart.chart import Chart
 from app.chart.stays import Stay, stay_at
-from app.chart.time import FOREVER, to_datetime
+from app.chart.time import FOREVER, HOUR, to_datetime
+from app.clinical.bundle import Clock
 from app.clinical.organs import Moment, OrganScore
 from app.clinical.sepsis3 import Episode
 from app.clinical.shock import LACTATE_HOURS
@@ -23,6 +24,7 @@ from app.terminology.catalog import CARE
 
 RISE_HOURS = 6
 MOST_REASONS = 4
+ORDER_STANDS = 3 * HOUR  # after this, a lactate with no result is taken never to have been drawn
 NOT_ADMITTED = "no current admission, and nothing charted lately"
 # What to send for, when an organ is unmeasured.
 _NEEDS = {
@@ -56,6 +58,7 @@ def describe(batch: Batch, row: int) -> Assessment:
     return Assessment(
         patient_id=stay.chart.patient.id,
         encounter_id=stay.encounter_id,
+        admitted_at=to_datetime(stay.admitted),
         time=to_datetime(now),
         state=STATES[batch.state[row]],
         definition="phoenix" if child else course.definition.name,
@@ -70,6 +73,8 @@ def describe(batch: Batch, row: int) -> Assessment:
         infection=_infection(episode, course.episodes.last_dose[row], now) if episode else None,
         sepsis=_sepsis(episode, score, now) if episode else None,
         shock=_shock(episode, score, now) if episode else None,
+        bundle=_bundle(batch, row, episode) if episode and episode.sepsis else None,
+        lactate_ordered=_lactate_ordered(stay.chart, values.get("lactate"), now),
         hypoperfusion=bool(course.hypoperfusion[row]),
         vasoactives=list(evidence.running_vasoactives(grid, row)),
         on_vasopressor=bool(course.on_vasopressor[row]),
@@ -139,6 +144,19 @@ def _shock(episode: Episode, score: OrganScore, now: float) -> Event | None:
     return _event(shock.moment, [lactate, evidence.value_of(shock.vasopressor, math.nan, shock.moment.happened, now)])
 
 
+def _bundle(batch: Batch, row: int, episode: Episode) -> Bundle:
+    clock = Clock(batch.course, row, episode)
+    steps = [
+        BundleStep(it.name, it.status, to_datetime(it.time) if it.time else None, it.value) for it in clock.steps()
+    ]
+    return Bundle(to_datetime(clock.zero), steps)
+
+
+def _lactate_ordered(chart: Chart, last: Value | None, now: float) -> bool:
+    since = max(now - ORDER_STANDS, last.time.timestamp() if last else -FOREVER)
+    return any(since < time <= now for time in chart.lactate_orders)
+
+
 def _about(model: Model) -> dict[str, Any]:
     card = model.card
     return {
@@ -149,6 +167,7 @@ def _about(model: Model) -> dict[str, Any]:
         "version": card.version,
         "threshold": card.threshold,
         "ppv_population": card.population,
+        "overall_ppv": card.overall_ppv,
     }
 
 
@@ -168,7 +187,7 @@ def _risk(scored: Scored, row: int, values: dict[str, Value]) -> Risk:
         alerting_hours=hours_between(scored.alerting_since[row], scored.course.grid.time[row]),
         ppv=band and round(band.ppv.value or 0, 3),
         ppv_interval=band and (round(band.ppv.low or 0, 3), round(band.ppv.high or 0, 3)),
-        reasons=measured[:MOST_REASONS],
+        reasons=[it for it in measured if scored.course.child[row] or evidence.stands_out(it)][:MOST_REASONS],
         other_reasons=[it.text for it in reasons[:MOST_REASONS] if it.text and it.concept not in values],
     )
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from app.clinical.bundle import Status, StepName
 from app.predictors.card import Grade
 
 StateName = Literal["no-sepsis", "suspected-infection", "sepsis", "septic-shock", "cannot-assess"]
@@ -67,6 +68,18 @@ class Event(Struct, frozen=True, kw_only=True):
     evidence: list[Value]
 
 
+class BundleStep(Struct, frozen=True):
+    name: StepName
+    status: Status
+    at: datetime | None  # when it was done, or is or was due
+    value: float | None  # the lactate, the MAP, or the mL recorded
+
+
+class Bundle(Struct, frozen=True):
+    began_at: datetime
+    steps: list[BundleStep]
+
+
 class Risk(Struct, frozen=True, kw_only=True):
     title: str
     outcome: str
@@ -82,6 +95,7 @@ class Risk(Struct, frozen=True, kw_only=True):
     ppv: float | None = None
     ppv_interval: tuple[float, float] | None = None
     ppv_population: str
+    overall_ppv: float | None = None  # of all this model's alerts
     reasons: list[Value] = []
     other_reasons: list[str] = []
 
@@ -98,6 +112,7 @@ class Onset(Struct, frozen=True, kw_only=True):
 class Assessment(Struct, frozen=True, kw_only=True):
     patient_id: str
     encounter_id: str | None = None
+    admitted_at: datetime | None = None
     time: datetime
     state: StateName
     definition: str
@@ -113,6 +128,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
     infection: Infection | None = None
     sepsis: Event | None = None
     shock: Event | None = None
+    bundle: Bundle | None = None
+    lactate_ordered: bool = False  # and not yet back
     hypoperfusion: bool = False
     vasoactives: list[Value] = []  # running now
     on_vasopressor: bool = False

@@ -84,6 +84,12 @@ def running_vasoactives(grid: Grid, row: int) -> Iterator[Value]:
             yield reading_at(drug, highest_dose(grid, drug, latest, 1), row, now)
 
 
+def stands_out(value: Value) -> bool:
+    """Whether an adult's value is worth offering as a reason."""
+    bands = SCORES["abnormal"].get(value.concept)
+    return bool(value.note) or bands is None or bool(bands(np.array([value.value], dtype=float))[0] > 0)
+
+
 def chronic_values(stay: Stay, now: float) -> Iterator[Value]:
     """Of the labs that SOFA scores, those that would have scored even at their best in the year before admission."""
     charted = stay.chart.measurements

@@ -21,6 +21,7 @@ class Patient(NamedTuple):
     sex: str | None = None
     died: float = FOREVER
     origin: Origin = "site"
+    race: str | None = None  # for subgroups only
 
 
 class Encounter(NamedTuple):
@@ -31,6 +32,7 @@ class Encounter(NamedTuple):
     id: str
     admission: str  # the id of the encounter it is part of, or its own
     kind: Literal["emergency", "ward", "icu"]
+    unit: str = ""
 
 
 class Measurements(NamedTuple):
@@ -129,6 +131,7 @@ class Chart:
     treatments: list[Treatment] = field(default_factory=list)
     antibiotics: list[Antibiotic] = field(default_factory=list)
     cultures: list[Culture] = field(default_factory=list)
+    lactate_orders: list[float] = field(default_factory=list)
     beats: list[Beats] = field(default_factory=list)
     procedures: list[Procedure] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)

@@ -24,6 +24,7 @@ class Stay(NamedTuple):
     admitted: float  # emergency care included
     start: float
     end: float
+    unit: str = ""
 
     @property
     def read_from(self) -> float:
@@ -37,7 +38,7 @@ def stay_at(chart: Chart, at: float) -> Stay | None:
     if admissions and (current := [it for it in admissions[-1] if at <= _end(it)]):
         admitted = max(admissions[-1][0].start, at - LONGEST_ADMISSION)
         if icu := [it for it in current if it.kind == "icu"]:
-            return Stay(chart, icu[-1].id, admitted, max(icu[-1].start, admitted), at)
+            return Stay(chart, icu[-1].id, admitted, max(icu[-1].start, admitted), at, icu[-1].unit)
         return Stay(chart, _main(admissions[-1]).id, admitted, admitted, at)
 
     discharged = max((_end(it) for it in begun), default=-FOREVER)
@@ -73,7 +74,7 @@ def all_stays(chart: Chart) -> list[Stay]:
             end = last_event if encounter.end == FOREVER else encounter.end
             end = min(end, admitted + LONGEST_ADMISSION)
             if end >= encounter.start:
-                stays.append(Stay(chart, encounter.id, admitted, encounter.start, end))
+                stays.append(Stay(chart, encounter.id, admitted, encounter.start, end, encounter.unit))
     return stays
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -48,9 +50,12 @@ async def cards_by_bed(now: datetime) -> list[list["Card"]]:
     from cds_hooks import HookResponse
 
     now = now.replace(minute=0, second=0, microsecond=0)  # so that every run shows the same cards
-    api = create_app(Site(Settings.model_construct()), no_auth=True, demo=True, clock=now.timestamp)
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(api), base_url="http://localhost") as ehr:
-        answers = [await ehr.post("/cds-services/sepsis-risk", json=_patient_view(bed, now)) for bed in BEDS]
+    with TemporaryDirectory() as home:  # none of this machine's settings, and nothing left behind
+        site = Site(Settings.model_construct(home=Path(home)))
+        api = create_app(site, no_auth=True, demo=True, clock=now.timestamp)
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(api), base_url="http://localhost") as ehr:
+            answers = [await ehr.post("/cds-services/sepsis-risk", json=_patient_view(bed, now)) for bed in BEDS]
+        site.database.close()
     return [msgspec.json.decode(it.raise_for_status().content, type=HookResponse).cards for it in answers]
 
 

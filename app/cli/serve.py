@@ -1,6 +1,5 @@
-"""`serve` and `new-key`."""
+"""`serve`, `worker`, `purge` and `new-key`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -20,17 +19,49 @@ def serve(
 
     import uvicorn
 
-    from app.api.guard import is_loopback
     from app.api.service import create_app
+    from app.logs import log, log_as_json
+    from app.settings import is_loopback
 
     if no_auth and not is_loopback(host):
         raise ConfigurationError("--no-auth works on loopback only. To listen elsewhere, run `sepsis-cds new-key`.")
     site = site_of(context)
+    log_as_json()
     if not no_auth and not site.settings.api_keys:
-        print("No API key is set, so only /health will answer. Run `sepsis-cds new-key`.", file=sys.stderr)
+        log.warning("No API key is set, so only /health and /ready will answer. Run `sepsis-cds new-key`.")
     api = create_app(site, no_auth=no_auth)
     gc.freeze()  # or every full collection would walk the libraries again, in the middle of a request
-    uvicorn.run(api, host=host, port=port, access_log=False, server_header=False)  # a path may name a patient
+    # No access log: a path may name a patient.
+    uvicorn.run(api, host=host, port=port, access_log=False, log_config=None, server_header=False)
+
+
+def worker(context: typer.Context) -> None:
+    """Poll a share of the census. For sites on PostgreSQL; run as many as the unit needs."""
+    import asyncio
+    from contextlib import suppress
+
+    from app.logs import log_as_json
+    from app.monitor.worker import work
+
+    site = site_of(context)
+    log_as_json()
+    with suppress(asyncio.CancelledError):
+        asyncio.run(work(site))
+
+
+def purge(
+    context: typer.Context,
+    patient: Annotated[str, typer.Argument(help="The patient's id.")],
+    source: Annotated[str | None, typer.Option(help="The FHIR base URL, if several use that id.")] = None,
+) -> None:
+    """Delete everything stored about one patient."""
+    from contextlib import closing
+
+    from app.store.patients import purge
+
+    with closing(site_of(context).database) as database:
+        purge(database, patient, source)
+    print("Purged.")
 
 
 def new_key() -> None:

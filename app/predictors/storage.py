@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 import msgspec
 
 from app.errors import ModelError
+from app.packaged import packaged
 from app.predictors.base import Predictor
 from app.predictors.card import FORMAT, ModelCard
 from app.predictors.model import Model
@@ -19,8 +20,7 @@ from app.predictors.onset import OnsetModel
 METHODS = ("sepsis", "preshock", "insight", "pediatric", "physiomarkers")
 ONSET = "onset"  # an estimate of time, not a risk
 
-_PACKAGE = Path(__file__).parents[1]
-SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"  # wheel or checkout
+SHIPPED = packaged("models")
 
 
 def method(name: str) -> type[Predictor]:

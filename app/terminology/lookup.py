@@ -59,10 +59,14 @@ class Terminology:
         for overlay in overlays:
             self._add_overlay(overlay)
         self.drug_named = lru_cache(maxsize=8192)(self._drug_named)
+        self.search_value = lru_cache(maxsize=16)(self._search_value)
         self.care_named = lru_cache(maxsize=8192)(self._care_named)
 
     def scale(self, concept: Measurement, unit: str) -> Scale | None:
         return self._scales[concept.name].get(spelling(unit))
+
+    def _search_value(self, concepts: frozenset[str]) -> str:
+        return ",".join(self.codes_of(concepts))
 
     def codes_of(self, concepts: Iterable[str]) -> list[str]:
         """As FHIR search tokens."""

@@ -51,6 +51,9 @@ def test_the_whole_card_of_a_patient_in_shock():
     assert card.summary == "Septic shock, onset 2 h ago: lactate 4.6 mmol/L, MAP 61 mmHg, on norepinephrine, SOFA 6"
     assert card.detail == (
         "**Shock criteria met** 2 h ago: sepsis with lactate 4.6 mmol/L and norepinephrine.\n\n"
+        "**Bundle, 2 h in:** **Repeat lactate due in 4 h** · **MAP 65 due in 45 min** · "
+        "Fluids: none found in the data · "
+        "Lactate done 4 h ago · Blood cultures done 4 h ago · Antibiotics done 4 h ago\n\n"
         "**Latest:** heart rate 121/min (15 min ago) · MAP 61 mmHg (15 min ago) · respiratory rate 14/min (1 h ago) · "
         "temperature 36.8 °C (1 h ago) · SpO2 98% (1 h ago) · lactate 4.6 mmol/L (2 h ago) · "
         "norepinephrine 0.2 µg/kg/min (running)\n\n"
@@ -124,7 +127,7 @@ def test_comfort_care_silences_visibly_and_reversibly_and_dnr_does_not():
     story = Story().in_shock().add("ServiceRequest", code={"text": "DNR / do not resuscitate"}, **order)
     assert story.card().indicator == "critical"
     story.add("ServiceRequest", code=coded("133918004", SNOMED), **order)
-    assert headline(story) == ("info", "Comfort care: sepsis alerts are silenced until that order ends")
+    assert headline(story) == ("info", "Comfort care: sepsis alerts are silenced until it is reversed")
     assert story.assess().state == "septic-shock"
     story.last["status"] = "revoked"
     assert story.card().indicator == "critical"

@@ -28,7 +28,7 @@ def test_discovery_and_cards_have_no_null_or_empty_field():
     assert (service["id"], service["hook"]) == ("sepsis-risk", "patient-view")
     assert all("{{context.patientId}}" in query for query in service["prefetch"].values())
     cards = Service().hook(prefetch=prefetch(Story().in_shock())).json()
-    assert cards["cards"][0].keys() == {"uuid", "summary", "indicator", "detail", "source"}
+    assert cards["cards"][0].keys() >= {"uuid", "summary", "indicator", "detail", "source", "overrideReasons"}
     assert not [it for it in values_in([discovery, cards]) if it in (None, "", [], {})]
 
 

@@ -75,7 +75,9 @@ def test_every_route_but_health_needs_a_key():
     assert len(routes) >= 6
     for method, path in routes:
         for offered in ({}, {"Authorization": "Bearer "}, {"X-API-Key": key_hash(key)}, {"X-API-Key": new_key()}):
-            assert service.request(method, path, headers=offered).status_code == (200 if path == "/health" else 401)
+            assert service.request(method, path, headers=offered).status_code == (
+                200 if path in ("/health", "/ready") else 401
+            )
         assert service.request(method, path, headers={"X-API-Key": key}).status_code != 401
 
 

@@ -21,9 +21,9 @@ from tests.story import NOW, Story, chart_of, seconds, shipped_method
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 RANGES = {
     "heart_rate": (60, 150), "sbp": (70, 140), "dbp": (35, 69), "map": (50, 95), "temperature": (36, 40),
-    "respiratory_rate": (12, 36), "lactate": (1, 5), "creatinine": (0.5, 2.5), "platelets": (60, 300), "pao2": (60, 200),
-    "fio2": (21, 100), "gcs_eye": (1, 4), "gcs_verbal": (1, 5), "gcs_motor": (3, 6), "urine": (0, 60), "weight": (50, 90),
-    "bilirubin": (0.3, 2.2), "wbc": (3, 25),
+    "respiratory_rate": (12, 36), "lactate": (1, 5), "creatinine": (0.5, 2.5), "platelets": (60, 300),
+    "pao2": (60, 200), "fio2": (21, 100), "gcs_eye": (1, 4), "gcs_verbal": (1, 5), "gcs_motor": (3, 6),
+    "urine": (0, 60), "weight": (50, 90), "bilirubin": (0.3, 2.2), "wbc": (3, 25), "ph": (7.1, 7.5), "spo2": (85, 100),
 }  # fmt: skip
 OTHER_UNITS = {
     "°C": ("[degF]", lambda it: it * 1.8 + 32),

@@ -8,8 +8,21 @@ import pytest
 from tests.command import run, timeline
 from tests.story import Story, bundle, period, when
 
-PSV = "HR|Temp|MAP|FiO2|Creatinine|Age|Gender|ICULOS|SepsisLabel\nNaN|NaN|NaN|NaN|NaN|70|1|3|0\n104|38.4|66.5|4000|2.1|70|1|4|1\n"
-TXT = "Time,Parameter,Value\n00:00,RecordID,1\n00:00,Age,54\n00:00,Weight,-1\n00:07,HR,73\n00:30,MechVent,1\n01:10,FiO2,0.5\n01:10,PaO2,80\n"
+PSV = """\
+HR|Temp|MAP|FiO2|Creatinine|Age|Gender|ICULOS|SepsisLabel
+NaN|NaN|NaN|NaN|NaN|70|1|3|0
+104|38.4|66.5|4000|2.1|70|1|4|1
+"""
+TXT = """\
+Time,Parameter,Value
+00:00,RecordID,1
+00:00,Age,54
+00:00,Weight,-1
+00:07,HR,73
+00:30,MechVent,1
+01:10,FiO2,0.5
+01:10,PaO2,80
+"""
 
 
 def write(path, text):

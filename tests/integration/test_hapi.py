@@ -60,7 +60,7 @@ def test_prefetch_rest_and_the_command_line_agree(hapi, patients, state, tmp_pat
         for key, query in templates.items()
     }
     answers = [
-        [{**card, "uuid": ""} for card in service.hook(id, **fields).json()["cards"]]
+        [(card["indicator"], card["summary"], card["detail"]) for card in service.hook(id, **fields).json()["cards"]]
         for fields in (
             {"fhirServer": hapi},
             {"fhirServer": hapi, "prefetch": prefetch},

@@ -1,20 +1,26 @@
 """Requests to one FHIR server: retries, paging, and never a step outside its origin."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cached_property, lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote, urlencode
 
 import httpx
+import msgspec
 import stamina
 
 from app.errors import ConfigurationError, FhirServerError, InputError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.decoding import decode
+from app.sources.fhir.pace import Pace
 
 Query = Sequence[tuple[str, str]]
+Body = tuple[str, bytes]  # with its content type
+
+_FORM, _JSON = "application/x-www-form-urlencoded", "application/fhir+json"
 
 PAGE_SIZE = 1000
 MAX_PAGES = 500
@@ -59,8 +65,12 @@ class FhirClient:
         token: str | None = None,
         medications: dict[str, fhir.MedicationResource] | None = None,
         concurrency: int = 8,
+        pace: Pace | None = None,
+        batches: bool = False,
     ) -> None:
         self.base = base
+        self.batches = batches  # until the server turns one down
+        self._pace = pace
         self.medications = {} if medications is None else medications  # a cache: these are about no patient
         self._http = http
         self._slots = asyncio.Semaphore(concurrency)
@@ -76,10 +86,10 @@ class FhirClient:
 
     async def search(self, kind: str, query: Query, pages: list[fhir.Bundle]) -> None:
         """Append every page, so that the caller keeps those that came before a failure."""
-        form = urlencode([*query, ("_count", str(PAGE_SIZE))])
+        form = _form(query)
         for restarted in (False, True):
             if len(form) > LONGEST_GET:
-                first = await self._request(self.base.join(f"{kind}/_search"), form)
+                first = await self._request(self.base.join(f"{kind}/_search"), (_FORM, form.encode()))
             else:
                 first = await self._request(self.base.join(f"{kind}?{form}"))
             try:
@@ -88,6 +98,29 @@ class FhirClient:
             except FhirServerError as error:
                 if error.status != 410 or restarted:  # 410: the server has forgotten this search
                     raise
+
+    async def first_pages(self, searches: Sequence[tuple[str, Query]]) -> list[fhir.Bundle | None]:
+        """Many searches in one request, where the server takes a batch. None for each that it did not answer."""
+        entries = [{"request": {"method": "GET", "url": f"{kind}?{_form(query)}"}} for kind, query in searches]
+        body = msgspec.json.encode({"resourceType": "Bundle", "type": "batch", "entry": entries})
+        try:
+            answer = await self._request(self._root, (_JSON, body))
+        except FhirServerError as error:
+            if error.status in (None, 401, *_PASSING):
+                raise
+            answer = None
+        if not isinstance(answer, fhir.Bundle) or len(answer.entry) != len(searches):
+            self.batches = False
+            return [None] * len(searches)
+        return [it.resource if isinstance(it.resource, fhir.Bundle) else None for it in answer.entry]
+
+    async def put(self, kind: str, identifier: str, resource: bytes) -> None:
+        """Create or replace the resource with that identifier, so that sending it twice leaves one."""
+        await self._send(self.base.join(f"{kind}?{urlencode({'identifier': identifier})}"), (_JSON, resource), "PUT")
+
+    @cached_property
+    def _root(self) -> httpx.URL:
+        return httpx.URL(str(self.base).rstrip("/"))
 
     async def page_on(self, page: fhir.AnyResource | None, pages: list[fhir.Bundle]) -> None:
         """Append this page and those that follow it."""
@@ -113,24 +146,26 @@ class FhirClient:
             raise FhirServerError("the next page is on another server")
         return url
 
-    async def _request(self, url: httpx.URL, form: str | None = None) -> fhir.AnyResource | None:
+    async def _request(self, url: httpx.URL, sent: Body | None = None) -> fhir.AnyResource | None:
         async for attempt in stamina.retry_context(on=_backoff, attempts=3, timeout=None, wait_jitter=0.1):
             with attempt:
                 async with self._slots:
-                    body = await self._send(url, form)
+                    body = await self._send(url, sent)
                 try:
                     return await asyncio.to_thread(decode, body) if len(body) > 2**20 else decode(body)
                 except InputError:
                     raise _PassingError("the answer was cut short, or not FHIR JSON") from None
         raise AssertionError("the last attempt returns or raises")
 
-    async def _send(self, url: httpx.URL, form: str | None) -> bytes:
+    async def _send(self, url: httpx.URL, sent: Body | None, method: str = "POST") -> bytes:
+        if self._pace:
+            await self._pace.turn()
         try:
-            if form is None:
+            if sent is None:
                 response = await self._http.get(url, headers=self._headers)
             else:
-                posted: Mapping[str, str] = {"Content-Type": "application/x-www-form-urlencoded"}
-                response = await self._http.post(url, content=form, headers={**self._headers, **posted})
+                headers = {**self._headers, "Content-Type": sent[0]}
+                response = await self._http.request(method, url, content=sent[1], headers=headers)
         except httpx.TimeoutException:
             raise FhirServerError("the server did not answer in time") from None
         except httpx.HTTPError:
@@ -142,7 +177,19 @@ class FhirClient:
             raise FhirServerError(message, response.status_code)
         error = _PassingError(message, response.status_code)
         error.wait = _seconds(response.headers.get("Retry-After", ""))
+        if self._pace and error.wait:
+            self._pace.pause(error.wait)
         raise error
+
+
+def _form(query: Query) -> str:
+    return "&".join(map(_encoded, (*query, ("_count", str(PAGE_SIZE)))))
+
+
+@lru_cache(maxsize=256)
+def _encoded(parameter: tuple[str, str]) -> str:
+    """Cached, since a list of codes runs to 20 kB and is sent for every patient."""
+    return urlencode([parameter])
 
 
 def _backoff(error: BaseException) -> bool | float:

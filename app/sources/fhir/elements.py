@@ -4,10 +4,12 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
+from app.chart.time import HOUR
 from app.sources.fhir.resources import Clinical, CodeableConcept, Period, Reference
 from app.terminology.concepts import Care
 from app.terminology.lookup import Meaning, Terminology
 
+_DAY_IS_OVER_EVERYWHERE = 36 * HOUR
 _LONG_AGO, _NEVER = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1800, 9000))
 
 
@@ -37,6 +39,11 @@ def day_or_instant(text: str | None) -> float:
         except ValueError:
             raise UnusableError("unreadable time") from None
     return instant(text)
+
+
+def latest_moment(text: str | None) -> float:
+    """Nobody counts as dead or discharged while it could still be that day."""
+    return day_or_instant(text) + (_DAY_IS_OVER_EVERYWHERE if text and "T" not in text else 0)
 
 
 def start_and_end(moment: str | None, period: Period | None) -> tuple[float, float | None]:

@@ -1,20 +1,17 @@
-"""What to ask a FHIR server for, to have one patient's chart."""
+"""Fetching one patient's chart from a FHIR server."""
 
 import asyncio
-import math
-from collections.abc import Awaitable, Collection, Iterator
-from itertools import pairwise
+from collections.abc import Awaitable, Collection, Sequence
 
 from app.chart.chart import Chart, Patient
 from app.chart.stays import earliest_relevant
-from app.chart.time import DAY, YEAR, iso
 from app.errors import FhirServerError, PatientNotFoundError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, Query
 from app.sources.fhir.products import Products
 from app.sources.fhir.reader import read_encounters
 from app.sources.fhir.record import PatientRecord, Records
-from app.terminology.catalog import BEDSIDE, CARE, CHRONIC_LABS, MEASUREMENTS
+from app.sources.fhir.searches import Search, admission, whole_record
 from app.terminology.lookup import Terminology
 
 # The resource types of a chart, and what each is called when a clinician is told that it is missing.
@@ -28,12 +25,8 @@ PARTS = {
     "ServiceRequest": "orders",
     "Specimen": "specimens",
 }
-# A second page costs HAPI more than several searches do, so bedside charting is asked for in slices.
-SLICE = 2 * DAY
-MAX_SLICES = 16
 MAX_FOLLOWED = 300  # references read one by one, for one chart
 MAX_CACHED_MEDICATIONS = 20_000
-_CODED_CARE = [name for name, it in CARE.items() if it.role == "culture" or name in ("panel", "gas_site")]
 
 
 async def fetch_record(
@@ -59,50 +52,41 @@ class ChartFetch:
         """Fetch these types for the admission at that time, or for all time."""
         await _together(
             *([self._read_patient()] if "Patient" in kinds else []),
-            *([self._search("Encounter", [])] if "Encounter" in kinds else []),
+            *([self._search("Encounter", self._for_patient("Encounter", []))] if "Encounter" in kinds else []),
         )
-        since = None
-        if at is not None:
-            encounters, _ = read_encounters(self._records.of(self._id), self._terminology)
-            since = earliest_relevant(Chart(Patient(self._id), encounters), at)
         if self.failures and all(error.status is None for error in self.failures) and not self._records.patient_ids():
             return  # the server is down: asking twenty more times would only keep the clinician waiting
-        await _together(*(self._search(kind, query) for kind, query in self._queries(since, at) if kind in kinds))
-        await self._follow_references()
+        if at is None:
+            searches = whole_record(self._terminology)
+        else:
+            encounters, _ = read_encounters(self._records.of(self._id), self._terminology)
+            searches = admission(self._terminology, earliest_relevant(Chart(Patient(self._id), encounters), at), at)
+        await self.search_all([it for it in searches if it[0] in kinds])
+        await self.follow_references()
+
+    async def search_all(self, searches: Sequence[Search]) -> None:
+        searches = [(kind, self._for_patient(kind, query)) for kind, query in searches]
+        firsts: Sequence[fhir.Bundle | None] = [None] * len(searches)
+        if self._client.batches and searches:
+            try:
+                firsts = await self._client.first_pages(searches)
+            except FhirServerError as error:
+                self._note_failure(None, error)
+                return
+        unfinished = []
+        for (kind, query), first in zip(searches, firsts, strict=True):
+            if first and not first.link_to("next"):
+                self._records.add_page(first)
+            else:
+                unfinished.append(self._search(kind, query, first))
+        await _together(*unfinished)
+
+    def _for_patient(self, kind: str, query: Query) -> Query:
+        return [("_id" if kind == "Patient" else "patient", _escaped(self._id)), *query]
 
     async def finish_paging(self, kind: str | None, first: fhir.Bundle) -> None:
         pages: list[fhir.Bundle] = []
         await self._collect(kind, self._client.page_on(first, pages), pages)
-
-    def _queries(self, since: float | None, at: float | None) -> Iterator[tuple[str, Query]]:
-        def after(parameter: str) -> Query:
-            return [] if since is None else [(parameter, f"ge{iso(since)}")]
-
-        def coded(concepts: Collection[str]) -> tuple[str, str]:
-            return "code", ",".join(self._terminology.codes_of(concepts))
-
-        bedside = coded([*BEDSIDE, "panel"])
-        yield "Observation", [coded({*MEASUREMENTS, *_CODED_CARE} - {*BEDSIDE, "panel"}), *after("date")]
-        if since is None or at is None:
-            yield "Observation", [bedside]
-        else:
-            count = min(math.ceil((at - since) / SLICE), MAX_SLICES)
-            edges = [iso(since + (at - since) * step / count) for step in range(count)]
-            for start, end in pairwise(edges):
-                yield "Observation", [bedside, ("date", f"ge{start}"), ("date", f"lt{end}")]
-            yield "Observation", [bedside, ("date", f"ge{edges[-1]}")]
-            yield "Observation", [coded(CHRONIC_LABS), ("date", f"ge{iso(since - YEAR)}"), ("date", f"lt{iso(since)}")]
-            yield "MedicationRequest", [("status", "active"), ("_include", "MedicationRequest:medication")]
-
-        for kind, parameter in (("MedicationAdministration", "effective-time"), ("MedicationRequest", "authoredon")):
-            yield (
-                kind,
-                [*after(parameter), ("_include", f"{kind}:medication"), ("_include:iterate", "Medication:ingredient")],
-            )
-        yield "Procedure", after("date")
-        yield "ServiceRequest", []
-        yield "Specimen", after("collected")
-        yield "Condition", []
 
     async def _read_patient(self) -> None:
         try:
@@ -112,13 +96,13 @@ class ChartFetch:
                 raise PatientNotFoundError("The FHIR server has no such patient.") from None
             self._note_failure("Patient", error)
 
-    async def _search(self, kind: str, query: Query) -> None:
+    async def _search(self, kind: str, query: Query, first: fhir.Bundle | None = None) -> None:
         pages: list[fhir.Bundle] = []
-        await self._collect(kind, self._search_plainly_if_refused(kind, query, pages), pages)
+        paging = self._client.page_on(first, pages) if first else self._search_plainly_if_refused(kind, query, pages)
+        await self._collect(kind, paging, pages)
 
     async def _search_plainly_if_refused(self, kind: str, query: Query, pages: list[fhir.Bundle]) -> None:
         """Not every server takes _include; the references it would have brought can be read one by one."""
-        query = [("patient", _escaped(self._id)), *query]
         try:
             await self._client.search(kind, query, pages)
         except FhirServerError as error:
@@ -140,7 +124,7 @@ class ChartFetch:
         self._records.gaps.add(f"{PARTS.get(kind or '', 'part of the chart')} could not be read in full ({error})")
         self.failures.append(error)
 
-    async def _follow_references(self) -> None:
+    async def follow_references(self) -> None:
         """Read the Medications and orders that no search brought. One that stays unread is a gap in the chart."""
         asked: set[tuple[str, str]] = set()
         while wanted := sorted(self._unresolved() - asked)[: MAX_FOLLOWED - len(asked)]:

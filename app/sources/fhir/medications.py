@@ -158,8 +158,12 @@ def _infusion_rate(drug: Drug, rate: Dose | None, per_ml: Dose | None) -> tuple[
 def _settle(entries: set[_Entry]) -> list[Treatment]:
     """One drug's entries as treatments. An entry of no length only marks a stop."""
     changes = [*sorted(it.treatment.start for it in entries if it.overrules), FOREVER]
+    stated = [it.treatment for it in entries if it.overrules]
     settled = []
-    for treatment, provisional, _ in entries:
+    for treatment, provisional, overrules in entries:
+        # A bag hung during an infusion whose rate is charted says nothing new.
+        if provisional and not overrules and any(it.start <= treatment.start <= it.end for it in stated):
+            continue
         if provisional:
             treatment = treatment._replace(end=min(treatment.end, changes[bisect_right(changes, treatment.start)]))
         if treatment.end > treatment.start or treatment.bolus_ml:

@@ -7,7 +7,7 @@ from typing import Any
 from app.chart.chart import Culture, Procedure, SetAside, Treatment
 from app.chart.time import DAY, FOREVER
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.elements import UnusableError, care, day_or_instant, instant, start_and_end, status_of
+from app.sources.fhir.elements import UnusableError, care, day_or_instant, instant, meanings, start_and_end, status_of
 from app.sources.fhir.record import PatientRecord
 from app.terminology.lookup import Terminology
 
@@ -22,6 +22,7 @@ class OrderReader:
         self._record, self._terminology = record, terminology
         self._support: list[tuple[Treatment, bool]] = []  # and whether the chart gave its end
         self.cultures: list[Culture] = []
+        self.lactate_orders: list[float] = []
         self.procedures: list[Procedure] = []
         self.set_aside: list[SetAside] = []
 
@@ -60,15 +61,18 @@ class OrderReader:
             self._support.append((Treatment(start, end if end and closed else until, str(support or goal)), closed))
 
     def _read_request(self, request: fhir.ServiceRequest) -> None:
-        culture, goal = (care(request.code, role, self._terminology) for role in ("culture", "goal"))
+        culture, goal, test = (care(request.code, role, self._terminology) for role in ("culture", "goal", "test"))
+        lactate = test or any(it.concept.name == "lactate" for it in meanings(request.code, self._terminology))
         status = status_of(request)
         withdrawn = status in _NEVER_ORDERED or request.do_not_perform or request.intent in ("proposal", "plan")
-        if withdrawn or not (culture or goal):
+        if withdrawn or not (culture or goal or lactate):
             return
         period = request.occurrence_period or fhir.Period()
         ordered = instant(request.authored_on or request.occurrence_date_time or period.start)
         if culture and status != "revoked":
             self.cultures.append(Culture(ordered, ordered, culture))
+        elif lactate and status != "revoked":
+            self.lactate_orders.append(ordered)
         elif goal and (status == "active" or period.end):
             start = max(ordered, day_or_instant(period.start) if period.start else ordered)
             self._support.append((Treatment(start, day_or_instant(period.end) if period.end else FOREVER, goal), True))

@@ -4,9 +4,9 @@ import math
 from contextlib import suppress
 
 from app.chart.chart import Chart, Diagnosis, Encounter, Gap, Origin, Patient, SetAside, Treatment
-from app.chart.time import FOREVER, HOUR
+from app.chart.time import FOREVER
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.elements import UnusableError, care, day_or_instant, status_of
+from app.sources.fhir.elements import UnusableError, care, day_or_instant, latest_moment, status_of
 from app.sources.fhir.medications import MedicationReader
 from app.sources.fhir.observations import ObservationReader
 from app.sources.fhir.orders import OrderReader
@@ -16,7 +16,6 @@ from app.terminology.lookup import Terminology
 SIMULATED = ("urn:sepsis-cds:origin", "simulated")
 _NOT_IN_HOSPITAL = {"AMB", "HH", "VR", "FLD", "PRENC"}
 _NEVER_BEGAN = {"planned", "cancelled", "entered-in-error"}
-_DAY_IS_OVER_EVERYWHERE = 36 * HOUR
 
 
 def read_chart(record: PatientRecord, terminology: Terminology) -> Chart:
@@ -36,6 +35,7 @@ def read_chart(record: PatientRecord, terminology: Terminology) -> Chart:
         treatments=sorted({_identity(it): it for it in treatments}.values(), key=_identity),
         antibiotics=sorted(set(medications.antibiotics)),
         cultures=sorted({*observations.cultures, *orders.cultures}),
+        lactate_orders=sorted(set(orders.lactate_orders)),
         beats=sorted(set(observations.beats)),
         procedures=sorted(set(orders.procedures)),
         diagnoses=_read_diagnoses(record),
@@ -56,19 +56,19 @@ def _read_patient(record: PatientRecord, terminology: Terminology, last_seen: fl
         born = day_or_instant(patient.birth_date)
     died = last_seen + 1 if patient.deceased_boolean or patient.deceased_date_time else FOREVER
     with suppress(UnusableError):
-        died = _latest_moment(patient.deceased_date_time)
+        died = latest_moment(patient.deceased_date_time)
 
     origin: Origin = "site"
     if patient.meta and any((tag.system, tag.code) == SIMULATED for tag in patient.meta.tag):
         origin = "simulated"
     elif any(identifier.system in terminology.public_systems for identifier in patient.identifier):
         origin = "public"
-    return Patient(record.id, born, patient.gender, died, origin)
+    return Patient(record.id, born, patient.gender, died, origin, _race(patient))
 
 
-def _latest_moment(text: str | None) -> float:
-    """Nobody counts as dead or discharged while it could still be that day."""
-    return day_or_instant(text) + (_DAY_IS_OVER_EVERYWHERE if text and "T" not in text else 0)
+def _race(patient: fhir.Patient) -> str | None:
+    parts = (part for it in patient.extension if it.url.endswith("/us-core-race") for part in it.extension)
+    return next((it.value_coding.display for it in parts if it.url == "ombCategory" and it.value_coding), None)
 
 
 def read_encounters(record: PatientRecord, terminology: Terminology) -> tuple[list[Encounter], list[SetAside]]:
@@ -81,13 +81,14 @@ def read_encounters(record: PatientRecord, terminology: Terminology) -> tuple[li
         period = it.period or fhir.Period()
         try:
             start = day_or_instant(period.start)
-            end = _latest_moment(period.end) if period.end else start if status_of(it) == "finished" else FOREVER
+            end = latest_moment(period.end) if period.end else start if status_of(it) == "finished" else FOREVER
         except UnusableError as error:
             set_aside.append(SetAside(f"Encounter: {error}"))
             continue
         places = [place.location.display for place in it.location if place.location and place.location.display]
         in_icu = any(care(concept, "place", terminology, *places) for concept in (it.service_type, *it.type))
-        encounter = Encounter(start, max(start, end), id, record.id_of(it.part_of) or id, "ward")
+        unit = places[0] if places else record.id_of(it.location[0].location) if it.location else ""
+        encounter = Encounter(start, max(start, end), id, record.id_of(it.part_of) or id, "ward", unit)
         if setting == "ACUTE" or in_icu:
             encounter = encounter._replace(kind="icu")
         elif setting == "EMER" and (it.part_of or not it.hospitalization):  # else an admission through emergency

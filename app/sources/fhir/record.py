@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -34,6 +34,11 @@ class PatientRecord:
 
     def all(self, kind: type[R]) -> Iterable[R]:
         return self.resources.get(kind, {}).values()  # type: ignore[return-value]
+
+    def everything(self) -> dict[tuple[type, str], Any]:
+        """Every resource, Medications too, by type and id."""
+        own = {(kind, id): it for kind, filed in self.resources.items() for id, it in filed.items()}
+        return own | {(fhir.MedicationResource, id): it for id, it in self.medications.items()}
 
     def id_of(self, reference: fhir.Reference | None) -> str:
         name = target(reference)
@@ -64,7 +69,7 @@ class Records:
             self.add_page(resource)
             if resource.link_to("next"):
                 self.gaps.add("a Bundle is one page of several")
-        elif resource and any(map(_means_missing_data, resource.issue)):
+        elif isinstance(resource, fhir.OperationOutcome) and any(map(_means_missing_data, resource.issue)):
             self.gaps.add("the EHR withheld or could not return some data")
 
     def add_page(self, bundle: fhir.Bundle) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Raw, Struct, field
 
 
-class Element(Struct, rename="camel", frozen=True, gc=False, kw_only=True):
+class Element(Struct, rename="camel", frozen=True, gc=False, kw_only=True, omit_defaults=True):
     pass
 
 
@@ -73,7 +73,14 @@ class Clinical(Resource, frozen=True):
     status: str | None = None
 
 
+class Extension(Element, frozen=True):
+    url: str = ""
+    value_coding: Coding | None = None
+    extension: tuple[Extension, ...] = ()
+
+
 class Patient(Resource, frozen=True):
+    extension: tuple[Extension, ...] = ()
     identifier: tuple[Identifier, ...] = ()
     gender: str | None = None
     birth_date: str | None = None
@@ -83,6 +90,8 @@ class Patient(Resource, frozen=True):
 
 class EncounterLocation(Element, frozen=True):
     location: Reference | None = None
+    status: str | None = None
+    period: Period | None = None
 
 
 class Encounter(Clinical, frozen=True):
@@ -222,6 +231,21 @@ class Condition(Clinical, frozen=True):
     encounter: Reference | None = None
 
 
+class Location(Resource, frozen=True):
+    name: str | None = None
+    part_of: Reference | None = None
+
+
+class ListEntry(Element, frozen=True):
+    item: Reference | None = None
+    deleted: bool = False
+
+
+class List(Resource, frozen=True):
+    status: str | None = None
+    entry: tuple[ListEntry, ...] = ()
+
+
 class Issue(Element, frozen=True):
     severity: str | None = None
     code: str | None = None
@@ -277,6 +301,8 @@ AnyResource = (
     | ServiceRequest
     | Specimen
     | Condition
+    | Location
+    | List
     | OperationOutcome
     | Bundle
     | Unreadable

@@ -1,0 +1,34 @@
+"""For whoever runs the service."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from app.monitor.metrics import metrics_text
+from app.site import Site
+from app.store import marks
+
+
+def operations_router(site: Site, clock: Callable[[], float]) -> APIRouter:
+    routes = APIRouter(tags=["Operations"])
+
+    @routes.get("/health")
+    async def health() -> dict[str, str]:
+        """The process is up."""
+        return {"status": "ok"}
+
+    @routes.get("/ready", responses={503: {"description": "The database cannot be reached"}})
+    def ready() -> dict[str, str]:
+        """The models are loaded and the database answers. A failing EHR does not count: saying so is our job."""
+        with site.database.reading() as connection:
+            marks.read(connection)
+        return {"status": "ready"}
+
+    @routes.get("/metrics")
+    def metrics() -> Response:
+        """In Prometheus's text format."""
+        with site.database.reading() as connection:
+            return Response(metrics_text(connection, site.settings, clock()), media_type=CONTENT_TYPE_LATEST)
+
+    return routes

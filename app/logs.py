@@ -1,0 +1,35 @@
+"""Logging that cannot carry patient data."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+log = structlog.get_logger()
+
+
+def log_crash(error: BaseException) -> None:
+    """Where it happened and its type, but not its message, which may quote the chart."""
+    frames = [f"{Path(it.filename).name}:{it.lineno} {it.name}" for it in traceback.extract_tb(error.__traceback__)]
+    log.error("crash", error=type(error).__name__, frames=frames)
+
+
+def log_as_json() -> None:
+    """One JSON object a line, on standard error. Libraries may quote a URL or a row, so only their warnings pass."""
+    stamp: list[Processor] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso", utc=True)]
+    render = structlog.processors.JSONRenderer()
+    structlog.configure([*stamp, render], logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    handler = logging.StreamHandler()
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(foreign_pre_chain=stamp, processors=[_plain, render]))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("uvicorn.error").setLevel(logging.INFO)
+
+
+def _plain(_: object, __: str, event: EventDict) -> EventDict:
+    """A library's record, without the text of its exception."""
+    error = event.get("exc_info")
+    kept = {name: event[name] for name in ("event", "level", "timestamp")}
+    return kept | ({"error": error[0].__name__} if error and error[0] else {})

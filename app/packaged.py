@@ -1,0 +1,8 @@
+"""Folders that lie beside the package in a checkout, and inside it in a wheel."""
+
+from pathlib import Path
+
+
+def packaged(name: str) -> Path:
+    inside = Path(__file__).parent / name
+    return inside if inside.is_dir() else Path(__file__).parents[1] / name

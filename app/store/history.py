@@ -1,0 +1,70 @@
+"""What was assessed, what was shown and what clinicians did with it; and letting go of it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec import Raw, Struct
+from sqlalchemy import ColumnElement, Connection, delete, exists, select
+
+from app.chart.time import to_datetime
+from app.store.tables import alerts, assessments, cards, feedback, outbox, patients
+
+
+class Response(Struct, frozen=True):
+    outcome: str
+    time: datetime
+    reason: str | None
+    comment: str | None
+    suggestions: list[str]
+
+
+class Shown(Struct, frozen=True):
+    card: Raw
+    shown_to: str | None
+    alert: str | None
+    feedback: list[Response]
+
+
+class Entry(Struct, frozen=True):
+    """An assessment exactly as it was made, whatever has been corrected or upgraded since."""
+
+    id: int
+    source: str
+    assessment: Raw
+    cards: list[Shown]
+
+
+def of_patient(connection: Connection, id: str, before: int | None, limit: int) -> list[Entry]:
+    return _entries(connection, [patients.c.id == id, *([assessments.c.id < before] if before else [])], limit)
+
+
+def of_alert(connection: Connection, id: str, assessment: int | None) -> list[Entry]:
+    shown = assessments.c.id.in_(select(cards.c.assessment).where(cards.c.alert == id))
+    return _entries(connection, [(assessments.c.id == assessment) | shown], 1000)
+
+
+def _entries(connection: Connection, chosen: Sequence[ColumnElement[bool]], limit: int) -> list[Entry]:
+    query = select(assessments, patients.c.source).join(patients).where(*chosen)
+    found = connection.execute(query.order_by(assessments.c.id.desc()).limit(limit)).all()
+    card_rows = connection.execute(select(cards).where(cards.c.assessment.in_([it.id for it in found]))).all()
+    responses: dict[str, list[Response]] = defaultdict(list)
+    given = select(feedback).where(feedback.c.card.in_([it.uuid for it in card_rows])).order_by(feedback.c.time)
+    for it in connection.execute(given):
+        responses[it.card].append(Response(it.outcome, to_datetime(it.time), it.reason, it.comment, it.suggestions))
+    shown: dict[Any, list[Shown]] = defaultdict(list)
+    for it in card_rows:
+        shown[it.assessment].append(Shown(Raw(it.body), it.shown_to, it.alert, responses[it.uuid]))
+    return [Entry(it.id, it.source, Raw(it.body), shown[it.id]) for it in found]
+
+
+def forget_before(connection: Connection, time: float) -> None:
+    """A patient on the census keeps their active alert, and nothing goes that is still to be delivered."""
+    undelivered = exists().where(outbox.c.alert == alerts.c.id, outbox.c.due_at.is_not(None))
+    connection.execute(delete(alerts).where(alerts.c.closed_at < time, ~undelivered))
+    waiting = exists().where(alerts.c.patient == patients.c.key, undelivered)
+    connection.execute(delete(patients).where(patients.c.seen_at < time, patients.c.entered_at.is_(None), ~waiting))
+    cited = exists().where(alerts.c.assessment == assessments.c.id)
+    connection.execute(delete(assessments).where(assessments.c.time < time, ~cited))
+    connection.execute(delete(feedback).where(feedback.c.received_at < time))

@@ -1,0 +1,29 @@
+"""Single numbers that every process must agree on."""
+
+from sqlalchemy import Connection, select
+
+from app.store.database import upsert
+from app.store.tables import marks
+
+CENSUS_CYCLE = "census_cycle"
+CENSUS_READ_AT = "census_read_at"
+CENSUS_EXPECTED_FROM = "census_expected_from"
+FHIR_ERRORS = "fhir_errors"
+POLLS = "polls"
+CLEANED_AT = "cleaned_hour"
+
+
+def read(connection: Connection) -> dict[str, float]:
+    return {row.name: row.value for row in connection.execute(select(marks))}
+
+
+def advance(connection: Connection, name: str, value: float) -> bool:
+    """Raise a mark. Of all the processes that raise it to one value, exactly one is told True."""
+    insert = upsert(connection, marks).values(name=name, value=value)
+    raising = insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}, where=marks.c.value < value)
+    return connection.execute(raising.returning(marks.c.name)).first() is not None
+
+
+def add(connection: Connection, name: str, amount: float) -> None:
+    insert = upsert(connection, marks).values(name=name, value=amount)
+    connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": marks.c.value + amount}))

@@ -1,0 +1,83 @@
+"""Patients, their place on the census, and the copy of their chart."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
+
+from app.errors import ConflictError, PatientNotFoundError
+from app.store.database import Database, upsert
+from app.store.tables import charts, patients
+
+_ON_CENSUS = patients.c.entered_at.is_not(None)
+# Built once: these run for every bed in every cycle.
+_LOCK = select(patients).where(patients.c.key == bindparam("patient")).with_for_update()
+_UPDATE = update(patients).where(patients.c.key == bindparam("patient"))
+
+
+def find(connection: Connection, source: str, id: str) -> Row[Any] | None:
+    return connection.execute(select(patients).where(patients.c.source == source, patients.c.id == id)).first()
+
+
+def register(connection: Connection, source: str, id: str, now: float) -> Row[Any]:
+    """The patient's row, made if need be, and locked."""
+    insert = upsert(connection, patients).values(source=source, id=id, seen_at=now)
+    seen = insert.on_conflict_do_update(index_elements=["source", "id"], set_={"seen_at": now})
+    return connection.execute(seen.returning(*patients.c)).one()
+
+
+def lock(connection: Connection, key: int) -> Row[Any] | None:
+    """Whoever changes a patient's alerts holds this first."""
+    return connection.execute(_LOCK, {"patient": key}).first()
+
+
+def change(connection: Connection, key: int, **values: Any) -> None:
+    connection.execute(_UPDATE, {"patient": key, **values})
+
+
+def census(connection: Connection) -> list[Row[Any]]:
+    return list(connection.execute(select(patients).where(_ON_CENSUS).order_by(patients.c.key)))
+
+
+def places(connection: Connection) -> dict[tuple[str, str], tuple[int, str | None]]:
+    """The census in brief: (source, id) -> (key, place)."""
+    rows = connection.execute(select(*patients.c["source", "id", "key", "place"]).where(_ON_CENSUS).order_by("key"))
+    return {(source, id): (key, place) for source, id, key, place in rows}
+
+
+def claim(connection: Connection, keys: Collection[int], cycle: float) -> list[Row[Any]]:
+    """Those of these patients whom nobody has yet polled in this cycle."""
+    unclaimed = select(patients.c.key).where(patients.c.key.in_(keys), patients.c.cycle < cycle, _ON_CENSUS)
+    locked = unclaimed.order_by(patients.c.key).with_for_update()
+    columns = patients.c["key", "id", "cycle", "read_at", "whole_read_at", "assessed_at", "digest", "error"]
+    return list(
+        connection.execute(update(patients).where(patients.c.key.in_(locked)).values(cycle=cycle).returning(*columns))
+    )
+
+
+def chart(connection: Connection, key: int) -> Row[Any] | None:
+    """With the time its halves were cut at, read together so that they fit."""
+    both = select(charts, patients.c.whole_read_at, patients.c.read_at).join(patients).where(charts.c.patient == key)
+    return connection.execute(both).first()
+
+
+def save_chart(connection: Connection, key: int, halves: Mapping[str, bytes]) -> None:
+    if "settled" in halves:
+        insert = upsert(connection, charts).values(patient=key, **halves)
+        connection.execute(insert.on_conflict_do_update(index_elements=["patient"], set_=dict(halves)))
+    elif halves:
+        connection.execute(update(charts).where(charts.c.patient == key).values(**halves))
+
+
+def purge(database: Database, id: str, source: str | None = None) -> None:
+    """Everything about the patient with this id. Where two EHRs use the id, the source must say whose."""
+    with database.transaction() as connection:
+        found = connection.execute(select(*patients.c["key", "source"]).where(patients.c.id == id)).all()
+        chosen = [it for it in found if source is None or it.source.rstrip("/") == source.rstrip("/")]
+        if not chosen:
+            raise PatientNotFoundError("Nothing is stored about that patient.")
+        if len(chosen) > 1:
+            sources = ", ".join(it.source for it in chosen)
+            raise ConflictError(f"Patients of several sources have that id. Name the source, one of: {sources}")
+        connection.execute(delete(patients).where(patients.c.key == chosen[0].key))
+    database.scrub()

@@ -1,0 +1,141 @@
+"""The schema. Times are seconds since 1970 UTC. Every change here needs a migration in migrations/versions."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _belongs_to(name: str, target: str, **more: Any) -> Column[Any]:
+    """So that purging a patient takes everything about them along."""
+    return Column(name, ForeignKey(target, ondelete="CASCADE"), index=not more.get("primary_key"), **more)
+
+
+patients = Table(
+    "patients",
+    metadata,
+    Column("key", Serial, primary_key=True),
+    Column("source", Text, nullable=False),  # the FHIR base URL: two EHRs may use one id
+    Column("id", Text, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    # The census
+    Column("entered_at", Double, index=True),  # null unless on it
+    Column("place", Text),
+    # Polling
+    Column("cycle", Double, nullable=False, server_default="0"),  # the start of the last that claimed this patient
+    Column("poll_lag", Double),  # from that cycle's start to the poll's end
+    Column("read_at", Double),  # of the last poll that read everything it asked for
+    Column("whole_read_at", Double),
+    Column("digest", Text),
+    Column("error", Text),
+    # The latest assessment, in brief
+    Column("assessed_at", Double),
+    Column("stored_at", Double),
+    Column("brief", JSON(none_as_null=True)),
+    UniqueConstraint("source", "id", name="one_row_a_patient"),
+    sqlite_autoincrement=True,  # a purged patient's key must never be another's
+)
+
+# The chart's events, as compressed FHIR: what each poll reads again, and what lies before that.
+charts = Table(
+    "charts",
+    metadata,
+    _belongs_to("patient", "patients.key", primary_key=True),
+    Column("recent", LargeBinary, nullable=False),
+    Column("settled", LargeBinary, nullable=False),
+)
+
+assessments = Table(
+    "assessments",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _belongs_to("patient", "patients.key", nullable=False),
+    Column("time", Double, nullable=False, index=True),
+    Column("body", Text, nullable=False),  # JSON, with its values and model versions
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _belongs_to("patient", "patients.key"),  # null for an operational alert
+    Column("assessment", ForeignKey("assessments.id"), index=True),
+    Column("slot", Text, unique=True),  # held while active: the database itself refuses a second active alert
+    Column("topic", Text, nullable=False),
+    Column("indicator", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("raised_at", Double, nullable=False, index=True),
+    Column("level", Integer, nullable=False),
+    Column("last_met", Double, nullable=False),
+    Column("score", Integer, nullable=False),
+    Column("hypoperfusion", Boolean, nullable=False),
+    Column("status", Text, nullable=False),  # open, acknowledged, overridden or snoozed
+    Column("status_at", Double),
+    Column("reason", Text),
+    Column("snoozed_until", Double),
+    Column("replaces", Text),
+    Column("closed_at", Double),
+    Column("closed_as", Text),  # superseded, resolved, withdrawn or left
+)
+
+cards = Table(
+    "cards",
+    metadata,
+    Column("uuid", Text, primary_key=True),
+    _belongs_to("assessment", "assessments.id", nullable=False),
+    Column("alert", ForeignKey("alerts.id", ondelete="SET NULL"), index=True),
+    Column("shown_to", Text),
+    Column("score", Integer, nullable=False),
+    Column("hypoperfusion", Boolean, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of the whole message, since clients repeat themselves
+    _belongs_to("patient", "patients.key"),  # null if we do not know the card
+    Column("card", Text, nullable=False, index=True),
+    Column("outcome", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("received_at", Double, nullable=False),
+    Column("reason", Text),
+    Column("comment", Text),
+    Column("suggestions", JSON, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("id", Text, nullable=False),  # the receiver's key for telling a repeat
+    _belongs_to("alert", "alerts.id", nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("queued_at", Double, nullable=False),
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("due_at", Double, index=True),  # null once delivered
+)
+
+# Single numbers that every process must agree on.
+marks = Table(
+    "marks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+)

@@ -1,0 +1,8 @@
+"""Alembic's entry point. The service migrates on start, inside its own transaction."""
+
+from alembic import context
+
+from app.store.tables import metadata
+
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
+context.run_migrations()

@@ -1,0 +1,187 @@
+"""The life of an alert, through the poller, the hook and REST."""
+
+import pytest
+
+from tests.service import EHR, FaultyEhr, Service
+from tests.story import Story, period, when
+
+pytestmark = pytest.mark.usefixtures("each_database")
+
+
+def watching(story, **settings):
+    service = Service(FaultyEhr(story.resources), **settings)
+    service.request("PUT", "/v1/census", json={"patients": [story.id]}).raise_for_status()
+    return service.poll(0)
+
+
+def history(service):
+    return [(it["topic"], it["closed_as"] or it["status"]) for it in service.alerts(closed=True) if it["patient_id"]]
+
+
+def act(service, action, **body):
+    return service.request("POST", f"/v1/alerts/{service.alerts()[-1]['id']}/{action}", json=body).raise_for_status()
+
+
+def card(service):
+    return service.hook(fhirServer=EHR).json()["cards"][0]
+
+
+def give_feedback(service, uuid, outcome="overridden", **more):
+    feedback = {"card": uuid, "outcome": outcome, "outcomeTimestamp": when(0), **more}
+    service.request("POST", "/cds-services/sepsis-risk/feedback", json={"feedback": [feedback]}).raise_for_status()
+
+
+def test_one_alert_an_episode_however_often_it_is_seen():
+    story = Story().septic().vitals(0, 12).measure(0.5, platelets=60)
+    service = watching(story).poll().poll(1)
+    card(service)
+    assert history(service.poll(10)) == [("sepsis", "open")]
+
+
+def test_a_known_treated_patient_raises_none_and_nor_does_a_well_one():
+    assert history(watching(Story().septic(-20))) == []
+    assert history(watching(Story(id="q").well())) == []
+
+
+def test_dismissing_a_warning_never_hides_shock():
+    story = Story().septic()
+    service = watching(story)
+    warning = card(service)
+    give_feedback(service, warning["uuid"], overrideReason={"reason": {"code": "other-cause"}, "userComment": "CKD"})
+    assert (warning["indicator"], card(service)["indicator"], history(service)) == (
+        "warning",
+        "info",
+        [("sepsis", "overridden")],
+    )
+
+    story.measure(0.01, lactate=4.5).infuse(start=0.01)
+    assert history(service.poll()) == [("sepsis", "superseded"), ("septicshock", "open")]
+    give_feedback(service, warning["uuid"], "accepted")
+    assert history(service)[-1] == ("septicshock", "open")
+    act(service, "acknowledge")
+    assert card(service)["indicator"] == "critical"
+
+
+@pytest.mark.parametrize("worse", [{"platelets": 60}, {"lactate": 4.5}])
+def test_a_quiet_alert_is_raised_again_when_the_patient_gets_worse(worse):
+    story = Story().septic()
+    service = watching(story)
+    act(service, "acknowledge")
+    story.measure(0.01, bilirubin=1.3)
+    assert history(service.poll()) == [("sepsis", "acknowledged")]
+    story.measure(0.02, **worse)
+    assert history(service.poll().poll()) == [("sepsis", "superseded"), ("sepsis", "open")]
+
+
+def test_a_vasopressor_that_stops_and_starts_is_one_alert_and_a_second_shock_is_two():
+    story = Story().septic().vitals(0, 30).infection(0, until=30).infuse(start=-1, end=1).infuse(start=3, end=5)
+    story.measure(4, lactate=3).measure(12, lactate=1).measure(20, lactate=3).infuse(start=20)
+    service = watching(story)
+    for hour in range(1, 22):
+        service.poll(hour + 0.1)
+    assert history(service) == [
+        ("sepsisonvasopressors", "superseded"),
+        ("septicshock", "superseded"),
+        ("septicshock", "open"),
+    ]
+
+
+@pytest.mark.parametrize("undo", ["retract", "delete", "correct"])
+def test_a_lactate_that_was_wrong_withdraws_its_alert_on_the_next_cycle(undo):
+    story = Story().well().measure(lactate=9)
+    service = watching(story)
+    assert history(service) == [("hypoperfusion", "open")]
+    if undo == "delete":
+        story.resources.pop()
+    else:
+        story.last.update(
+            {"status": "entered-in-error"} if undo == "retract" else {"valueQuantity": {"value": 0.9, "code": "mmol/L"}}
+        )
+    assert history(service.poll()) == [("hypoperfusion", "withdrawn")]
+    (raised,) = service.get(f"/v1/alerts/{service.alerts(closed=True)[0]['id']}")["history"]
+    assert raised["assessment"]["values"]["lactate"]["value"] == 9
+
+
+def test_a_withdrawn_alert_gives_way_to_the_one_it_displaced_as_it_was_left():
+    story = Story().septic().infuse()
+    service = watching(story)
+    act(service, "acknowledge")
+    story.measure(0.01, lactate=5)
+    service.poll()
+    story.last["status"] = "entered-in-error"
+    assert history(service.poll()) == [("sepsisonvasopressors", "acknowledged"), ("septicshock", "withdrawn")]
+
+
+def test_recovery_resolves_an_alert():
+    service = watching(Story().well().vitals(0, 9).measure(lactate=5).measure(1, lactate=1))
+    assert history(service.poll(2)) == [("hypoperfusion", "open")]
+    assert history(service.poll(7)) == [("hypoperfusion", "resolved")]
+
+
+def test_a_snooze_ends():
+    service = watching(Story().septic())
+    act(service, "snooze", minutes=30)
+    assert card(service.poll(0.4))["indicator"] == "info"
+    assert (history(service.poll(0.6)), card(service)["indicator"]) == ([("sepsis", "open")], "warning")
+
+
+def test_a_comfort_care_override_silences_even_shock_until_it_is_reversed():
+    story = Story().septic()
+    service = watching(story)
+    give_feedback(
+        service, card(service)["uuid"], overrideReasons={"reason": {"code": "comfort-care"}}
+    )  # as Epic spells it
+    story.measure(0.01, lactate=4.5).infuse(start=0.01)
+    assert (history(service.poll()), card(service)["summary"][:12]) == ([("sepsis", "overridden")], "Comfort care")
+    act(service, "reopen")
+    assert card(service)["indicator"] == "critical"
+    assert history(service)[-1] == ("septicshock", "open")
+
+
+def test_an_override_does_not_outlast_its_admission():
+    story = Story().septic()
+    service = Service(FaultyEhr(story.resources))
+    give_feedback(service, card(service)["uuid"], overrideReason={"reason": {"code": "comfort-care"}})
+    story.resources[1] |= {"status": "finished", "period": period(-24, 5)}
+    story.add("Encounter", period=period(500), **{"class": {"code": "IMP"}}).vitals(500, 502).measure(501, lactate=6)
+    service.now += 502 * 3600
+    assert card(service)["indicator"] == "warning"
+
+
+def test_not_my_patient_quiets_nothing():
+    service = watching(Story().septic())
+    give_feedback(service, card(service)["uuid"], overrideReason={"reason": {"code": "not-my-patient"}})
+    assert history(service) == [("sepsis", "open")]
+
+
+def test_feedback_is_kept_once_with_the_card_its_values_and_its_models():
+    service = watching(Story().septic())
+    shown = card(service)
+    for _ in range(2):
+        give_feedback(service, shown["uuid"].upper(), overrideReasons={"extension": {"x": 1}, "userComment": "a\0b"})
+    give_feedback(service, "not-a-card-of-ours")
+    entry = service.get("/v1/patients/p/history")["history"][0]
+    (kept,) = entry["cards"]
+    assert (kept["card"], kept["shown_to"], [it["comment"] for it in kept["feedback"]]) == (
+        shown,
+        "Practitioner/1",
+        ["ab"],
+    )
+    assert entry["assessment"]["risks"]["sepsis"]["version"]
+
+
+def test_two_ehrs_with_one_patient_id_never_mix():
+    other = "http://127.0.0.1:10/fhir"
+    service = watching(Story().septic(), fhir_origins=[other])
+    act(service, "acknowledge")
+    assert [service.headlines(fhirServer=it)[0][0] for it in (EHR, other)] == ["info", "warning"]
+    assert service.request("DELETE", "/v1/patients/p").status_code == 409
+
+
+def test_answering_a_closed_or_unknown_alert_is_refused():
+    story = Story().well().measure(lactate=9)
+    service = watching(story)
+    id = service.alerts()[0]["id"]
+    story.resources.pop()
+    service.poll()
+    assert [service.request("POST", f"/v1/alerts/{it}/acknowledge").status_code for it in (id, "x")] == [409, 404]

@@ -1,0 +1,146 @@
+"""A quick stand-in for a FHIR server, on loopback: for load, and for faults that HAPI will not produce on demand.
+
+It honours patient, code and date, hides what is not yet known, and takes batches. It is also a webhook's receiver.
+"""
+
+import asyncio
+import json
+import random
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import contextmanager
+from datetime import datetime
+from functools import lru_cache
+from urllib.parse import parse_qsl
+
+import msgspec
+import uvicorn
+
+from tests.postgresql import free_port
+
+FAULTS = ("429", "500", "410", "hang", "cut")
+DATES = {"date", "effective-time", "authoredon", "collected"}
+
+
+@lru_cache(maxsize=100_000)
+def stamp(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+@lru_cache(maxsize=4096)
+def parameter(text):
+    ((name, value),) = parse_qsl(text)
+    return name, frozenset(value.split(",")) if name == "code" else value
+
+
+def filed(resource):
+    """(start, end, known, code, entry)"""
+    span = resource.get("effectivePeriod") or resource.get("performedPeriod") or {}
+    collected = resource.get("collection", {}).get("collectedDateTime")
+    moment = resource.get("effectiveDateTime") or resource.get("authoredOn") or span.get("start") or collected
+    start = stamp(moment) if moment else -float("inf")
+    end = stamp(span["end"]) if "end" in span else float("inf") if span else start
+    coding = resource.get("code", {}).get("coding", [{}])[0]
+    known = stamp(resource["issued"]) if "issued" in resource else start
+    return (
+        start,
+        end,
+        known,
+        f"{coding.get('system')}|{coding.get('code')}",
+        msgspec.json.encode({"resource": resource}),
+    )
+
+
+class StandIn:
+    def __init__(self):
+        self.charts = {}  # patient id -> (the id its resources were written with, resources by type)
+        self.clock = time.time
+        self.fault_rate, self.faults = 0.0, Counter()
+        self.polls = []  # (time, patient id)
+        self.deliveries = []
+        self._dice = random.Random(0)
+
+    def add(self, resources, copies=()):
+        by_type = defaultdict(list)
+        for resource in resources:
+            by_type[resource["resourceType"]].append(filed(resource))
+        id = next(it["id"] for it in resources if it["resourceType"] == "Patient")
+        self.charts |= dict.fromkeys(copies or [id], (id, by_type))
+
+    def search(self, url):
+        kind, _, query = url.partition("?")
+        parameters = [parameter(it) for it in query.split("&")]
+        named = dict(parameters)
+        patient = named.get("patient") or named["_id"]
+        if kind == "Patient":  # asked for once in each poll
+            self.polls.append((time.time(), patient))
+        dates = {value[:2]: stamp(value[2:]) for name, value in parameters if name in DATES}
+        since, before, now, codes = (
+            dates.get("ge", -float("inf")),
+            dates.get("lt", float("inf")),
+            self.clock(),
+            named.get("code"),
+        )
+        written_as, by_type = self.charts[patient]
+        entries = [
+            entry
+            for start, end, known, code, entry in by_type[kind]
+            if end >= since and start < before and known <= now and (not codes or code in codes)
+        ]
+        bundle = b'{"resourceType":"Bundle","type":"searchset","entry":[' + b",".join(entries) + b"]}"
+        return bundle if written_as == patient else bundle.replace(written_as.encode(), patient.encode())
+
+    def answer(self, path, query, body):
+        if path == "/fhir":
+            pages = (self.search(entry["request"]["url"]) for entry in msgspec.json.decode(body)["entry"])
+            entries = b",".join(b'{"response":{"status":"200"},"resource":' + page + b"}" for page in pages)
+            return b'{"resourceType":"Bundle","type":"batch-response","entry":[' + entries + b"]}"
+        kind, _, id = path.removeprefix("/fhir/").removesuffix("/_search").partition("/")
+        if not id:
+            return self.search(f"{kind}?{query or body.decode()}")
+        written_as, by_type = self.charts[id]
+        return by_type["Patient"][0][-1].removeprefix(b'{"resource":')[:-1].replace(written_as.encode(), id.encode())
+
+    async def __call__(self, scope, receive, send):
+        body = b""
+        while (message := await receive()).get("more_body"):
+            body += message["body"]
+        body += message.get("body", b"")
+        status, answer, headers = 200, b"", []
+        fault = self._dice.choice(FAULTS) if self._dice.random() < self.fault_rate else None
+        self.faults[fault] += 1
+        if scope["path"] == "/clock":
+            self.clock, self.polls = lambda: float(body), []
+        elif fault and fault.isdigit():
+            status, headers = int(fault), [(b"retry-after", b"1")] if fault == "429" else []
+        elif message["type"] == "http.disconnect":
+            return
+        elif scope["path"] == "/webhook":
+            self.deliveries.append(json.loads(body))
+        else:
+            answer = self.answer(scope["path"], scope["query_string"].decode(), body)
+        if fault == "hang":
+            await asyncio.sleep(3)
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": answer[: len(answer) // 2] if fault == "cut" else answer})
+
+    def server(self, port):
+        return uvicorn.Server(
+            uvicorn.Config(self, port=port, lifespan="off", ws="none", log_config=None, timeout_keep_alive=120)
+        )
+
+    @contextmanager
+    def serving(self):
+        """In a thread. Gives its origin."""
+        port = free_port()
+        server = self.server(port)
+        thread = threading.Thread(target=server.run)
+        thread.start()
+        try:
+            while not server.started:
+                time.sleep(0.02)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.should_exit = True
+            thread.join()
