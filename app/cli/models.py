@@ -78,7 +78,7 @@ def train(
             previous.unlink()
         shutil.copytree(draft, out, dirs_exist_ok=True)
         out.chmod(0o755)
-    print(f"{summary}\nThe model is in {out}, with its card in README.md.")
+    print(f"{summary}\nThe model is in {out}, with its card in README.md and a report for review in report.html.")
     print(f"To serve it, set SEPSIS_CDS_MODELS__{model.upper()}={out}")
 
 

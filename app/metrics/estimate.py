@@ -26,6 +26,10 @@ class Estimate(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         return format(self)
 
+    def times(self, factor: float) -> "Estimate":
+        """In another unit."""
+        return Estimate(*(None if it is None else it * factor for it in (self.value, self.low, self.high)))
+
 
 def ratio(numerator: float, denominator: float) -> float:
     """The quotient, or NaN when there is nothing to divide by."""

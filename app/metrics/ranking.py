@@ -30,6 +30,15 @@ class Ranking:
         tally = self._tally(weight)
         return _auroc(tally), _average_precision(tally)
 
+    def curves(self, points: int) -> tuple[Floats, Floats, Floats]:
+        """False positive rate, recall and precision, at up to so many of the positives' scores, the highest first."""
+        below, tied, positives = self._tally(np.ones(len(self._slot)))[:, ::-1]
+        false, true = np.cumsum(below + tied) - below, np.cumsum(positives)
+        levels = np.flatnonzero(positives)
+        levels = levels[np.unique(np.linspace(0, len(levels) - 1, points).astype(int))]
+        false, true = false[levels], true[levels]
+        return false / max((below + tied).sum(), 1), true / true[-1], true / (true + false)
+
     def _tally(self, weight: Floats) -> Floats:
         return np.bincount(self._slot, weight, self._slots).astype(float, copy=False).reshape(-1, 3).T
 

@@ -38,6 +38,9 @@ class CohortStep(Struct, frozen=True):
     stays: int
     left_out: bool = False
 
+    def __str__(self) -> str:
+        return f"Left out: {self.text}" if self.left_out else self.text
+
 
 class ThresholdRule(Struct, frozen=True):
     """A budget is in false alerts a patient-day. The ROC curve's corner has no target."""
@@ -79,6 +82,7 @@ class Evaluation(Struct, frozen=True):
     comparators: dict[str, Performance]
     tables: dict[str, list[dict[str, Any]]]
     ppv_bound: float | None = None  # one-sided 95%, by stay
+    importance: dict[str, Estimate] = {}  # the AUROC lost when an input is shuffled, the most first
     cohort_table: list[CohortStep] = []
 
 
@@ -96,6 +100,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     data_digest: str | None = None  # of the values and labels read, with no identifier among them
     split: SplitBy = "patient"
     span: Span | None = None  # its parent's included; None for public data, whose dates are not real
+    make_up: dict[str, dict[str, float]] = {}  # the shares of the stays learned from, by age, sex and race
     cohort_table: list[CohortStep] = []
 
 

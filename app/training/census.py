@@ -14,8 +14,9 @@ from app.chart.time import FOREVER, YEAR
 from app.metrics.arrays import Bools, Ints
 from app.predictors.card import CohortStep, Span
 
-UNREADABLE = "The chart could not be read in full"
-NOT_RECORDED = "not recorded"
+UNREADABLE = "the chart could not be read in full"
+NOT_RECORDED, POOLED = "not recorded", "smaller groups together"
+SMALLEST_GROUP = 10  # a smaller group's figures would be noise, and might identify someone
 AGES_UNDER = {"under 1": 1, "1 to 11": 12, "12 to 17": 18, "18 to 44": 45, "45 to 64": 65, "65 to 79": 80}
 
 
@@ -45,8 +46,8 @@ class Census:
             groups = (
                 _age_band((stay.start - patient.born) / YEAR),
                 patient.sex,
-                getattr(patient, "race", ""),
-                getattr(stay, "unit", ""),
+                patient.race,
+                stay.unit,
             )
             age, sex, race, unit = (it or NOT_RECORDED for it in groups)
             self.entries.append(Entry(first[patient.id], stay.admitted, stay.end, age, sex, race, unit, reason))
@@ -70,6 +71,23 @@ class Census:
     def came_after(self, span: Span) -> Bools:
         """By stay number, whether the patient first came after those days, and so cannot have been seen in them."""
         return self.column("first_admitted") >= span.end
+
+    def groups(self, trait: str, stays: Ints) -> dict[str, Bools]:
+        """By stay number, the members of each group that those stays fall in."""
+        value = self.column(trait)
+        names, counts = np.unique(value[stays], return_counts=True)
+        # Even the name of a rare group could point to a patient.
+        named = sorted(names[counts >= SMALLEST_GROUP].tolist(), key=lambda it: AGES_UNDER.get(it, math.inf))
+        groups = {name: value == name for name in named} | {POOLED: ~np.isin(value, named)}
+        return {name: members for name, members in groups.items() if members[stays].any()}
+
+    def make_up(self, stays: Ints) -> dict[str, dict[str, float]]:
+        stays = np.unique(stays)
+        return {
+            trait: {name: round(float(it[stays].mean()), 2) for name, it in self.groups(trait, stays).items()}
+            for trait in ("age", "sex", "race")
+            if self.entries
+        }
 
     def table(self, left_out: Mapping[str, int] = {}, used: Mapping[str, int] = {}) -> list[CohortStep]:
         """The cohort table, given what became of the stays that were not left out on reading."""

@@ -78,7 +78,7 @@ def build_rows(
     census = Census()
     parts = list(_parts(predictor, charts, definition, current, census))
     if not parts:
-        reasons = "".join(f" {it.text}: {it.stays:,}." for it in census.table())
+        reasons = "".join(f" {it}: {it.stays:,}." for it in census.table())
         raise NoRowsError(
             f"No stay in this source has both the inputs of the {predictor.name} model and an outcome to judge it by."
             + reasons
@@ -149,14 +149,14 @@ def _why_left_out(predictor: Predictor, course: Course, target: Target, keep: Bo
     reasons = {
         "": used,
         UNREADABLE: np.array([bool(stay.chart.gaps) for stay in grid.stays]),
-        "The outcome cannot be established, or comes too early to foresee": np.isnan(target.onset),
-        "Already had the outcome at the first hour": ~in_any(grid.time < target.onset[grid.stay]),
+        "the outcome cannot be established, or comes too early to foresee": np.isnan(target.onset),
+        "already had the outcome at the first hour": ~in_any(grid.time < target.onset[grid.stay]),
         **{
-            f"Not the model's population: {why}": ~in_any(~it)
+            f"not the model's population ({why})": ~in_any(~it)
             for why, it in predictor.outside_population(course).items()
         },
     }
-    return np.select(list(reasons.values()), list(reasons), "No whole hour at risk").tolist()
+    return np.select(list(reasons.values()), list(reasons), "no whole hour at risk").tolist()
 
 
 def _score_current(current: Model, predictor: Predictor, course: Course, features: Floats, scorable: Bools) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.chart.arrays import Floats
 from app.metrics import (
+    Estimate,
     auroc_at_lead,
     auroc_difference,
     evaluate,
@@ -22,7 +23,6 @@ from app.training.cohort import Rows
 from app.training.subgroups import BY_DEMOGRAPHICS, BY_METHOD, by_demographics, by_method
 
 LEADS = range(5)  # hours before onset
-IMPORTANCE = "Permutation importance"
 IMPORTANCE_ROWS = 60_000
 Table = list[dict[str, Any]]
 
@@ -40,7 +40,6 @@ def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
         BY_METHOD: list(by_method(model, rows, probability)),
     }
     if scorable.outcomes.positive.any():
-        tables |= {IMPORTANCE: _importance(model, scorable)}
         tables |= predictor.findings(scorable.features, scorable.outcomes)
     if (outcomes.hours_to_onset < 0).any() and predictor.name == "sepsis":
         scores = {"Model": (probability, model.card.threshold), **rows.comparators}
@@ -60,6 +59,7 @@ def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
         },
         {title: table for title, table in tables.items() if table},
         ppv_lower_bound(outcomes, probability >= model.card.threshold, predictor.lead),
+        _importance(model, scorable),
     )
 
 
@@ -82,11 +82,11 @@ def _gains(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, 
         }
 
 
-def _importance(model: Model, rows: Rows) -> Table:
+def _importance(model: Model, rows: Rows) -> dict[str, Estimate]:
     groups = model.predictor.feature_groups()
-    if not groups:
-        return []
+    if not groups or not rows.outcomes.positive.any():
+        return {}
     sample = rows.select(rows.outcomes.case | (rows.fold(len(rows.outcomes) // IMPORTANCE_ROWS + 1, seed=2) == 0))
     losses = permutation_importance(sample.outcomes, sample.features, model.predictor.predict, groups, repeats=1)
     ranked = sorted(losses.items(), key=lambda it: -(it[1].value or 0))
-    return [{"Input": name, "AUROC lost when shuffled": str(loss)} for name, loss in ranked[:15]]
+    return dict(ranked[:15])

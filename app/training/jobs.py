@@ -17,7 +17,8 @@ from app.training.cohort import build_rows
 from app.training.evaluate import evaluate_model
 from app.training.plan import USUAL, Plan
 from app.training.report import evaluation_report, model_card
-from app.training.train import train
+from app.training.review.risk import write_risk_report
+from app.training.train import set_aside, train
 
 
 class Job(Protocol):
@@ -32,7 +33,7 @@ class Job(Protocol):
         progress: Callable[[str], None],
         plan: Plan = USUAL,
     ) -> tuple[str, str]:
-        """Write the model and its card to the folder. Returns its version, and a line on how it did."""
+        """Write the model, its card and its report to the folder. Returns its version, and a line on how it did."""
 
     def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[msgspec.Struct, str]:
         """Of the model in that folder, or else the shipped one: the figures, and the same as Markdown."""
@@ -64,6 +65,8 @@ class RiskJob:
         )
         save_model(model, folder)
         (folder / "README.md").write_text(model_card(model), "utf-8")
+        progress("Writing the report")
+        write_risk_report(folder, model, set_aside(rows, model.card), current)
         assert model.card.evaluation
         auroc = model.card.evaluation.model.auroc_by_stay
         return model.card.version, f"Grade {model.card.grade}. AUROC by stay on the patients set aside: {auroc}."

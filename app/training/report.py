@@ -1,77 +1,110 @@
-"""A model's card and an evaluation as Markdown, written from the run's own records."""
+"""A risk model's card and evaluation, written from the run's own records."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from app.metrics import Performance
-from app.predictors.card import Cohort, Evaluation
+from app.predictors.card import Cohort, Evaluation, ModelCard
 from app.predictors.model import Model
+from app.training.attributes import UNRECORDED, Particulars, cohort_table, source_attributes
+from app.training.census import SMALLEST_GROUP
+from app.training.document import Block, Section, Table, markdown
+from app.training.subgroups import BY_DEMOGRAPHICS
 
-GRADES = {
-    "site": "trained on this hospital's patients",
-    "public": "trained on real, public patients and the true outcome",
-    "proxy": "trained on real, public patients and a stand-in outcome",
-    "simulated": "trained on simulated patients and not validated: it raises no card and gives no PPV",
+RULES = {
+    "budget": "for at most {:g} false alerts a patient-day",
+    "sensitivity": "for a sensitivity of {:g}",
+    "ppv": "for a PPV of {:g}",
+    "corner": "as the point of the ROC curve nearest its corner",
 }
 
 
 def table(rows: Iterable[Mapping[str, Any]]) -> str:
-    rows = list(rows)
-    columns = list({column: None for row in rows for column in row})
-    lines = [columns, ["---"] * len(columns), *([str(row.get(column, "")) for column in columns] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(Table(list(rows)))
 
 
 def model_card(model: Model) -> str:
-    card, predictor = model.card, model.predictor
-    facts = {
-        "Grade": f"`{card.grade}`: {GRADES[card.grade]}",
-        "Predicts": f"{card.outcome}, within {predictor.horizon:g} h",
-        "Trained on": f"{card.data}: {_size(card.trained_on)}",
-        "Alerts at": f"a probability of {card.threshold:.4f}",
-        "Version, seed, options": f"{card.version}, {card.seed}, {card.options or 'none'}",
-    }
-    parts = [
-        f"# {predictor.title}: model card",
-        predictor.method,
-        "\n".join(f"- **{k}:** {v}" for k, v in facts.items()),
-    ]
-    if card.evaluation:
-        parts.append(evaluation_report(card.evaluation))
-    if card.grade != "simulated" and card.ppv_bands:
-        parts += [
-            "## PPV by an alert's first score",
-            f"How often {card.outcome} followed later in the stay, among {card.population}. From out-of-fold scores of "
-            "the training patients, with Wilson intervals.",
-            table({"From": f"{it.lowest:.4f}", "Alerts": it.alerts, "PPV": f"{it.ppv:.2f}"} for it in card.ppv_bands),
-        ]
-    return "\n\n".join(parts) + "\n"
+    return markdown(card_of(model)) + "\n"
 
 
 def evaluation_report(it: Evaluation) -> str:
+    return markdown(_performance(it), level=2)
+
+
+def card_of(model: Model) -> Section:
+    card, predictor = model.card, model.predictor
+    performance = [_performance(card.evaluation)] if card.evaluation else []
+    if card.grade != "simulated" and (bands := [it for it in card.ppv_bands if it.alerts >= SMALLEST_GROUP]):
+        rows = [{"From": f"{it.lowest:.4f}", "Alerts": it.alerts, "PPV": f"{it.ppv:.2f}"} for it in bands]
+        performance.append(Section("PPV by an alert's first score", [about_ppv_bands(card), Table(rows)]))
+    by_group = card.evaluation and BY_DEMOGRAPHICS in card.evaluation.tables
+    particulars = Particulars(
+        title=predictor.title,
+        method=predictor.method,
+        output=f"A prediction: the probability of {card.outcome} within {predictor.horizon:g} h",
+        use=f"To prompt an earlier review of {card.population} who may be heading for {card.outcome}",
+        inputs=list(predictor.feature_groups()),
+        training={
+            "Trained on": f"{card.data}: {size(card.trained_on)}",
+            "Started from": started_from(card),
+            "Alerts at": alerts_at(card),
+        },
+        performance=performance,
+        fairness="Performance is given below by age, sex, race and unit, where the source records them."
+        if by_group
+        else f"Performance by age, sex, race and unit is {UNRECORDED}; `evaluate` gives it.",
+        promotion="A site's new version must pass the promotion gate on later patients, or have a recorded override.",
+    )
+    return source_attributes(card, particulars)
+
+
+def started_from(card: ModelCard) -> str:
+    if not (parent := card.parent):
+        return f"Nothing: trained anew. {card.advice}".strip()
+    how = "recalibrated" if card.adaptation == "recalibrate" else "trained further"
+    return f"Version {parent.version} (grade `{parent.grade}`), {how}. It came from {parent.data}. {card.advice}"
+
+
+def alerts_at(card: ModelCard) -> str:
+    rule = card.threshold_rule
+    why = f", chosen on out-of-fold scores {RULES[rule.kind].format(rule.target)}" if rule else ""
+    return f"A probability of {card.threshold:.4f}{why}"
+
+
+def about_ppv_bands(card: ModelCard) -> str:
+    return (
+        f"How often {card.outcome} followed later in the stay, among {card.population}. From out-of-fold scores of "
+        "the training patients, with Wilson intervals."
+    )
+
+
+def size(cohort: Cohort) -> str:
+    return f"{cohort.stays:,} stays ({cohort.cases:,} with the outcome), {cohort.rows:,} hours"
+
+
+def _performance(it: Evaluation) -> Section:
     scores = {"Model": it.model, **it.comparators}
     ahead = f"at least {it.model.lead:g} h " if it.model.lead else ""
     simulated = " (simulated)" if it.simulated else ""
-    parts = [
-        f"## Performance{simulated}",
-        f"On {it.data}: {_size(it.cohort)}. The outcome is {it.outcome}. Intervals are 95%, bootstrapped by patient. "
+    blocks: list[Block] = [
+        f"On {it.data}: {size(it.cohort)}. The outcome is {it.outcome}. Intervals are 95%, bootstrapped by patient. "
         f"A stay counts as flagged if it alerts {ahead}before onset. The model abstained in "
         f"{it.model.abstained:.1%} of hours.",
-        table({"Score": name, **_ranking(each)} for name, each in scores.items()),
-        table({"Score": name, **_alerting(each)} for name, each in scores.items()),
+        *([cohort_table(it.cohort_table)] if it.cohort_table else []),
+        Table([{"Score": name, **_ranking(each)} for name, each in scores.items()]),
+        Table([{"Score": name, **_alerting(each)} for name, each in scores.items()]),
     ]
+    if it.ppv_bound is not None:
+        blocks.append(f"With 95% confidence (one-sided), the model's PPV is at least {it.ppv_bound:.3f}.")
     if fit := it.model.calibration:
-        parts.append(
+        blocks.append(
             f"Calibration: slope {fit.slope:.2f}, observed over expected {fit.observed_over_expected:.2f}, "
             f"Brier score {fit.brier:.4f}."
         )
-    for title, rows in it.tables.items():
-        parts += [f"### {title}{simulated}", table(rows)]
-    return "\n\n".join(parts)
-
-
-def _size(cohort: Cohort) -> str:
-    return f"{cohort.stays:,} stays ({cohort.cases:,} with the outcome), {cohort.rows:,} hours"
+    importance = [{"Input": name, "AUROC lost when shuffled": str(loss)} for name, loss in it.importance.items()]
+    tables = it.tables | ({"Permutation importance": importance} if importance else {})
+    blocks += [Section(f"{title}{simulated}", [Table(rows)]) for title, rows in tables.items()]
+    return Section(f"Performance{simulated}", blocks)
 
 
 def _ranking(it: Performance) -> dict[str, str]:

@@ -46,9 +46,9 @@ def divide(rows: Rows, seed: int, by: SplitBy, seen: Span | None = None) -> Side
 
     learning = rest & rows.scorable
     left_out = {
-        "The model being adapted may have seen the patient": stays(known),
-        "An earlier patient, readmitted during the period set aside": stays(readmitted),
-        "No hour has the model's inputs": stays(rest) - stays(learning),
+        "the model being adapted may have seen the patient": stays(known),
+        "an earlier patient, readmitted during the period set aside": stays(readmitted),
+        "no hour has the model's inputs": stays(rest) - stays(learning),
     }
     table = census.table(left_out, {LEARNED_FROM: stays(learning), SET_ASIDE: stays(set_aside)})
     return Sides(learning, set_aside, table)

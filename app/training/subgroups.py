@@ -8,27 +8,21 @@ import numpy as np
 from app.chart.arrays import Bools, Floats
 from app.metrics import Bootstrap, Outcomes, alerting, auroc
 from app.predictors.model import Model
-from app.training.census import AGES_UNDER, NOT_RECORDED
+from app.training.census import NOT_RECORDED, SMALLEST_GROUP
 from app.training.cohort import Rows
 
 BY_DEMOGRAPHICS, BY_METHOD = "By age, sex, race and unit", "Subgroups"
-SMALLEST_GROUP = 10  # a smaller group's figures would be noise, and might identify someone
 CENSORED = f"under {SMALLEST_GROUP}"
-POOLED = "smaller groups together"
 
 
 def by_demographics(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
     stays = np.unique(rows.outcomes.stay)
     for trait in ("age", "sex", "race", "unit") if rows.census.entries else ():
-        value = rows.census.column(trait)
-        names, counts = np.unique(value[stays], return_counts=True)
-        if names.tolist() == [NOT_RECORDED]:
+        groups = rows.census.groups(trait, stays)
+        if list(groups) == [NOT_RECORDED]:
             yield {"Group": f"{trait.title()}: {NOT_RECORDED}"}
             continue
-        # Even the name of a rare group could point to a patient.
-        named = sorted(names[counts >= SMALLEST_GROUP].tolist(), key=_youngest_first)
-        groups = {name: value == name for name in named} | {POOLED: ~np.isin(value, named)}
-        members = {f"{trait.title()}: {name}": it[rows.outcomes.stay] for name, it in groups.items() if it[stays].any()}
+        members = {f"{trait.title()}: {name}": it[rows.outcomes.stay] for name, it in groups.items()}
         yield from _compared(model, rows.outcomes, probability, members)
 
 
@@ -58,10 +52,6 @@ def _compared(
             "Stays": f"about {round(cases + controls, -1)}" if blur else cases + controls,
             "AUROC by hour": f"{auroc(outcomes, score):.2f}",
             "AUROC by stay": f"{auroc(outcomes, score, by='stay', lead=lead):.2f}",
-            "Sensitivity": f"{alerts.sensitivity:.2f}",
-            "PPV": f"{alerts.ppv:.2f}",
+            "Sensitivity": f"{alerts.sensitivity:.0%}",
+            "PPV": f"{alerts.ppv:.0%}",
         }
-
-
-def _youngest_first(name: str) -> int:
-    return AGES_UNDER.get(name, 100)

@@ -70,13 +70,15 @@ def train(
     if parent:
         sides = divide(rows, seed, by, seen=parent.card.span)
     for step in sides.cohort_table:
-        progress(f"{step.stays:>9,}  {'Left out. ' * step.left_out}{step.text}")
+        progress(f"{step.stays:>9,}  {step}")
 
     learning = rows.select(sides.learning)
     outcomes, cohort = learning.outcomes, learning.summary
     require_events(way, cohort, rows.outcome)
     predictor, calibration, probability = learn(way, predictor, parent, learning, seed, progress)
     del learning  # most of the memory in use
+    if calibration[0] <= 0:
+        raise ModelError("The model does no better than chance on these patients. Add more, or try another --adapt.")
     rule = plan.threshold or usual_rule(predictor)
     threshold = choose_threshold(rule, outcomes, probability, predictor.lead, headroom=by == "time")
     card = ModelCard(
@@ -90,6 +92,7 @@ def train(
         data_digest=data_digest(rows.features, rows.outcomes.hour, rows.outcomes.hours_to_onset),
         split=by,
         span=_joined(rows.census.span(outcomes.stay), parent.card.span if parent else None),
+        make_up=rows.census.make_up(outcomes.stay),
         cohort_table=sides.cohort_table,
         outcome=rows.outcome,
         population=population,
@@ -152,10 +155,7 @@ def _calibration(score: Floats, rows: Rows, parent: Model | None) -> tuple[float
         slope = parent.card.calibration[0]
         return slope, float(brentq(lambda it: calibrated(score, (slope, it)).mean() - positive.mean(), -100, 100))
     platt = LogisticRegression(C=1e6).fit(score[:, None], positive)
-    slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
-    if parent and slope <= 0:
-        raise ModelError("The model to start from does no better than chance on these patients. Use --adapt new.")
-    return slope, intercept
+    return float(platt.coef_[0, 0]), float(platt.intercept_[0])
 
 
 def _joined(own: Span | None, inherited: Span | None) -> Span | None:

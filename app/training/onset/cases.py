@@ -9,7 +9,7 @@ import numpy as np
 from app.chart.arrays import Bools, Floats, Ints, pick
 from app.chart.chart import Chart
 from app.chart.grid import Grid
-from app.chart.stays import batches
+from app.chart.stays import all_stays, batches
 from app.chart.time import HOUR
 from app.clinical.course import Course
 from app.clinical.definitions import Sepsis3Definition
@@ -18,9 +18,11 @@ from app.predictors.card import Grade
 from app.predictors.onset.library import Library
 from app.predictors.onset.model import adult, hours_since_suspicion
 from app.predictors.onset.trajectories import BIOMARKERS, Trajectories, normalised, points_in, trajectories
+from app.training.census import UNREADABLE, Census
 from app.training.cohort import grade_of
 
 LONGEST_LEAD = 7 * 24  # hours; a suspicion any later is of some other infection
+NO_KNOWN_TIME = "no known time of infection"
 
 
 class KnownTimes(NamedTuple):
@@ -79,6 +81,13 @@ class Cases:
     against: KnownTimes
     grade: Grade
     unknown_patients: int
+    census: Census
+    patient_of_stay: Ints  # by the census's numbers
+
+    @property
+    def stays(self) -> Ints:
+        """The census's numbers for these patients' stays."""
+        return np.flatnonzero(np.isin(self.patient_of_stay, self.hours.patient))
 
     def among(self, patients: Ints) -> "Cases":
         return replace(self, hours=self.hours.select(np.isin(self.hours.patient, patients)))
@@ -88,11 +97,16 @@ def find_cases(
     charts: Iterable[Chart], known: KnownTimes, definition: Sepsis3Definition, spacing: int, reach: int
 ) -> Cases:
     numbers: dict[str, int] = {}
+    census, patient_of_stay = Census(), list[int]()
 
     def usable() -> Iterator[Chart]:
         for chart in charts:
             numbers[chart.patient.id] = len(numbers)
-            if not chart.gaps and (known.of is None or known.of(chart)):
+            reason = UNREADABLE if chart.gaps else "" if known.of is None or known.of(chart) else NO_KNOWN_TIME
+            stays = all_stays(chart)
+            census.enter(stays, [reason] * len(stays))
+            patient_of_stay.extend([numbers[chart.patient.id]] * len(stays))
+            if not reason:
                 yield chart
 
     parts, origins = [], set()
@@ -106,7 +120,8 @@ def find_cases(
             f"No adult in this source has vital signs within {reach} h after {known.name}."
             + (f" Of {len(known.listed):,} patients listed, {unknown:,} are not in the source." if known.listed else "")
         )
-    return Cases(Hours._make(map(np.concatenate, zip(*parts, strict=True))), known, grade_of(origins), unknown)
+    hours = Hours._make(map(np.concatenate, zip(*parts, strict=True)))
+    return Cases(hours, known, grade_of(origins), unknown, census, np.array(patient_of_stay))
 
 
 def _hours(course: Course, patient_of_stay: Ints, known: KnownTimes, spacing: int, reach: int) -> Hours:

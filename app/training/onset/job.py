@@ -12,15 +12,19 @@ from app.chart.chart import Chart
 from app.clinical.definitions import Sepsis3Definition
 from app.errors import InputError, ModelError
 from app.predictors.base import Option
+from app.predictors.card import CohortStep, SplitBy
 from app.predictors.onset.card import OnsetCard, OnsetEvaluation
 from app.predictors.onset.model import NAME, OnsetModel, version_of
 from app.predictors.storage import SHIPPED
+from app.training.identity import data_digest
 from app.training.onset.cases import SUSPICION, Cases, Hours, KnownTimes, find_cases, listed_times, procedure_times
 from app.training.onset.evaluate import NEIGHBOUR, NULL, evaluate
 from app.training.onset.fit import fit
 from app.training.onset.report import evaluation_report, model_card
+from app.training.onset.review import write_onset_report
 from app.training.onset.times_file import read_times
 from app.training.plan import USUAL, Plan
+from app.training.splitting import LEARNED_FROM, SET_ASIDE, split_by
 
 DEFAULTS: dict[str, Option] = {
     "times": "",
@@ -60,7 +64,8 @@ class OnsetJob:
                 "add --option times=FILE.csv or --option 'index_procedure=SYSTEM|CODE'."
             )
         cases = find_cases(charts, known, self.definition, spacing, reach)
-        learning, set_aside = map(cases.among, _split(cases, seed))
+        by = split_by(cases.census, plan.split)
+        learning, set_aside = map(cases.among, _split(cases, seed, by))
 
         progress(f"Searching the biomarkers of {learning.hours.patients:,} patients")
         fitted = fit(learning.hours, spacing=spacing, coverage=coverage, seed=seed)
@@ -71,6 +76,12 @@ class OnsetJob:
             data=data,
             seed=seed,
             options={name: value for name, value in options.items() if name != "times" and value != ""},
+            definition=self.definition.name,
+            data_digest=data_digest(cases.hours.values, cases.hours.since_infection),
+            split=by,
+            span=cases.census.span(learning.stays) if by == "time" else None,
+            make_up=cases.census.make_up(learning.stays),
+            cohort_table=_cohort_table(learning, set_aside),
             patients=learning.hours.patients,
             usual_lead_hours=_usual_lead(learning.hours),
             search=fitted.search,
@@ -82,6 +93,7 @@ class OnsetJob:
         model = replace(model, card=msgspec.structs.replace(card, evaluation=evaluation))
         model.save(folder)
         (folder / "README.md").write_text(model_card(model), "utf-8")
+        write_onset_report(folder, model)
         ours, null = (evaluation.accuracy[name].within_one_point for name in (NEIGHBOUR, NULL))
         return card.version, (
             f"Grade {card.grade}. Within one time point on the patients set aside: {ours:.0%}; "
@@ -125,14 +137,22 @@ def _checked(options: dict[str, Option]) -> tuple[int, int, float]:
     return int(spacing), int(reach), coverage
 
 
-def _split(cases: Cases, seed: int) -> tuple[Ints, Ints]:
+def _split(cases: Cases, seed: int, by: SplitBy) -> tuple[Ints, Ints]:
     """The library's patients, and those it is judged on."""
     patients, time_points = np.unique(cases.hours.at_time_points.patient, return_counts=True)
     if len(patients) < FEWEST_CASES:
         raise ModelError(f"A library needs at least {FEWEST_CASES} adults with a known time. {_headcount(cases)}")
     order = np.random.default_rng(seed).permutation(len(patients))
+    if by == "time":
+        order = np.argsort(cases.census.column("first_admitted")[np.searchsorted(cases.patient_of_stay, patients)])
     count = min(round(LIBRARY_SHARE * len(patients)), (time_points[order].cumsum() <= MOST_TIME_POINTS).sum())
     return patients[order[:count]], patients[order[count:]]
+
+
+def _cohort_table(learning: Cases, set_aside: Cases) -> list[CohortStep]:
+    used = {LEARNED_FROM: len(learning.stays), SET_ASIDE: len(set_aside.stays)}
+    unused = int((learning.census.column("left_out") == "").sum()) - sum(used.values())
+    return learning.census.table({"a child, or no vital signs soon after the infection": unused}, used)
 
 
 def _usual_lead(hours: Hours) -> float | None:

@@ -1,11 +1,12 @@
-"""The card of a library, and an evaluation of it, as Markdown."""
+"""The card of a library, and an evaluation of it."""
 
 from collections.abc import Mapping
 
 from app.predictors.onset.card import Accuracy, OnsetEvaluation, Shown
 from app.predictors.onset.model import OnsetModel
 from app.terminology.catalog import MEASUREMENTS
-from app.training.report import GRADES, table
+from app.training.attributes import Particulars, source_attributes
+from app.training.document import Block, Section, Table, markdown
 
 METHOD = (
     "One nearest neighbour. The last 1 to 4 time points of the patient's vital signs and their last lab values, as "
@@ -16,52 +17,69 @@ METHOD = (
 
 
 def model_card(model: OnsetModel) -> str:
-    card, library = model.card, model.library
-    assert card.evaluation
-    simulated = card.grade == "simulated"
-    meaning = "built from simulated patients and not validated" if simulated else GRADES[card.grade]
-    facts = {
-        "Grade": f"`{card.grade}`: {meaning}",
-        "Library": f"{card.data}: {len(library.hours):,} sub-trajectories of {card.patients:,} patients, every "
-        f"{library.spacing} h up to {library.reach} h after infection. It holds values, and no ids or dates",
-        "Biomarkers": ", ".join(MEASUREMENTS[concept].label for concept in library.concepts),
-        "Interval": f"set to cover at least {card.options['coverage']:.0%} of leave-one-subject-out errors",
-        "Version, seed, options": f"{card.version}, {card.seed}, {card.options}",
-    }
-    parts = [
-        "# Time since infection: model card",
-        METHOD,
-        "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items()),
-        evaluation_report(card.evaluation),
-        f"## Biomarker search{_mark(simulated)}",
-        "Accuracy within one time point, leaving one subject out, on a sample of the library's own time points. The "
-        "winners are picked by these same figures, which flatters them. A lab is one value at any length, and a "
-        "patient who lacks it is a miss.",
-        table(
-            {"Biomarkers": name, **{f"Up to {n}-point": f"{it:.0%}" for n, it in enumerate(accuracy, 1)}}
-            for name, accuracy in card.search.items()
-        ),
-    ]
-    return "\n\n".join(parts) + "\n"
+    return markdown(card_of(model)) + "\n"
 
 
 def evaluation_report(it: OnsetEvaluation) -> str:
+    return markdown(*_performance(it), level=2)
+
+
+def accuracy_table(accuracy: Mapping[str, Accuracy], spacing: int) -> str:
+    return markdown(_accuracy(accuracy, spacing))
+
+
+def card_of(model: OnsetModel) -> Section:
+    card, library = model.card, model.library
+    assert card.evaluation
+    search: list[Block] = [
+        "Accuracy within one time point, leaving one subject out, on a sample of the library's own time points. The "
+        "winners are picked by these same figures, which flatters them. A lab is one value at any length, and a "
+        "patient who lacks it is a miss.",
+        Table(
+            [
+                {"Biomarkers": name, **{f"Up to {n}-point": f"{it:.0%}" for n, it in enumerate(accuracy, 1)}}
+                for name, accuracy in card.search.items()
+            ]
+        ),
+    ]
+    particulars = Particulars(
+        title="Time since infection",
+        method=METHOD,
+        output="An estimate of the hours since infection, with an interval set to cover at least "
+        f"{card.options['coverage']:.0%} of leave-one-subject-out errors",
+        use="To add context to a card raised for another reason, for adults with a suspected infection",
+        inputs=[MEASUREMENTS[concept].label for concept in library.concepts],
+        training={
+            "Library": f"{card.data}: {len(library.hours):,} sub-trajectories of {card.patients:,} patients, every "
+            f"{library.spacing} h up to {library.reach} h after infection. It holds values, and no ids or dates"
+        },
+        performance=[
+            *_performance(card.evaluation),
+            Section(f"Biomarker search{_mark(card.grade == 'simulated')}", search),
+        ],
+        fairness="Its accuracy has not been measured by group.",
+        promotion="The promotion gate is for risks, and does not judge a library.",
+    )
+    return source_attributes(card, particulars)
+
+
+def _performance(it: OnsetEvaluation) -> list[Section]:
     unknown = f" Listed patients not in the source: {it.unknown_patients:,}." if it.unknown_patients else ""
-    parts = [
-        f"## The neighbour's own time{_mark(it.simulated)}",
+    own_time: list[Block] = [
         f"On {it.data}: {it.time_points:,} time points of {it.patients:,} adults, judged against {it.against}, "
         f"with no floor at the time since suspicion.{unknown} The library's grade is `{it.library_grade}`. "
         "Intervals are 95%, bootstrapped by patient.",
-        accuracy_table(it.accuracy, it.spacing),
+        _accuracy(it.accuracy, it.spacing),
         f"Distant matches count here too. They would be withheld as no close match at {it.no_close_match:.1%} of "
         "time points.",
     ]
+    sections = [Section(f"The neighbour's own time{_mark(it.simulated)}", own_time)]
     if it.shown:
-        parts += [f"## As shown to a clinician{_mark(it.simulated)}", *_shown(it.shown, it.spacing)]
-    return "\n\n".join(parts)
+        sections.append(Section(f"As shown to a clinician{_mark(it.simulated)}", _shown(it.shown, it.spacing)))
+    return sections
 
 
-def _shown(it: Shown, spacing: int) -> list[str]:
+def _shown(it: Shown, spacing: int) -> list[Block]:
     figures = {
         **{f"Hours answered `{kind}`": f"{share:.1%}" for kind, share in it.kinds.items()},
         "Intervals that hold the true time": f"{it.coverage:.1%}",
@@ -71,19 +89,21 @@ def _shown(it: Shown, spacing: int) -> list[str]:
     return [
         f"The {it.hours:,} hours of {it.patients:,} of those patients from suspicion until the time since it passes "
         "the library's range. The second table is of the hours answered `estimate`.",
-        table({"Figure": name, "Value": figure} for name, figure in figures.items()),
-        accuracy_table(it.accuracy, spacing),
+        Table([{"Figure": name, "Value": figure} for name, figure in figures.items()]),
+        _accuracy(it.accuracy, spacing),
     ]
 
 
-def accuracy_table(accuracy: Mapping[str, Accuracy], spacing: int) -> str:
-    return table(
-        {
-            "Guess": name,
-            f"Within one time point ({spacing} h)": f"{it.within_one_point:.1%}",
-            "Mean error, h": f"{it.mean_error_hours:.1f}",
-        }
-        for name, it in accuracy.items()
+def _accuracy(accuracy: Mapping[str, Accuracy], spacing: int) -> Table:
+    return Table(
+        [
+            {
+                "Guess": name,
+                f"Within one time point ({spacing} h)": f"{it.within_one_point:.1%}",
+                "Mean error, h": f"{it.mean_error_hours:.1f}",
+            }
+            for name, it in accuracy.items()
+        ]
     )
 
 

@@ -1,0 +1,118 @@
+"""A model card in the nine groups of source attributes of ONC's HTI-1 rule, 45 CFR 170.315(b)(11)(iv)(B).
+
+What a run did not record is said to be unrecorded.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from app.predictors.card import CohortStep, Identity
+from app.training.document import Block, Facts, Section, Table
+
+GRADES = {
+    "site": "trained on this hospital's patients",
+    "public": "trained on real, public patients and the true outcome",
+    "proxy": "trained on real, public patients and a stand-in outcome",
+    "simulated": "trained on simulated patients and not validated: it raises no card and gives no PPV",
+}
+UNRECORDED = "not recorded by this run"
+RELEVANCE = {
+    "site": "It learned from this hospital's past patients. Changes in case mix, charting or treatment will age it",
+    "public": "It learned at other hospitals, whose patients and charting differ. Judge it on yours first",
+    "proxy": "It learned a stand-in for the outcome of interest. Judge it on the true outcome before relying on it",
+    "simulated": "It learned from a simulator. Its figures say nothing about real patients",
+}
+
+
+class Particulars(NamedTuple):
+    """What differs between kinds of model."""
+
+    title: str
+    method: str
+    output: str
+    use: str
+    inputs: Collection[str]
+    training: dict[str, str]
+    performance: Sequence[Block]
+    fairness: str
+    promotion: str
+
+
+def source_attributes(card: Identity, it: Particulars) -> Section:
+    local = card.grade == "site"
+    groups: dict[str, Sequence[Block]] = {
+        "Details and output": [
+            Facts(
+                {
+                    "Output": it.output,
+                    "Grade": f"`{card.grade}`: {GRADES[card.grade]}",
+                    "Version": card.version,
+                    "Developer": "The sepsis-cds project wrote the method, and whoever ran `train` fitted it",
+                    "Contact and funding": UNRECORDED,
+                }
+            )
+        ],
+        "Purpose": [
+            Facts(
+                {
+                    "Use": it.use,
+                    "Users": "ICU physicians and nurses",
+                    "Role": "It informs a clinician's decision and never replaces it",
+                }
+            )
+        ],
+        "Cautioned out-of-scope use": [
+            "It is not a cleared medical device. Do not use it to diagnose, to rule sepsis out, to withhold or stop "
+            "treatment, or for patients other than those its method names. It reads only what is charted, so late or "
+            "missing entries mislead it, and it partly learns whom clinicians chose to test and treat."
+        ],
+        "Development and input features": _development(card, it),
+        "Fairness in development": [
+            f"Race and unit are never inputs. {it.fairness} Nothing is reweighted or tuned by group, so a difference "
+            "between groups is for the hospital to weigh."
+        ],
+        "External validation": [
+            "None in this run: the patients it is judged on come from the same source as those it learned from. "
+            f"`sepsis-cds evaluate {card.name} SOURCE` gives the same figures for another source."
+        ],
+        "Quantitative measures of performance": [
+            "These are retrospective. No study has measured whether using it changes a patient's outcome.",
+            *it.performance,
+        ],
+        "Ongoing maintenance": [
+            f"{'The figures above are local.' if local else 'This run has no figures from your hospital.'} Repeat "
+            "`evaluate` on recent patients to follow its validity and fairness. How often is the hospital's decision."
+        ],
+        "Updates and continued validation": [
+            "A version never changes and never learns in service. There is no fixed schedule: train again when an "
+            f"evaluation shows a decline, or when charting changes. {it.promotion}"
+        ],
+    }
+    numbered = (Section(f"{number}. {title}", blocks) for number, (title, blocks) in enumerate(groups.items(), 1))
+    return Section(f"{it.title}: model card", [it.method, *numbered])
+
+
+def _development(card: Identity, it: Particulars) -> list[Block]:
+    personal = " and ".join(name for name in ("age", "sex") if name in it.inputs) or "none"
+    facts = it.training | {
+        "Dates": f"{card.span.first} to {card.span.last}" if card.span else "none recorded",
+        "Split": "by patient and by time: the latest patients are set aside" if card.split == "time" else "by patient",
+        "Inputs": ", ".join(it.inputs) or "as the method above describes",
+        "Demographic inputs": f"{personal}. Never race, ethnicity, language, sexual orientation, gender identity or "
+        "social determinants",
+        **{
+            f"Stays learned from, by {trait}": "; ".join(f"{group}: {share:.0%}" for group, share in shares.items())
+            for trait, shares in card.make_up.items()
+        },
+        "Relevance": RELEVANCE[card.grade],
+        "Sepsis-3 definition": card.definition or UNRECORDED,
+        "Options": ", ".join(f"{name}={value}" for name, value in card.options.items()) or "none",
+        "Seed": str(card.seed),
+        "Data digest": card.data_digest or UNRECORDED,
+    }
+    cohort = cohort_table(card.cohort_table) if card.cohort_table else f"Who was left out is {UNRECORDED}."
+    return [Facts(facts), cohort]
+
+
+def cohort_table(steps: Sequence[CohortStep]) -> Table:
+    return Table([{"Cohort": str(it), "Stays": f"{it.stays:,}"} for it in steps])

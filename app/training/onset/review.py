@@ -1,0 +1,57 @@
+"""The report of a library for the time since infection, which has no risk, threshold or alerts to show."""
+
+from pathlib import Path
+
+from app.predictors.onset.model import OnsetModel
+from app.training.onset.evaluate import NEIGHBOUR
+from app.training.onset.report import card_of
+from app.training.review.figures import Bars
+from app.training.review.page import Finding, Headline, Question, which_patients, write_report
+
+MOST_BIOMARKERS = 10
+
+
+def write_onset_report(folder: Path, model: OnsetModel) -> None:
+    card, it = model.card, model.card.evaluation
+    assert it
+    ours, close = it.accuracy[NEIGHBOUR], f"within {it.spacing} h of the true time"
+    headlines = [
+        Headline(ours.within_one_point, ".0%", f"of matches are {close}"),
+        Headline(ours.mean_error_hours, ".1f", "is a match's mean error", " h"),
+    ]
+    if it.shown:
+        headlines += [
+            Headline(it.shown.coverage, ".0%", "of the intervals shown hold the true time"),
+            Headline(it.shown.width_hours, ".0f", "is their mean width", " h"),
+        ]
+    guesses = {name: each.within_one_point for name, each in it.accuracy.items()}
+    best_blind = max(each.high or 0 for name, each in guesses.items() if not name.startswith(NEIGHBOUR))
+    ahead = (ours.within_one_point.low or 0) > best_blind
+    searched = {name: max(each, key=lambda it: it.value or 0) for name, each in card.search.items()}
+    best = dict(sorted(searched.items(), key=lambda it: -(it[1].value or 0))[:MOST_BIOMARKERS])
+    questions = [
+        which_patients(card),
+        Question("Does it beat a guess?", [Bars(f"Share {close}", guesses, ".0%")]),
+        Question(
+            "What drives it?",
+            [
+                "The best biomarkers among the library's own patients, each left out in turn. They were picked by "
+                "these same figures, which flatters them.",
+                Bars(f"Share {close}", best, ".0%"),
+            ],
+        ),
+    ]
+    write_report(
+        folder,
+        card,
+        title="Time since infection",
+        purpose="Estimates how long ago a suspected infection began, from the most similar known case.",
+        judged_on=f"{it.data}: {it.time_points:,} time points of {it.patients:,} adults, against {it.against}",
+        headlines=headlines,
+        findings=[
+            Finding(f"It is {'' if ahead else 'not '}clearly better than guesses that ignore the patient.", not ahead),
+            Finding("It is no risk and raises no alert, so it has no ROC curve, calibration or PPV."),
+        ],
+        questions=questions,
+        appendix=card_of(model),
+    )

@@ -1,0 +1,88 @@
+"""What a committee should notice about a risk model, in words that follow from its figures."""
+
+from collections.abc import Iterator, Mapping
+
+from app.metrics import Bootstrap, Estimate, Outcomes, Ranking
+from app.predictors.card import Evaluation, ModelCard
+from app.training.cohort import CLOCK
+from app.training.gate import FEWEST_EVENTS, SAME_AUPRC, SLOPE
+from app.training.review.curves import Score
+from app.training.review.page import Finding
+
+OURS, CURRENT = "This model", "Current model"
+IN_WORDS = {CURRENT: "the current model", CLOCK: "a rule that knows only the length of stay"}
+
+
+def findings(
+    card: ModelCard, evaluation: Evaluation, outcomes: Outcomes, scores: Mapping[str, Score], current: ModelCard | None
+) -> Iterator[Finding]:
+    if evaluation.cohort.cases < FEWEST_EVENTS:
+        yield Finding(
+            f"Fewer than {FEWEST_EVENTS} of the patients set aside had the outcome, so every figure is uncertain. "
+            "Go by the intervals.",
+            concern=True,
+        )
+    yield _comparisons(outcomes, scores)
+    if CURRENT not in scores:
+        yield Finding("No current model could score these patients, so none is shown beside it.", concern=True)
+    elif current and _may_have_seen(current, card):
+        harm = "the figures of this one, which is adapted from it, are unsound" if card.parent else "it is flattered"
+        yield Finding(f"The current model may have learned from these very patients. If so, {harm}.", True)
+    if fit := evaluation.model.calibration:
+        good = SLOPE[0] <= (fit.slope.value or 0) <= SLOPE[1]
+        yield Finding(
+            f"Its calibration slope, 1 when stated risks match real ones, is {fit.slope:.2f}: "
+            f"{'inside' if good else 'outside'} the {SLOPE[0]} to {SLOPE[1]} that promotion requires.",
+            concern=not good,
+        )
+    yield from _targets(card, evaluation)
+
+
+def _comparisons(outcomes: Outcomes, scores: Mapping[str, Score]) -> Finding:
+    verdicts: dict[str, list[str]] = {"better than": [], "not clearly different from": [], "worse than": []}
+    better, same, worse = verdicts.values()
+    for name in list(scores)[1:]:
+        gain = _auprc_gain(outcomes, scores[OURS], scores[name])
+        side = better if (gain.low or 0) > SAME_AUPRC else worse if (gain.high or 0) < -SAME_AUPRC else same
+        side.append(IN_WORDS.get(name, name))
+    said = "; ".join(f"{verdict} {_listed(names)}" for verdict, names in verdicts.items() if names)
+    return Finding(f"At picking out the hours near onset (AUPRC), it is {said}.", concern=bool(worse))
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _auprc_gain(outcomes: Outcomes, ours: Score, theirs: Score) -> Estimate:
+    new, old = (Ranking(outcomes.positive, it.values) for it in (ours, theirs))
+    return Bootstrap(outcomes.patient).estimate(lambda weight: new.areas(weight)[1] - old.areas(weight)[1])
+
+
+def _may_have_seen(current: ModelCard, card: ModelCard) -> bool:
+    if card.parent and card.parent.span:
+        return False  # its patients were left out
+    if current.span and card.span:
+        return card.span.first <= current.span.last and (card.split == "patient" or card.span.last < current.span.last)
+    return card.grade != "site" and (current.grade == "simulated") == (card.grade == "simulated")
+
+
+def _targets(card: ModelCard, evaluation: Evaluation) -> Iterator[Finding]:
+    rule, alerting, bound = card.threshold_rule, evaluation.model.alerting, evaluation.ppv_bound
+    if rule and rule.kind == "budget":
+        rate = alerting.false_alerts_per_day
+        over = (rate.value or 0) > rule.target
+        side = "over" if over else "within"
+        yield Finding(f"It raises {rate:.3f} false alerts a patient-day, {side} the budget of {rule.target:g}.", over)
+    if rule and rule.kind == "sensitivity":
+        short = (alerting.sensitivity.value or 0) < rule.target
+        yield Finding(
+            f"A sensitivity of {rule.target:.0%} was asked for, and it has {alerting.sensitivity:.0%}.", short
+        )
+    if bound is None:
+        yield Finding("It flagged none of the patients set aside, so no PPV can be vouched for.", concern=True)
+        return
+    vouched = f"With 95% confidence, at least {int(bound * 100)}% of the stays it flags go on to {card.outcome}."
+    if rule and rule.kind == "ppv" and bound < rule.target:
+        yield Finding(f"{vouched} The {rule.target:.0%} asked for is not proven.", concern=True)
+    else:
+        yield Finding(vouched)

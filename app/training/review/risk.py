@@ -1,0 +1,159 @@
+"""The report of a risk model."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from app.metrics import Outcomes, Performance, evaluate
+from app.predictors.card import Evaluation
+from app.predictors.model import Model
+from app.terminology.catalog import MEASUREMENTS
+from app.training.census import SMALLEST_GROUP
+from app.training.cohort import CLOCK, CLOCK_ALERTS_AFTER, Rows
+from app.training.document import Facts, Table
+from app.training.report import about_ppv_bands, alerts_at, card_of, size, started_from
+from app.training.review import curves
+from app.training.review.curves import BEDS, Score
+from app.training.review.figures import Bars, Plots
+from app.training.review.findings import CURRENT, OURS, findings
+from app.training.review.page import Headline, Question, which_patients, write_report
+from app.training.subgroups import BY_DEMOGRAPHICS, BY_METHOD
+
+PLOTTED = {"NEWS2": "second", "SIRS": "third", "SIRS by the 2005 rule": "third", CLOCK: "clock"}  # and their styles
+MOST_DRIVERS = 10
+
+
+def write_risk_report(folder: Path, model: Model, set_aside: Rows, current: Model | None) -> None:
+    card, evaluation, outcomes = model.card, model.card.evaluation, set_aside.outcomes
+    assert evaluation
+    scores = {OURS: Score(set_aside.probability(model), card.threshold, "model")}
+    figures = {OURS: evaluation.model}
+    if current and set_aside.current is not None and not np.isnan(set_aside.current).all():
+        scores[CURRENT] = Score(set_aside.current, current.card.threshold, "current")
+        figures[CURRENT] = evaluate(
+            outcomes, set_aside.current, current.card.threshold, probabilities=False, lead=model.predictor.lead
+        )
+    for name, style in PLOTTED.items():
+        if name in evaluation.comparators:
+            scores[name], figures[name] = Score(*set_aside.comparators[name], style), evaluation.comparators[name]
+
+    made = {"Started from": started_from(card), "Alerts at": alerts_at(card)}
+    if current:
+        made["Current model"] = f"Version {current.card.version} (grade `{current.card.grade}`)"
+    alerting = evaluation.model.alerting
+    write_report(
+        folder,
+        card,
+        title=model.predictor.title,
+        purpose=f"Each hour it estimates the chance of {card.outcome} within {model.predictor.horizon:g} h, and it "
+        f"flags a stay when that reaches {card.threshold:.1%}.",
+        judged_on=f"{evaluation.data}: {size(evaluation.cohort)}",
+        headlines=[
+            Headline(alerting.sensitivity, ".0%", f"of stays with {card.outcome} are flagged in time"),
+            Headline(alerting.ppv, ".0%", f"of flagged stays go on to {card.outcome}"),
+            Headline(alerting.median_warning_hours, ".0f", "from first alert to onset, at the median", " h"),
+            Headline(
+                alerting.false_alerts_per_day.times(BEDS), ".1f", f"false alerts a day for {BEDS} patients without it"
+            ),
+        ],
+        findings=list(findings(card, evaluation, outcomes, scores, current.card if current else None)),
+        questions=[
+            which_patients(card, Facts(made)),
+            *_performance(model, evaluation, outcomes, scores, figures),
+            *_groups_and_drivers(evaluation),
+        ],
+        appendix=card_of(model),
+    )
+
+
+def _performance(
+    model: Model,
+    evaluation: Evaluation,
+    outcomes: Outcomes,
+    scores: Mapping[str, Score],
+    figures: Mapping[str, Performance],
+) -> Iterator[Question]:
+    card, predictor, fit = model.card, model.predictor, evaluation.model.calibration
+    if not outcomes.positive.any() or not outcomes.in_time(predictor.lead).any() or not fit or not fit.reliability:
+        yield Question("How does it do?", ["The patients set aside hold no event to judge it by. Add patients."])
+        return
+    yield Question(
+        "Does it beat what we have?",
+        [
+            f"Each curve shows a score at every possible threshold, and higher is better. An hour is near onset from "
+            f"{predictor.horizon:g} h before it. AUROC and AUPRC are the areas under the two curves; AUPRC is the "
+            "sterner test when the outcome is rare. The clock rule knows only how long the patient has stayed: where "
+            "it does well, so can a model that has learned nothing about illness.",
+            Plots(curves.roc_and_precision(outcomes, scores)),
+            Table([_beside(name, it) for name, it in figures.items()]),
+            f"The last three columns are at each score's own threshold; the clock's is {CLOCK_ALERTS_AFTER} h. PPV is "
+            f"the share of flagged stays that have the outcome. False alerts are for {BEDS} patients who never do.",
+        ],
+    )
+    bands = [it for it in card.ppv_bands if it.alerts >= SMALLEST_GROUP]
+    yield Question(
+        "Can its numbers be believed?",
+        [
+            "A stated risk should come true that often, which puts the dots on the diagonal. The slope is "
+            f"{fit.slope:.2f} and observed over expected is {fit.observed_over_expected:.2f}; both are ideally 1.",
+            Plots([curves.reliability(fit), *([curves.ppv_by_band(bands)] if bands else [])]),
+            f"The second plot is the PPV that goes with an alert. {about_ppv_bands(card)}"
+            if bands
+            else "There are too few alerts to give each a PPV.",
+        ],
+    )
+    yield Question(
+        "How early does it warn?",
+        [
+            "The share of cases already flagged so many hours before onset. A score that flags most patients looks "
+            "early too, so read this beside the false alerts above. A flag days ahead marks a sick patient more than "
+            "it foresees an event.",
+            Plots([curves.warning_time(outcomes, scores, predictor.lead)]),
+        ],
+    )
+    yield Question(
+        "What would another threshold cost?",
+        [
+            "A lower threshold catches more cases and interrupts more often. A patient alerts again only after 24 h "
+            "below it, so at the very lowest thresholds one endless alert counts once. To move it, train again with "
+            "`--threshold`.",
+            Plots(curves.against_threshold(outcomes, scores[OURS], predictor.lead)),
+        ],
+    )
+
+
+def _beside(name: str, it: Performance) -> dict[str, str]:
+    return {
+        "Score": name,
+        "AUROC": f"{it.auroc_by_hour:.2f}",
+        "AUPRC": f"{it.auprc_by_hour:.3f}",
+        "Cases caught": f"{it.alerting.sensitivity:.0%}",
+        "PPV": f"{it.alerting.ppv:.0%}",
+        "False alerts a day": f"{it.alerting.false_alerts_per_day.times(BEDS):.1f}",
+    }
+
+
+def _groups_and_drivers(evaluation: Evaluation) -> Iterator[Question]:
+    if groups := [row for title in (BY_DEMOGRAPHICS, BY_METHOD) for row in evaluation.tables.get(title, [])]:
+        yield Question(
+            "Does it work for everyone?",
+            [
+                "Look for a group whose interval lies wholly below the others'. PPV also falls wherever the outcome is "
+                f"rarer. A group with under {SMALLEST_GROUP} cases is censored, and the counts beside it are rounded.",
+                Table(groups),
+            ],
+        )
+    drivers = {
+        MEASUREMENTS[name].label if name in MEASUREMENTS else name.replace("_", " ").capitalize(): loss
+        for name, loss in list(evaluation.importance.items())[:MOST_DRIVERS]
+    }
+    if drivers:
+        yield Question(
+            "What drives it?",
+            [
+                "How much worse it does when one input is shuffled among the hours. This shows what it leans on, not "
+                "what causes illness: a result may matter only because someone thought to order it.",
+                Bars("AUROC lost when shuffled", drivers, ".3f"),
+            ],
+        )

@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from app.clinical.definitions import DEFAULT
+from app.predictors.storage import load_model
+from app.training.gate import Verdict, judge
+from tests.training.hospital import chart, charts
+
+
+@pytest.fixture(scope="module")
+def later():
+    return charts(600, 1200)
+
+
+def changed(model, **fields):
+    return replace(model, card=msgspec.structs.replace(model.card, **fields))
+
+
+def failures(candidate, current, patients):
+    verdict = judge(candidate, current, iter(patients), DEFAULT)
+    assert msgspec.json.decode(msgspec.json.encode(verdict), type=Verdict) == verdict
+    assert verdict.passed == all(it.passed for it in verdict.checks)
+    return [it.name for it in verdict.checks if not it.passed]
+
+
+def test_a_better_model_passes_on_later_patients(site_model, later):
+    assert failures(site_model, load_model("sepsis"), later) == []
+
+
+def test_a_worse_one_does_not(site_model, later):
+    assert "AUPRC by hour" in failures(load_model("sepsis"), site_model, later)
+
+
+def test_overconfidence_fails_on_its_slope_and_not_on_its_ranking(site_model, later):
+    slope, intercept = site_model.card.calibration
+    bold = changed(site_model, calibration=(1.5 * slope, 1.5 * intercept), threshold=0.999)
+    assert failures(bold, site_model, later) == ["Calibration slope"]
+
+
+def test_a_low_threshold_fails_on_its_budget(site_model, later):
+    eager = changed(site_model, threshold=site_model.card.base_rate)
+    assert failures(eager, site_model, later) == ["False alerts a patient-day"]
+
+
+def test_too_few_events_fail(site_model, later):
+    assert "Events" in failures(site_model, site_model, later[:150])
+
+
+def test_no_patient_counts_whom_either_model_may_have_seen(site_model):
+    shipped = load_model("sepsis")
+    doubtful = [*charts(0, 484), chart(3, readmitted_as=900), *charts(600, 620, origin="public")]
+    for candidate, current in ((site_model, shipped), (shipped, site_model)):
+        verdict = judge(candidate, current, doubtful, DEFAULT)
+        assert (verdict.passed, verdict.checks[0].figure.value) == (False, 0)
+    assert judge(site_model, shipped, [*doubtful, chart(484)], DEFAULT).patients.startswith("1 stays")
