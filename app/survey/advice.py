@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from app.site import OPTIONAL_PARTS
 from app.survey.proposal import counted
 from app.survey.report import Coverage, Report, Search
+from app.terminology.catalog import MEASUREMENTS
 
 # What the definitions cannot do without; any one of a group will do.
 ESSENTIAL = {
@@ -60,6 +61,9 @@ def _data(report: Report, best: Coverage) -> Iterator[str]:
             f"Find out where these are charted, since no sampled patient has them: {', '.join(missing)}. "
             "Add their codes to an overlay; --json lists every frequent code that we do not recognise."
         )
+    uncoded = (it.concept for it in report.unrecognised if it.verdict == "doubtful" and not it.code)
+    if nameless := [it for it in dict.fromkeys(uncoded) if it in MEASUREMENTS]:
+        yield f"Ask for a code and system on the rows for {', '.join(nameless)}: a name alone cannot be mapped."
     if report.wrong_units:
         names = ", ".join(dict.fromkeys(it.concept for it in report.wrong_units))
         yield f"Have the unit corrected at its source for: {names}. An overlay's `factor` can convert a whole code."

@@ -106,7 +106,7 @@ class _Answers:
         some = np.bincount(grid.stay[answered & grid.in_stay], minlength=len(grid.stays)) > 0
         self._stays[name] += int(some.sum())
         unexplained = grid.in_stay & ~some[grid.stay]
-        for reason, rows in (reasons or {}).items():
+        for reason, rows in {**(reasons or {}), "nothing is charted for it": grid.in_stay}.items():
             self._reasons[name][reason] += int((rows & unexplained).sum())
             unexplained &= ~rows
 

@@ -30,13 +30,13 @@ class Draft:
 
     @property
     def is_empty(self) -> bool:
-        return not self.name_systems and all(it.verdict == "turned-down" for it in self.proposals)
+        return not self.name_systems and not any(map(_has_a_line, self.proposals))
 
     def toml(self) -> str:
         ordered = sorted(self.proposals, key=lambda it: (_ORDER[it.concept], it.rank, -it.row.count))
-        kept = [it for it in ordered if it.verdict != "turned-down" and can_be_written(it)]
+        kept = [it for it in ordered if _has_a_line(it)]
         lines = [HEADER, *self._name_systems(), *_tables(kept), *_units(kept)]
-        if left_out := [it for it in ordered if it.verdict == "turned-down" or not can_be_written(it)]:
+        if left_out := [it for it in ordered if not _has_a_line(it)]:
             lines += ["", "# Left out, though named like a concept:"]
             lines += [f"#   {it.concept}: {plain(it.row.code or '(no code)')}, {_comment(it)}" for it in left_out]
         return "\n".join(lines) + "\n"
@@ -68,6 +68,10 @@ def can_be_written(proposal: Proposal) -> bool:
     row, concept = proposal.row, proposal.concept
     by_name = concept in DRUGS or (concept in CARE and CARE[concept].role == "support")
     return bool(row.code) or (by_name and row.is_shared(row.coded.text))
+
+
+def _has_a_line(proposal: Proposal) -> bool:
+    return proposal.verdict != "turned-down" and can_be_written(proposal)
 
 
 def _tables(proposals: list[Proposal]) -> Iterator[str]:

@@ -90,7 +90,7 @@ def _set_aside(coverage: Coverage) -> list[str]:
 def _unrecognised(found: list[Unrecognised]) -> Iterator[str]:
     groups = {
         "Proposed in the draft": [it for it in found if it.verdict == "proposed"],
-        "Doubtful, so commented out": [it for it in found if it.verdict == "doubtful"],
+        "Doubtful, so not used": [it for it in found if it.verdict == "doubtful"],
         "Turned down as look-alikes": [it for it in found if it.verdict == "turned-down"],
         "Frequent observations with no match": [it for it in found if not it.verdict and it.kind == "observation"],
         "Frequent drugs with no match (most are of no interest)": [

@@ -16,6 +16,7 @@ from app.sources.fhir.record import PatientRecord
 from app.survey.report import Search
 
 NOBODY = "sepsis-cds-check-no-such-id"
+_NOBODYS = [("patient", NOBODY)]
 LONG_AGO = "1900-01-01T00:00:00Z"
 DATES = {
     "Observation": "date",
@@ -62,8 +63,8 @@ def _failure(name: str, error: FhirServerError) -> Search:
 
 
 class Probes:
-    def __init__(self, client: PageClient, records: Sequence[PatientRecord]) -> None:
-        self._client, self._records = client, records
+    def __init__(self, client: PageClient, records: Sequence[PatientRecord], needs_code: bool) -> None:
+        self._client, self._records, self._needs_code = client, records, needs_code
         codes = (it.code.coding for it in self._richest("Observation").all(fhir.Observation) if it.code)
         self._coding = next((it for coding in codes for it in coding if it.system and it.code), None)
 
@@ -76,7 +77,7 @@ class Probes:
             self._try("Observation by code", "Observation", observed, code, no_code, self._has_code),
             *(self._by_date(f"{kind} by {parameter}", kind, parameter) for kind, parameter in DATES.items()),
             self._include(),
-            self._try("POST search", "Observation", observed, code, no_code, self._has_code, post=True),
+            self._try("POST search", "Observation", self._narrowed("Observation"), observed, _NOBODYS, post=True),
             self._by_date("_lastUpdated", "Observation", "_lastUpdated"),
             self._by_location(),
             self._lists(),
@@ -98,7 +99,7 @@ class Probes:
 
     def _narrowed(self, kind: str) -> Query:
         """Epic takes no Observation search without a code or a category."""
-        return self._code() if kind == "Observation" else []
+        return self._code() if kind == "Observation" and self._needs_code else []
 
     async def _try(
         self,
@@ -138,9 +139,8 @@ class Probes:
 
     async def _by_patient(self, kind: str) -> Search:
         own = f"Patient/{self._richest(kind).id}"
-        scope, nobody = self._narrowed(kind), [("patient", NOBODY)]
-        name = f"{kind} by patient"
-        return await self._try(name, kind, scope, self._about(kind), nobody, lambda it: target(it.subject) == own)
+        name, scope = f"{kind} by patient", self._narrowed(kind)
+        return await self._try(name, kind, scope, self._about(kind), _NOBODYS, lambda it: target(it.subject) == own)
 
     async def _by_date(self, name: str, kind: str, parameter: str) -> Search:
         scope = [*self._about(kind), *self._narrowed(kind)]
@@ -183,14 +183,14 @@ class Probes:
             page = await self._client.page("List", [], 1)
         except FhirServerError as error:
             return _failure("List", error)
-        if any(it.resource is None for it in page.entry):  # a List is of no type that the reader decodes
+        if any(not isinstance(it.resource, fhir.OperationOutcome) for it in page.entry):
             return Search("List", "honoured")
         return Search("List", "untested", "accepted, but the server holds no List")
 
     async def _paging(self) -> Search:
         record = self._richest("Observation")
         try:
-            first = await self._client.page("Observation", [("patient", record.id), *self._code()], 1)
+            first = await self._client.page("Observation", [("patient", record.id), *self._narrowed("Observation")], 1)
             second = await self._client.page_after(first)
         except FhirServerError as error:
             return _failure("paging", error)
@@ -200,7 +200,7 @@ class Probes:
             if moved_on or not second.entry:
                 return Search("paging", "honoured")
             return Search("paging", "failed", "the second page repeats the first")
-        if len(seen) < sum(map(self._has_code, record.all(fhir.Observation))):
+        if len(seen) < sum(not self._needs_code or self._has_code(it) for it in record.all(fhir.Observation)):
             return Search("paging", "failed", "the results stop short, with no link to a next page")
         return Search("paging", "untested", "everything came on one page")
 

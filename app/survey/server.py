@@ -45,14 +45,15 @@ def sample_server(
             client = PageClient(http, base_url(url), token, concurrency=4)
             await _knock(client)
             chosen = dict.fromkeys(ids, "named") or await _choose(client, limit or DEFAULT_PATIENTS, bool(token))
-            records = await _read(client, site, list(chosen), bool(token))
+            selections, dated = await _ways_to_ask(client, next(iter(chosen)))
+            records = await _read(client, site, list(chosen), selections, dated, bool(token))
             ways = [chosen[it.id] for it in records]
             return Sample(
                 ", ".join(f"{ways.count(way):,} {way}" for way in dict.fromkeys(ways)),
                 records,
                 connection="connected; "
                 + ("the token was accepted" if token else "it gives patient data without a token"),
-                searches=await Probes(client, records).run(),
+                searches=await Probes(client, records, needs_code=any(selections)).run(),
             )
 
     return asyncio.run(run())
@@ -132,8 +133,9 @@ def _explained(client: PageClient, error: FhirServerError, has_token: bool, what
     return FhirServerError(f"{client.base} {what}: {error}. {advice}", error.status)
 
 
-async def _read(client: PageClient, site: Site, ids: list[str], has_token: bool) -> list[PatientRecord]:
-    selections, dated = await _ways_to_ask(client, ids[0])
+async def _read(
+    client: PageClient, site: Site, ids: list[str], selections: list[Query], dated: bool, has_token: bool
+) -> list[PatientRecord]:
     records, failures = [], []
     for id in ids:
         found = Records()
