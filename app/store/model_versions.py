@@ -1,0 +1,172 @@
+"""The model registry's tables: versions and their log, which the database keeps append-only, and background jobs."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    ForeignKeyConstraint,
+    LargeBinary,
+    Row,
+    Table,
+    Text,
+    insert,
+    select,
+    update,
+)
+
+from app.chart.time import to_datetime
+from app.store import marks
+from app.store.database import upsert
+from app.store.tables import Serial, metadata
+
+Action = Literal["added", "promoted", "overridden", "refused", "rolled-back"]
+JobStatus = Literal["running", "succeeded", "failed"]
+
+versions = Table(
+    "model_versions",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("grade", Text, nullable=False),
+    Column("data", Text, nullable=False),
+    Column("data_digest", Text),
+    Column("settings", JSON, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("archive", LargeBinary, nullable=False),
+)
+
+# What is live follows from this log alone, so the two cannot disagree.
+events = Table(
+    "model_events",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text),
+    Column("verdict", JSON(none_as_null=True)),
+    ForeignKeyConstraint(["name", "version"], ["model_versions.name", "model_versions.version"]),
+)
+
+jobs = Table(
+    "model_jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("slot", Text, unique=True),  # held while running: the database itself refuses a second job
+    Column("name", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("request", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("version", Text),
+    Column("started_at", Double, nullable=False),
+    Column("seen_at", Double, nullable=False),
+)
+
+
+class Version(Struct, frozen=True):
+    name: str
+    version: str
+    grade: str
+    data: str
+    data_digest: str | None
+    settings: dict[str, Any]
+    seed: int
+    sha256: str  # of the archive of its files
+
+
+class Event(Struct, frozen=True):
+    time: datetime
+    name: str
+    version: str
+    action: Action
+    actor: str
+    reason: str | None
+    verdict: dict[str, Any] | None  # the gate's
+
+
+class Job(Struct, frozen=True):
+    id: str
+    name: str
+    actor: str
+    request: dict[str, Any]
+    status: JobStatus
+    message: str  # the step it is at, or how it ended
+    version: str | None
+    started_at: datetime
+    seen_at: datetime
+
+
+def lock(connection: Connection) -> None:
+    """Whoever writes to the log holds this first."""
+    marks.add(connection, "registry_writes", 1)
+
+
+def add(connection: Connection, version: Version, archive: bytes) -> None:
+    values = {field: getattr(version, field) for field in Version.__struct_fields__}
+    connection.execute(insert(versions), values | {"archive": archive})
+
+
+def described(connection: Connection, name: str) -> dict[str, Version]:
+    rows = connection.execute(select(*versions.c[Version.__struct_fields__]).where(versions.c.name == name))
+    return {row.version: Version(*row) for row in rows}
+
+
+def archive(connection: Connection, name: str, version: str) -> Row[Any] | None:
+    chosen = (versions.c.name == name) & (versions.c.version == version)
+    return connection.execute(select(versions.c.archive, versions.c.sha256).where(chosen)).first()
+
+
+def record(connection: Connection, **event: Any) -> None:
+    connection.execute(insert(events), event)
+
+
+def log(connection: Connection, name: str) -> list[Event]:
+    """Oldest first."""
+    query = select(*events.c[Event.__struct_fields__]).where(events.c.name == name).order_by(events.c.number)
+    return [Event(to_datetime(time), *rest) for time, *rest in connection.execute(query)]
+
+
+def actions(connection: Connection) -> list[Row[Any]]:
+    """The log of every model in brief, oldest first."""
+    return list(connection.execute(select(*events.c["name", "version", "action"]).order_by(events.c.number)))
+
+
+def open_job(connection: Connection, now: float, **job: Any) -> bool:
+    """False if another is running."""
+    new = upsert(connection, jobs).values(slot="only", status="running", started_at=now, seen_at=now, **job)
+    opened = connection.execute(new.on_conflict_do_nothing(index_elements=["slot"]).returning(jobs.c.id))
+    return opened.first() is not None
+
+
+def change_running_job(connection: Connection, id: str, **values: Any) -> None:
+    connection.execute(update(jobs).where(jobs.c.id == id, jobs.c.status == "running").values(**values))
+
+
+def end_job(connection: Connection, id: str, status: JobStatus, message: str, version: str | None) -> None:
+    """The job's own word stands, even if it had been given up for dead."""
+    ended = {"slot": None, "status": status, "message": message, "version": version}
+    connection.execute(update(jobs).where(jobs.c.id == id).values(**ended))
+
+
+def fail_running_job(connection: Connection, message: str, *, id: str = "", unseen_since: float = 0) -> None:
+    gone = (jobs.c.status == "running") & ((jobs.c.id == id) | (jobs.c.seen_at < unseen_since))
+    connection.execute(update(jobs).where(gone).values(slot=None, status="failed", message=message))
+
+
+def latest_jobs(connection: Connection, id: str | None = None) -> list[Job]:
+    query = select(*jobs.c[Job.__struct_fields__]).where(*([jobs.c.id == id] if id else []))
+    rows = connection.execute(query.order_by(jobs.c.started_at.desc()).limit(100))
+    return [Job(**row._asdict() | {it: to_datetime(getattr(row, it)) for it in _TIMES}) for row in rows]
+
+
+_TIMES = ("started_at", "seen_at")
