@@ -12,18 +12,19 @@ if TYPE_CHECKING:
 SourceName = Annotated[
     str,
     typer.Argument(
-        metavar="SOURCE", help="A FHIR base URL, a Bundle file, or a folder of NDJSON, Bundles or PhysioNet records."
+        metavar="SOURCE",
+        help="A FHIR base URL, a Bundle file, a folder of NDJSON, Bundles or PhysioNet records, or `store`.",
     ),
 ]
 Definition = Annotated[str | None, typer.Option(help="The Sepsis-3 variant: default, nemati, liu or mimic-code.")]
 
 
 def site_of(context: typer.Context, definition: str | None = None) -> "Site":
+    from app.monitor.stored_site import SiteWithStore
     from app.settings import load_settings
-    from app.site import Site
 
     settings = load_settings(context.obj)
-    return Site(settings.model_copy(update={"definition": definition}) if definition else settings)
+    return SiteWithStore(settings.model_copy(update={"definition": definition}) if definition else settings)
 
 
 def every_chart(site: "Site", source_name: str) -> Iterator["Chart"]:
@@ -37,6 +38,8 @@ def every_chart(site: "Site", source_name: str) -> Iterator["Chart"]:
     source = site.open(source_name)
     with console.status("Reading"):
         ids = source.patient_ids()
+    for caveat in source.caveats:
+        console.print(caveat)
     set_aside: Counter[str] = Counter()
     incomplete = 0
     for id in track(ids, "Patients", console=console, transient=True, disable=not console.is_terminal):

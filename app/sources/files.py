@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,35 +11,48 @@ from typing import IO
 
 from app.chart.chart import Chart
 from app.errors import InputError, PatientNotFoundError
-from app.sources import physionet
+from app.sources import export_folder, physionet
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.decoding import decode
 from app.sources.fhir.elements import meanings, status_of
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import Records
+from app.sources.spill import BoundedRecords
 from app.terminology.lookup import Terminology
+
+MEMORY_BYTES = 384 * 2**20  # of NDJSON lines, which take about twice that as resources
+Readers = dict[str, Callable[[], Chart]]
 
 
 class FileSource:
-    def __init__(self, path: Path, terminology: Terminology) -> None:
+    def __init__(self, path: Path, terminology: Terminology, memory_bytes: int = MEMORY_BYTES) -> None:
         if not path.exists():
             raise InputError(f"{path} does not exist. SOURCE is a FHIR base URL, a Bundle file or a folder.")
-        self._path, self._terminology = path, terminology
+        self._path, self._terminology, self._memory_bytes = path, terminology, memory_bytes
+        self._has_read = False
         self.unreadable_lines = 0
+        self.caveats: Sequence[str] = ()
 
     def patient_ids(self) -> list[str]:
         return sorted(self._readers)
 
     def chart(self, patient_id: str, at: float | None = None) -> Chart:
-        if patient_id not in self._readers:
+        # Whoever asks for a patient without listing them first most likely wants no other.
+        readers = self._readers if self._has_read else self._read(only=patient_id)
+        if patient_id not in readers:
             raise PatientNotFoundError(f"{self._path} holds no patient with that id.")
-        return self._readers[patient_id]()
+        return readers[patient_id]()
 
     @cached_property
-    def _readers(self) -> dict[str, Callable[[], Chart]]:
-        readers: dict[str, Callable[[], Chart]] = {}
-        records = Records()
-        for file in self._files():
+    def _readers(self) -> Readers:
+        return self._read()
+
+    def _read(self, only: str | None = None) -> Readers:
+        files, self._has_read, self.unreadable_lines = self._files(), True, 0
+        self.caveats = [it for file in files if file.name == export_folder.STATE for it in export_folder.vet(file)]
+        readers: Readers = {}
+        records = BoundedRecords(self._parse, self._memory_bytes, only)
+        for file in files:
             match file.name.lower().removesuffix(".gz").rpartition(".")[2]:
                 case "ndjson" | "jsonl":
                     self._read_lines(file, records)
@@ -51,6 +64,8 @@ class FileSource:
                     self._add_record(readers, file, physionet.read_2012)
 
         ids = records.described_patient_ids() or records.patient_ids()
+        if records.dropped_some and len(ids) <= 1:
+            return self._readers  # beside a lone patient, what is another's must be counted
         for id in ids:
             readers[id] = partial(self._fhir_chart, records, id, alone=len(ids) == 1)
         if not readers:
@@ -66,7 +81,7 @@ class FileSource:
         return sorted(it for it in self._path.rglob("*") if not it.name.startswith(".") and it.is_file())
 
     @staticmethod
-    def _add_record(readers: dict[str, Callable[[], Chart]], file: Path, read: Callable[[Path], Chart]) -> None:
+    def _add_record(readers: Readers, file: Path, read: Callable[[Path], Chart]) -> None:
         if file.stem in readers:
             raise InputError(f"Two records are named {file.stem}; the second is {file}. Remove or rename one.")
         readers[file.stem] = partial(read, file)
@@ -83,22 +98,26 @@ class FileSource:
                 raise InputError(f"{file}: {error}") from None
         return records
 
-    def _read_lines(self, file: Path, records: Records) -> None:
+    def _read_lines(self, file: Path, records: BoundedRecords) -> None:
         read = unread = 0
         with _opened(file) as stream:
             for line in filter(bytes.strip, stream):
                 try:
-                    resource = decode(line.removeprefix(BOM_UTF8))
+                    resource = self._parse(line)
                 except InputError:
                     unread += 1
                     records.add(fhir.Unreadable(kind="NDJSON line", id=f"{file.name}:{unread}"))
                     continue
                 read += 1
-                if not isinstance(resource, fhir.Observation) or self._matters(resource):
-                    records.add(resource)
+                if resource is not None:
+                    records.add_line(line, resource)
         if unread > read:
             raise InputError(f"{file} is not NDJSON, which is UTF-8 with one whole FHIR resource on each line.")
         self.unreadable_lines += unread
+
+    def _parse(self, line: bytes) -> fhir.AnyResource | None:
+        resource = decode(line.removeprefix(BOM_UTF8))
+        return resource if not isinstance(resource, fhir.Observation) or self._matters(resource) else None
 
     def _matters(self, observation: fhir.Observation) -> bool:
         """Most of an export is flowsheet rows that we never read: keeping them would only cost memory."""

@@ -1,12 +1,13 @@
 """Charts from a FHIR server, for the commands, which work one patient at a time."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from app.chart.chart import Chart
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, base_url, connection_pool
+from app.sources.fhir.elements import target
 from app.sources.fhir.fetch import PARTS, fetch_record
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import PatientRecord
@@ -17,6 +18,7 @@ BATCH_TIMEOUT = 120.0  # seconds; nobody is waiting at a bedside
 
 class ServerSource:
     unreadable_lines = 0
+    caveats: Sequence[str] = ()
 
     def __init__(self, url: str, terminology: Terminology, token: str | None, kinds: Collection[str] = PARTS) -> None:
         self._base, self._terminology, self._token, self._kinds = base_url(url), terminology, token, kinds
@@ -30,17 +32,25 @@ class ServerSource:
         return read_chart(asyncio.run(self._fetch(patient_id, at)), self._terminology)
 
     async def _patient_ids(self) -> list[str]:
-        pages: list[fhir.Bundle] = []
         async with connection_pool(BATCH_TIMEOUT) as http:
             try:
-                await FhirClient(http, self._base, self._token).search("Patient", [], pages)
+                return await list_patients(FhirClient(http, self._base, self._token))
             except FhirServerError as error:
                 raise FhirServerError(f"The patients of {self._base} could not be listed: {error}.") from None
-        found = (entry.resource for page in pages for entry in page.entry)
-        return sorted({str(it.id) for it in found if isinstance(it, fhir.Patient)})
 
     async def _fetch(self, patient_id: str, at: float | None) -> PatientRecord:
         kinds = self._kinds if at is not None else [*self._kinds, "Condition"]
         async with connection_pool(BATCH_TIMEOUT) as http:
             client = FhirClient(http, self._base, self._token, self._medications)
             return await fetch_record(client, self._terminology, patient_id, at, kinds)
+
+
+async def list_patients(client: FhirClient, since: str | None = None) -> list[str]:
+    """All of them, or those with an Encounter at or after that time."""
+    pages: list[fhir.Bundle] = []
+    kind, query = ("Encounter", [("date", f"ge{since}")]) if since else ("Patient", [])
+    await client.search(kind, query, pages)
+    found = [entry.resource for page in pages for entry in page.entry]
+    subjects = (target(it.subject).partition("/") for it in found if isinstance(it, fhir.Encounter))
+    admitted = {id for kind, _, id in subjects if kind == "Patient"}
+    return sorted(admitted | {str(it.id) for it in found if isinstance(it, fhir.Patient)})

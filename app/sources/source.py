@@ -1,6 +1,6 @@
 """SOURCE, as the commands take it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -10,9 +10,12 @@ from app.sources.files import FileSource
 from app.sources.server import ServerSource
 from app.terminology.lookup import Terminology
 
+STORE = "store"  # the service's own; a folder of that name is ./store
+
 
 class Source(Protocol):
     unreadable_lines: int
+    caveats: Sequence[str]  # what whoever trains on it should be told, once the patients have been listed
 
     def patient_ids(self) -> list[str]: ...
 

@@ -1,0 +1,89 @@
+"""`export`."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.arguments import site_of
+from app.errors import FhirServerError
+
+LOG_EVERY = 10.0  # seconds between lines of progress, where there is no terminal
+
+
+def export(
+    context: typer.Context,
+    url: Annotated[str, typer.Argument(metavar="FHIR_URL", help="The server's base URL.")],
+    out: Annotated[Path, typer.Option(help="A new folder, or that of an export to resume.", file_okay=False)],
+    group: Annotated[str | None, typer.Option(metavar="ID", help="Only the patients of this Group.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Only what changed since then; with --by-search, patients seen since then."),
+    ] = None,
+    by_search: Annotated[bool, typer.Option("--by-search", help="Search patient by patient, without $export.")] = False,
+    accept_errors: Annotated[
+        bool, typer.Option("--accept-errors", help="Let the export be used although parts are missing.")
+    ] = False,
+) -> None:
+    """Copy training data from a FHIR server. If it is stopped, the same command goes on from there."""
+    import asyncio
+
+    from app.chart.time import iso, parse_moment
+    from app.sources import export as exporting
+    from app.sources.export_folder import ExportFolder, Order
+    from app.sources.fhir.client import base_url, connection_pool
+    from app.sources.server import BATCH_TIMEOUT
+
+    site = site_of(context)
+    types = [*site.parts, "Medication", "Condition"]
+    group = None if group is None else group.removeprefix("Group/")
+    if group is not None and not group.strip(". "):
+        raise typer.BadParameter("Give the Group's id.", param_hint="--group")
+    order = Order(str(base_url(url)), types, group, None if since is None else iso(parse_moment(since)), by_search)
+
+    async def run(progress: Callable[[str], None]) -> ExportFolder:
+        async with connection_pool(BATCH_TIMEOUT) as http:
+            return await exporting.export(
+                http,
+                order,
+                out,
+                site.terminology,
+                token=site.token_for(order.server),
+                origins=site.settings.fhir_origins,
+                requests_per_second=site.settings.fhir_requests_per_second,
+                accept_errors=accept_errors,
+                progress=progress,
+            )
+
+    with _progress() as progress:
+        folder = asyncio.run(run(progress))
+    state, files = folder.state, folder.files()
+    if state.stage == "has-errors":
+        raise FhirServerError(f"{out} is incomplete: {state.errors}. To use it as it is, add --accept-errors.")
+    if not files:
+        raise FhirServerError("The server had nothing to export. Check --group and --since.")
+    size = sum(it.stat().st_size for it in files) / 1e6
+    print(f"Exported {len(files):,} files ({size:,.1f} MB) to {out}. They hold patient data.")
+    if state.errors:
+        print(f"It is incomplete: {state.errors}.")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    logged_at, logged_stage = -math.inf, ""
+
+    def log(text: str) -> None:
+        nonlocal logged_at, logged_stage
+        if (stage := text.split()[0]) != logged_stage or time.monotonic() - logged_at >= LOG_EVERY:
+            logged_at, logged_stage = time.monotonic(), stage
+            console.print(text)
+
+    with console.status("Exporting") as status:
+        yield status.update if console.is_terminal else log

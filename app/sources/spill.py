@@ -1,0 +1,113 @@
+"""Records that outgrow memory: NDJSON lines filed by patient in a temporary file."""
+
+import struct
+import weakref
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from tempfile import TemporaryFile, gettempdir
+from typing import IO
+
+from app.errors import InputError
+from app.sources.fhir import resources as fhir
+from app.sources.fhir.elements import target
+from app.sources.fhir.record import Filed, PatientRecord, Records
+
+_PATIENT = "Patient/"
+_BLOCK = struct.Struct("<qq")  # where the same patient's previous block starts, and this one's length
+_NONE = -1
+
+
+class Spill:
+    """Each patient's blocks are chained on disk, so memory holds one number a patient however the lines interleave."""
+
+    def __init__(self, buffer_bytes: int) -> None:
+        self._buffer_bytes, self._buffered = buffer_bytes, 0
+        self._waiting: dict[str, bytearray] = defaultdict(bytearray)
+        self._last_block: dict[str, int] = {}
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = TemporaryFile()  # noqa: SIM115  # it has no name, so it is ours alone and is gone even after a kill
+        weakref.finalize(self, file.close)
+        return file
+
+    def keys(self) -> set[str]:
+        return {*self._last_block, *self._waiting}
+
+    def add(self, key: str, line: bytes) -> None:
+        self._waiting[key] += line if line.endswith(b"\n") else line + b"\n"
+        self._buffered += len(line)
+        if self._buffered > self._buffer_bytes:
+            try:
+                self._flush()
+            except OSError as error:
+                raise InputError(f"{gettempdir()} cannot hold the source ({error}). Set TMPDIR elsewhere.") from None
+
+    def _flush(self) -> None:
+        end = self._file.seek(0, 2)
+        for key, lines in self._waiting.items():
+            block = zlib.compress(lines, 1)
+            previous, self._last_block[key] = self._last_block.get(key, _NONE), end
+            end += self._file.write(_BLOCK.pack(previous, len(block)) + block)
+        self._file.flush()
+        self._waiting.clear()
+        self._buffered = 0
+
+    def lines(self, key: str) -> Iterator[bytes]:
+        """In the order they were added."""
+        blocks, start = [bytes(self._waiting.get(key, b""))], self._last_block.get(key, _NONE)
+        while start != _NONE:
+            self._file.seek(start)
+            start, length = _BLOCK.unpack(self._file.read(_BLOCK.size))
+            blocks.append(zlib.decompress(self._file.read(length)))
+        for block in reversed(blocks):
+            yield from block.split(b"\n")[:-1]
+
+
+class BoundedRecords(Records):
+    """Holds so many bytes of lines as resources, and spills the rest. With `only`, other patients' are dropped."""
+
+    def __init__(
+        self, parse: Callable[[bytes], fhir.AnyResource | None], memory_bytes: int, only: str | None = None
+    ) -> None:
+        super().__init__()
+        self._parse, self._room, self._only = parse, memory_bytes, only
+        self._spill = Spill(memory_bytes // 8)
+        self.dropped_some = False
+
+    def add_line(self, line: bytes, resource: fhir.AnyResource | None) -> None:
+        subject = target(resource.subject) if isinstance(resource, fhir.Clinical) else ""
+        if not subject.startswith(_PATIENT):
+            self.add(resource)
+        elif self._only is not None and subject != _PATIENT + self._only:
+            self.dropped_some = True
+        elif self._room > 0:
+            self._room -= len(line)
+            self.add(resource)
+        else:
+            self._spill.add(subject.removeprefix(_PATIENT), line)
+
+    def patient_ids(self) -> list[str]:
+        return sorted({*super().patient_ids(), *self._spill.keys()} - {""})
+
+    def of(self, patient_id: str, *, alone: bool = True) -> PatientRecord:
+        record = super().of(patient_id, alone=alone)
+        others = self._spill.keys() - {patient_id} if alone else set()
+        foreign = sum(_size(self._whole(id)) - _size(self._by_subject[_PATIENT + id]) for id in others)
+        return replace(record, resources=self._whole(patient_id), foreign=record.foreign + foreign)
+
+    def _whole(self, patient_id: str) -> Filed:
+        """A copy, so that what is read back from disk goes when the chart has been made."""
+        held = self._by_subject[_PATIENT + patient_id]
+        filed: Filed = defaultdict(dict, {kind: dict(resources) for kind, resources in held.items()})
+        for resource in map(self._parse, self._spill.lines(patient_id)):
+            assert isinstance(resource, fhir.Clinical)
+            self._file(filed, self._key(resource, None), resource)
+        return filed
+
+
+def _size(filed: Filed) -> int:
+    return sum(map(len, filed.values()))
