@@ -1,12 +1,16 @@
 """What the settings come to: this site's terminology, its method of assessment and its sources."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from app.assessment.batch import Method
 from app.clinical.definitions import definition_named
 from app.errors import ConfigurationError
-from app.predictors.storage import METHODS, ONSET, SHIPPED, load_models, load_onset
+from app.registry.archive import NAMES, as_folder
+from app.registry.serving import Loader
 from app.settings import Settings
 from app.sources.fhir.client import base_url
 from app.sources.fhir.fetch import PARTS
@@ -15,6 +19,7 @@ from app.terminology.lookup import Terminology
 
 if TYPE_CHECKING:  # only the service needs these, and they are slow to import
     from app.alerts.ledger import Ledger
+    from app.registry.registry import Registry
     from app.store.database import Database
 
 OPTIONAL_PARTS = ("Encounter", "MedicationRequest", "Procedure", "ServiceRequest", "Specimen")
@@ -50,13 +55,50 @@ class Site:
         fhir = (Channel("fhir", self.source),) if self.settings.write_risk_assessments else ()
         return Ledger(self.database, webhook + fhir, demo=demo)
 
+    @property
+    def has_database(self) -> bool:
+        """Told without opening it, which would create it."""
+        url = self.settings.database_url.get_secret_value() if self.settings.database_url else ""
+        if url and not url.startswith("sqlite"):
+            return True
+        file = Path(url.partition(":///")[2].partition("?")[0]) if url else self.settings.home / "sepsis-cds.db"
+        return file.is_file()
+
+    @cached_property
+    def registry(self) -> "Registry":
+        from app.registry.registry import Registry
+
+        return Registry(self.database)
+
+    @cached_property
+    def _loader(self) -> Loader:
+        if unknown := self.settings.models.keys() - set(NAMES):
+            raise ConfigurationError(f"The setting `models` names no known model: {', '.join(sorted(unknown))}.")
+        return Loader(self.settings.models)
+
     @cached_property
     def method(self) -> Method:
-        folders = self.settings.models
-        if unknown := folders.keys() - {*METHODS, ONSET}:
-            raise ConfigurationError(f"The setting `models` names no known model: {', '.join(sorted(unknown))}.")
-        onset = load_onset(folders.get(ONSET)) if (SHIPPED / ONSET / "model.json").exists() else None
-        return Method(load_models(folders), self.definition, onset=onset)
+        """Read it once for each assessment. Only the first reading goes to the database."""
+        return self._loader.equipped(Method(definition=self.definition), self.registry if self.has_database else None)
+
+    def refresh_models(self) -> Method:
+        """Catch up with promotions and rollbacks. Assessments under way end with the models they began with."""
+        self.method = self._loader.equipped(self.method, self.registry)
+        return self.method
+
+    @contextmanager
+    def served_folder(self, name: str, instead: Path | None = None) -> Iterator[Path | None]:
+        """The files of the model that is served: pinned, or promoted. None is the shipped one."""
+        pinned = instead or self.settings.models.get(name)
+        if not pinned and self.has_database and (live := self.registry.standing(name).live):
+            with as_folder(self.registry.files(name, live)) as folder:
+                yield folder
+        else:
+            yield pinned
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
 
     def token_for(self, url: str) -> str | None:
         """Our own token goes to our own server and no other."""

@@ -11,7 +11,7 @@ import httpx
 from app.api.service import create_app
 from app.settings import Settings
 from app.site import Site
-from tests.story import NOW, bundle, seconds, site
+from tests.story import NOW, bundle, seconds
 
 EHR = "http://127.0.0.1:9/fhir"  # never dialled: requests to it go to a FaultyEhr
 
@@ -25,7 +25,6 @@ class Service:
         self.now = NOW.timestamp()
         defaults = {"fhir_requests_per_second": 1e6, "home": Path(os.environ["SEPSIS_CDS_HOME"])}
         self.site = Site(Settings(**defaults | ({"fhir_url": EHR} if ehr else {}) | settings))
-        self.site.method = site().method
         transport = ehr and httpx.MockTransport(ehr)
         self.api = create_app(self.site, no_auth=no_auth, clock=clock or (lambda: self.now), transport=transport)
         self.monitor = self.api.state.monitor
@@ -36,6 +35,7 @@ class Service:
     def close_all(cls):
         while cls._open:
             service = cls._open.pop()
+            service.api.state.jobs.stop()
             service.run(service.api.state.http.aclose())
             service._loop.close()
             service.site.database.close()

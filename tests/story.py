@@ -1,9 +1,11 @@
 """A patient's chart as FHIR, told in a few lines. Times are hours from NOW, so the past is negative."""
 
 import json
+import os
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
 
 from app.alerts.cards import card_for
 from app.assessment.assess import assess
@@ -25,7 +27,8 @@ NORMAL_LABS = {"platelets": 240, "bilirubin": 0.6, "creatinine": 0.8, "wbc": 7, 
 
 @cache
 def site():
-    return Site(Settings.model_construct())
+    """With the shipped models, whatever has been promoted on this machine."""
+    return Site(Settings.model_construct(home=Path(os.devnull)))
 
 
 def shipped_models():

@@ -1,8 +1,10 @@
 """The service, put together."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -13,19 +15,28 @@ from fastapi.responses import JSONResponse
 from sqlalchemy.exc import OperationalError
 
 import cds_hooks
-from app.api import unit
+from app.api import models, unit
 from app.api.ehr import Ehrs
 from app.api.guard import OPEN_PATHS, Guard
 from app.api.hook import SepsisRisk
 from app.api.operations import operations_router
 from app.api.rest import rest_router
 from app.assessment.assessment import Assessment
-from app.errors import ConflictError, FhirServerError, InputError, NotFoundError, PatientNotFoundError
+from app.errors import ConflictError, FhirServerError, InputError, ModelError, NotFoundError, PatientNotFoundError
 from app.logs import log, log_crash
 from app.monitor.monitor import Monitor
+from app.registry.jobs import Jobs
+from app.registry.serving import following, versions_in
 from app.site import Site
 
-_STATUSES = {PatientNotFoundError: 404, NotFoundError: 404, ConflictError: 409, InputError: 400, FhirServerError: 502}
+_STATUSES = {
+    PatientNotFoundError: 404,
+    NotFoundError: 404,
+    ConflictError: 409,
+    InputError: 400,
+    FhirServerError: 502,
+    ModelError: 409,
+}
 
 
 def create_app(
@@ -39,14 +50,17 @@ def create_app(
     ehrs = Ehrs(site, transport)
     ledger = site.ledger(demo=demo)
     monitor = Monitor(site, ledger, ehrs.http, clock)
-    versions = {name: model.card.version for name, model in site.method.models.items()}  # loaded before any call
+    jobs = Jobs(site.database, site.settings)
+    site.method = replace(site.method, simulated_only=demo)  # loaded here, before any call
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        log.info("serving", models=versions)
-        # With PostgreSQL the workers poll, and a replica holds nothing of its own.
-        async with ehrs.http, monitor.running(None if site.database.is_postgresql else monitor.cycle):
-            yield
+        log.info("serving", models=versions_in(site.method), demo=demo)
+        with following(site.refresh_models, site.method):
+            # With PostgreSQL the workers poll, and a replica holds nothing of its own.
+            async with ehrs.http, monitor.running(None if site.database.is_postgresql else monitor.cycle):
+                yield
+        await asyncio.to_thread(jobs.stop)
         site.database.close()
 
     # No /docs page: it would load its scripts from a CDN.
@@ -59,8 +73,9 @@ def create_app(
     api.include_router(rest_router(site, ehrs, clock))
     api.include_router(unit.census_router(site, ledger, clock))
     api.include_router(unit.alerts_router(ledger, clock))
+    api.include_router(models.models_router(site, jobs))
     api.include_router(operations_router(site, clock))
-    api.state.monitor, api.state.http = monitor, ehrs.http
+    api.state.monitor, api.state.http, api.state.jobs = monitor, ehrs.http, jobs
 
     async def refuse(_: Request, error: Exception) -> JSONResponse:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
@@ -90,6 +105,7 @@ def _describe_messages(api: FastAPI) -> None:
             cds_hooks.HookResponse,
             cds_hooks.FeedbackBatch,
             *unit.MESSAGES,
+            *models.MESSAGES,
         )
         _, schemas = msgspec.json.schema_components(messages, ref_template="#/components/schemas/{name}")
         components = document.setdefault("components", {})

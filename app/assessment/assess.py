@@ -18,8 +18,9 @@ from app.clinical.bundle import Clock
 from app.clinical.organs import Moment, OrganScore
 from app.clinical.sepsis3 import Episode
 from app.clinical.shock import LACTATE_HOURS
+from app.errors import PatientNotFoundError
 from app.predictors.model import Model, Scored
-from app.predictors.onset import KINDS
+from app.predictors.onset import KINDS, OnsetModel
 from app.terminology.catalog import CARE
 
 RISE_HOURS = 6
@@ -38,6 +39,8 @@ _NEEDS = {
 
 
 def assess(chart: Chart, at: float, method: Method) -> Assessment:
+    if method.simulated_only and chart.patient.origin != "simulated":
+        raise PatientNotFoundError("This service is a demo, and assesses only patients tagged as simulated.")
     stay = stay_at(chart, at)
     if stay is None:
         return _without_a_stay(chart, at, method)
@@ -79,7 +82,9 @@ def describe(batch: Batch, row: int) -> Assessment:
         vasoactives=list(evidence.running_vasoactives(grid, row)),
         on_vasopressor=bool(course.on_vasopressor[row]),
         risks={name: _risk(scored, row, values) for name, scored in batch.risks.items()},
-        onset=_onset(batch, row),
+        onset=_onset(batch, row, batch.method.onset),
+        shadow={name: _shadow_risk(batch, row, model, values) for name, model in batch.method.shadow.items()},
+        shadow_onset=_shadow_onset(batch, row),
         values=values,
         vitals_age_hours=None if math.isnan(vitals_age) else round(vitals_age, 2),
         chronic=[] if child else list(evidence.chronic_values(stay, now)),
@@ -101,6 +106,7 @@ def _without_a_stay(chart: Chart, at: float, method: Method) -> Assessment:
         read_failed=bool(unread),
         deceased=died,
         risks={name: Risk(**_about(model), abstained=reasons[0]) for name, model in method.models.items()},
+        shadow={name: Risk(**_about(model), abstained=reasons[0]) for name, model in method.shadow.items()},
         set_aside=_set_aside(chart, None, at),
     )
 
@@ -192,13 +198,30 @@ def _risk(scored: Scored, row: int, values: dict[str, Value]) -> Risk:
     )
 
 
-def _onset(batch: Batch, row: int) -> Onset:
-    hours, low, high, kind = (column[0].item() for column in batch.onsets(np.array([row])))
+def _shadow_risk(batch: Batch, row: int, model: Model, values: dict[str, Value]) -> Risk:
+    try:
+        return _risk(batch.score(model), row, values)
+    except Exception as error:  # a model on trial must not cost a patient their card
+        return Risk(**_about(model), abstained=f"the model failed with {type(error).__name__}")
+
+
+def _shadow_onset(batch: Batch, row: int) -> Onset | None:
+    if (model := batch.method.shadow_onset) is None:
+        return None
+    try:
+        return _onset(batch, row, model)
+    except Exception:
+        return Onset(grade=model.card.grade, version=model.card.version)
+
+
+def _onset(batch: Batch, row: int, model: OnsetModel | None) -> Onset:
+    hours, low, high, kind = (column[0].item() for column in batch.onsets(np.array([row]), model))
     return Onset(
         hours=None if math.isnan(hours) else hours,
         interval=None if math.isnan(high) else (low, high),
         kind=cast(Any, KINDS[kind]),
-        grade=batch.method.onset.card.grade if batch.method.onset else None,
+        grade=model.card.grade if model else None,
+        version=model.card.version if model else None,
     )
 
 

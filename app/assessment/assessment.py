@@ -107,6 +107,7 @@ class Onset(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float] | None = None
     kind: Literal["estimate", "at-least", "no-close-match", "not-estimated"] = "not-estimated"
     grade: Grade | None = None
+    version: str | None = None
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -136,6 +137,9 @@ class Assessment(Struct, frozen=True, kw_only=True):
 
     risks: dict[str, Risk] = {}
     onset: Onset = field(default_factory=Onset)
+    # Of versions that await promotion: for the record, and never for a card or an alert.
+    shadow: dict[str, Risk] = {}
+    shadow_onset: Onset | None = None
 
     values: dict[str, Value] = {}  # everything still held
     vitals_age_hours: float | None = None

@@ -29,6 +29,9 @@ class Method:
     definition: Sepsis3Definition = DEFAULT
     onset: OnsetModel | None = None
     ungated: bool = False
+    shadow: Mapping[str, Model] = field(default_factory=dict)
+    shadow_onset: OnsetModel | None = None
+    simulated_only: bool = False  # a demo lets unvalidated models raise cards, so it takes no real patient
 
 
 class Batch:
@@ -73,21 +76,22 @@ class Batch:
         doubtful = np.logical_or.reduce(list(self.doubts.values())) & (met < State.SEPSIS)
         return np.where(doubtful | self.deceased, CANNOT_ASSESS, met)
 
-    def onsets(self, rows: Ints) -> Onsets:
-        """Only for the rows asked for: each is a search of the library."""
+    def onsets(self, rows: Ints, model: OnsetModel | None = None) -> Onsets:
+        """Only for the rows asked for: each is a search of the library. By the live model, unless given another."""
+        model = model or self.method.onset
         nothing = np.full(len(rows), np.nan)
         onsets = Onsets(nothing.copy(), nothing.copy(), nothing, np.zeros(len(rows), dtype=np.int64))
         alive = ~self.deceased[rows]
-        if self.method.onset and alive.any():
-            found = self.method.onset.estimate(self.course, rows[alive], ungated=self.method.ungated)
+        if model and alive.any():
+            found = model.estimate(self.course, rows[alive], ungated=self.method.ungated)
             for column, values in zip(onsets, found, strict=True):
                 column[alive] = np.ceil(np.round(values * 100, 6)) / 100  # up, to stay above the time since suspicion
         return onsets
 
     @cached_property
     def risks(self) -> dict[str, Scored]:
+        return {name: self.score(model) for name, model in self.method.models.items()}
+
+    def score(self, model: Model) -> Scored:
         withheld = {} if self.method.ungated else {DIED: self.deceased}
-        return {
-            name: model.score(self.course, ungated=self.method.ungated, withheld=withheld)
-            for name, model in self.method.models.items()
-        }
+        return model.score(self.course, ungated=self.method.ungated, withheld=withheld)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import assess, check, demo, models, serve, simulate
+from app.cli import assess, check, demo, export, models, registry, serve, simulate
 from app.errors import SepsisCdsError
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,11 +20,13 @@ for command in (
     assess.assess,
     assess.timeline,
     check.check,
+    export.export,
     models.train,
     models.evaluate,
     simulate.simulate,
 ):
     cli.command()(command)
+cli.add_typer(registry.commands, name="models")
 
 
 @cli.callback()

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -9,6 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli.arguments import Definition, SourceName, every_chart, site_of
+from app.cli.registry import register
 from app.errors import InputError
 
 ModelName = Annotated[
@@ -21,7 +23,7 @@ def train(
     context: typer.Context,
     model: ModelName,
     source: SourceName,
-    out: Annotated[Path | None, typer.Option(help="The model's folder. Default: under SEPSIS_CDS_HOME.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The model's folder. Default: the registry.")] = None,
     option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the method.")] = None,
     adapt: Annotated[
         Literal["auto", "recalibrate", "continue", "new"] | None,
@@ -56,30 +58,30 @@ def train(
         raise InputError(f"{out} is not empty. Choose another folder, or if it holds a model add --overwrite.")
     site = site_of(context, definition)
     job = job_for(model, option or [], site.definition)
-    plan = Plan(
-        adapt or ("auto" if parent else None),
-        parent or site.settings.models.get(model),
-        None if threshold is None else parse_rule(threshold),
-        split,
-    )
-    with TemporaryDirectory() as scratch:
+    rule = None if threshold is None else parse_rule(threshold)
+    with closing(site), TemporaryDirectory() as scratch, site.served_folder(model, parent) as current:
+        if out is None:
+            site.registry.standing(model)  # a database that cannot be reached must show before the work, not after
         draft = Path(scratch)
-        version, summary = job.train(
+        _, summary = job.train(
             every_chart(site, source),
             draft,
             data=data_name or _name_of(source),
             population=population,
             seed=seed,
             progress=lambda step: print(step, file=sys.stderr),
-            plan=plan,
+            plan=Plan(adapt or ("auto" if parent else None), current, rule, split),
         )
-        out = out or site.settings.home / "models" / model / version
+        print(summary)
+        if out is None:
+            register(site, draft)
+            return
         if (previous := out / "model.json").exists():
             previous.unlink()
         shutil.copytree(draft, out, dirs_exist_ok=True)
         out.chmod(0o755)
-    print(f"{summary}\nThe model is in {out}, with its card in README.md and a report for review in report.html.")
-    print(f"To serve it, set SEPSIS_CDS_MODELS__{model.upper()}={out}")
+    print(f"The model is in {out}, with its card in README.md and a report for review in report.html.")
+    print(f"To run it in shadow: sepsis-cds models add {out}")
 
 
 def evaluate(
@@ -99,9 +101,8 @@ def evaluate(
 
     site = site_of(context, definition)
     job = job_for(model, option or [], site.definition)
-    figures, report = job.evaluate(
-        every_chart(site, source), folder or site.settings.models.get(model), data_name or _name_of(source)
-    )
+    with closing(site), site.served_folder(model, folder) as served:
+        figures, report = job.evaluate(every_chart(site, source), served, data_name or _name_of(source))
     print(msgspec.json.format(msgspec.json.encode(figures)).decode() if json else report)
 
 

@@ -13,6 +13,9 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Ask for no key. Loopback only.")] = False,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Let simulated models raise cards. Loopback and simulated patients only.")
+    ] = False,
 ) -> None:
     """Run the service."""
     import gc
@@ -25,11 +28,13 @@ def serve(
 
     if no_auth and not is_loopback(host):
         raise ConfigurationError("--no-auth works on loopback only. To listen elsewhere, run `sepsis-cds new-key`.")
+    if demo and not is_loopback(host):
+        raise ConfigurationError("--demo works on loopback only, since its cards come from unvalidated models.")
     site = site_of(context)
     log_as_json()
     if not no_auth and not site.settings.api_keys:
         log.warning("No API key is set, so only /health and /ready will answer. Run `sepsis-cds new-key`.")
-    api = create_app(site, no_auth=no_auth)
+    api = create_app(site, no_auth=no_auth, demo=demo)
     gc.freeze()  # or every full collection would walk the libraries again, in the middle of a request
     # No access log: a path may name a patient.
     uvicorn.run(api, host=host, port=port, access_log=False, log_config=None, server_header=False)
@@ -42,10 +47,11 @@ def worker(context: typer.Context) -> None:
 
     from app.logs import log_as_json
     from app.monitor.worker import work
+    from app.registry.serving import following
 
     site = site_of(context)
     log_as_json()
-    with suppress(asyncio.CancelledError):
+    with suppress(asyncio.CancelledError), following(site.refresh_models, site.method):
         asyncio.run(work(site))
 
 

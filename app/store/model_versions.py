@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -121,9 +122,11 @@ def described(connection: Connection, name: str) -> dict[str, Version]:
     return {row.version: Version(*row) for row in rows}
 
 
-def archive(connection: Connection, name: str, version: str) -> Row[Any] | None:
+def archive(connection: Connection, name: str, version: str) -> tuple[bytes, str] | None:
+    """With the digest that it should have."""
     chosen = (versions.c.name == name) & (versions.c.version == version)
-    return connection.execute(select(versions.c.archive, versions.c.sha256).where(chosen)).first()
+    row = connection.execute(select(versions.c.archive, versions.c.sha256).where(chosen)).first()
+    return (row.archive, row.sha256) if row else None
 
 
 def record(connection: Connection, **event: Any) -> None:
@@ -166,7 +169,4 @@ def fail_running_job(connection: Connection, message: str, *, id: str = "", unse
 def latest_jobs(connection: Connection, id: str | None = None) -> list[Job]:
     query = select(*jobs.c[Job.__struct_fields__]).where(*([jobs.c.id == id] if id else []))
     rows = connection.execute(query.order_by(jobs.c.started_at.desc()).limit(100))
-    return [Job(**row._asdict() | {it: to_datetime(getattr(row, it)) for it in _TIMES}) for row in rows]
-
-
-_TIMES = ("started_at", "seen_at")
+    return [replace(Job(*it), started_at=to_datetime(it.started_at), seen_at=to_datetime(it.seen_at)) for it in rows]

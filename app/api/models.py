@@ -1,0 +1,140 @@
+"""The model registry over REST."""
+
+import asyncio
+import re
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from msgspec import Struct
+
+from app.api.keys import is_known, key_hash
+from app.api.unit import Id
+from app.errors import ConflictError, NotFoundError
+from app.registry.archive import REPORT
+from app.registry.jobs import Jobs, Line, Promotion, Training
+from app.registry.registry import VersionRecord, checked_reason, known
+from app.registry.serving import versions_in
+from app.site import Site
+from app.store.model_versions import Job
+from cds_hooks import json_body, json_response, read_message
+
+# Anyone who can add a folder chooses the report's HTML, so it may load nothing and run nothing.
+REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
+
+
+class ModelStatus(Struct):
+    name: str
+    live: str | None  # null is the shipped model
+    shadow: str | None
+    pinned: bool  # by the `models` setting, over the registry
+    serving: str | None  # what this replica has loaded
+
+
+class Models(Struct):
+    models: list[ModelStatus]
+
+
+class Versions(Struct):
+    versions: list[VersionRecord]  # newest first
+
+
+class JobList(Struct):
+    jobs: list[Job]  # newest first
+
+
+class Rollback(Struct, forbid_unknown_fields=True):
+    reason: Line | None = None
+    version: Line | None = None  # the one to withdraw, so that a request sent twice does not go back twice
+
+
+MESSAGES = (Models, Versions, JobList, Training, Promotion, Rollback)
+
+
+def models_router(site: Site, jobs: Jobs) -> APIRouter:
+    routes = APIRouter(prefix="/v1/models", tags=["Models"])
+    registry = site.registry
+
+    def statuses() -> dict[str, ModelStatus]:
+        serving = versions_in(site.method)
+        return {
+            name: ModelStatus(name, it.live, it.shadow, name in site.settings.models, serving.get(name))
+            for name, it in registry.standings().items()
+        }
+
+    def actor(request: Request) -> str:
+        """A key goes by the start of its hash, as the `api_keys` setting lists it."""
+        offered = re.split(r"\s+", " ".join(request.headers.get(it, "") for it in ("authorization", "x-api-key")))
+        keys = (f"key {key_hash(it)[:19]}" for it in offered if is_known(it, site.settings.api_keys))
+        return next(keys, "a caller on loopback")
+
+    def start(request: Request, name: str, asked: Training | Promotion, version: str | None = None) -> Response:
+        if version:
+            registry.version(name, version)
+        if asked.source == "fhir" and not site.fhir_base:
+            raise ConflictError("No FHIR server is configured. Set fhir_url, or use the source `store`.")
+        job = jobs.start(known(name), asked, actor(request), version)
+        response = json_response(job)
+        response.status_code, response.headers["Location"] = 202, f"{routes.prefix}/jobs/{job.id}"
+        return response
+
+    def starts_job(body: type) -> dict[str, Any]:
+        return {
+            "openapi_extra": {"requestBody": json_body(body)},
+            "status_code": 202,
+            "responses": {202: json_body(Job)},
+        }
+
+    @routes.get("", responses={200: json_body(Models)})
+    def list_models() -> Response:
+        """Each model's live and shadow version."""
+        return json_response(Models(list(statuses().values())))
+
+    @routes.get("/jobs", responses={200: json_body(JobList)})
+    def list_jobs() -> Response:
+        """The last 100 background jobs."""
+        return json_response(JobList(jobs.listed()))
+
+    @routes.get("/jobs/{job_id}", responses={200: json_body(Job)})
+    def read_job(job_id: Id) -> Response:
+        """The step that a job is at, or how it ended."""
+        return json_response(jobs.get(job_id))
+
+    @routes.get("/{name}/versions", responses={200: json_body(Versions)})
+    def list_versions(name: Id) -> Response:
+        """Every version, with who did what to it and why."""
+        return json_response(Versions(registry.versions(name)))
+
+    @routes.get("/{name}/versions/{version}", responses={200: json_body(VersionRecord)})
+    def read_version(name: Id, version: Id) -> Response:
+        """One version, with the gate's verdicts in its log."""
+        return json_response(registry.version(name, version))
+
+    @routes.get("/{name}/versions/{version}/report", responses={200: {"content": {"text/html": {}}}})
+    def read_report(name: Id, version: Id) -> Response:
+        """The report for review."""
+        if (report := registry.files(name, version).get(REPORT)) is None:
+            raise NotFoundError("This version was added without a report.")
+        return Response(report, media_type="text/html", headers={"Content-Security-Policy": REPORT_POLICY})
+
+    @routes.post("/{name}/train", **starts_job(Training))
+    async def train(name: Id, request: Request) -> Response:
+        """Train a version in the background. It starts in shadow."""
+        return await asyncio.to_thread(start, request, name, await read_message(request, Training))
+
+    @routes.post("/{name}/versions/{version}/promote", **starts_job(Promotion))
+    async def promote(name: Id, version: Id, request: Request) -> Response:
+        """Run the gate in the background. The version goes live if it passes, or if `override` gives a reason."""
+        asked = await read_message(request, Promotion)
+        checked_reason(asked.override)
+        return await asyncio.to_thread(start, request, name, asked, version)
+
+    @routes.post(
+        "/{name}/rollback", openapi_extra={"requestBody": json_body(Rollback)}, responses={200: json_body(ModelStatus)}
+    )
+    async def roll_back(name: Id, request: Request) -> Response:
+        """Return to the version that was live before. Every replica and worker follows within seconds."""
+        asked = await read_message(request, Rollback)
+        await asyncio.to_thread(registry.roll_back, name, actor(request), asked.reason, asked.version)
+        return json_response((await asyncio.to_thread(statuses))[name])
+
+    return routes

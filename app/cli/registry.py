@@ -1,0 +1,232 @@
+"""`models list|show|add|promote|rollback`, and the process of a background job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.arguments import every_chart, site_of
+from app.errors import ConflictError, InputError
+
+if TYPE_CHECKING:
+    from app.chart.chart import Chart
+    from app.registry.jobs import Progress
+    from app.site import Site
+    from app.store.model_versions import Event, Job
+
+commands = typer.Typer(no_args_is_help=True, help="The registry of trained models.")
+
+Name = Annotated[str, typer.Argument(metavar="MODEL")]
+VersionName = Annotated[
+    str, typer.Argument(metavar="VERSION", help="As `models list` gives it, or `shadow` or `live`.")
+]
+
+
+def register(site: "Site", folder: Path) -> None:
+    """Keep the model in this folder, in shadow, and say what to do next."""
+    added = site.registry.add(folder, _user())
+    print(f"{added.name} {added.version} is in the registry, at grade {added.grade} and stage {added.stage}.")
+    print(f"Review it:   sepsis-cds models show {added.name} {added.version} --out FOLDER")
+    print(f"Promote it:  sepsis-cds models promote {added.name} {added.version} --on SOURCE")
+
+
+@commands.command("list")
+def list_versions(context: typer.Context) -> None:
+    """Every model's versions: which is live, and which runs in shadow."""
+    from app.registry.archive import NAMES
+    from app.registry.serving import shipped
+
+    rows = [("MODEL", "VERSION", "STAGE", "GRADE", "ADDED", "DATA")]
+    with _opened(context) as site:
+        for name in NAMES:
+            versions = site.registry.versions(name) if site.has_database else []
+            rows += [(name, it.version, it.stage, it.grade, f"{it.log[0].time:%Y-%m-%d}", it.data) for it in versions]
+            if model := shipped(name):
+                stage = "superseded" if any(it.stage == "live" for it in versions) else "live"
+                rows.append((name, model.card.version, stage, model.card.grade, "shipped", model.card.data))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        _mention_pins(site, *NAMES)
+
+
+@commands.command()
+def show(
+    context: typer.Context,
+    model: Name,
+    version: VersionName,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="Also write its files and report here.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """A version's data, settings and log."""
+    import msgspec
+
+    from app.registry.archive import write_folder
+
+    if out and out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Choose another folder.")
+    with _opened(context) as site:
+        record = site.registry.version(model, _resolved(site, model, version))
+        if out:
+            files = site.registry.files(model, record.version)
+            out.mkdir(parents=True, exist_ok=True)
+            write_folder(files, out)
+    if json:
+        print(msgspec.json.format(msgspec.json.encode(record)).decode())
+        return
+    facts = msgspec.structs.asdict(record) | record.settings
+    for fact, value in facts.items():
+        if fact not in ("settings", "log") and value not in (None, {}):
+            print(f"{fact.replace('_', ' '):<16}{value}")
+    print("", *(line for event in record.log for line in _told(event)), sep="\n")
+
+
+@commands.command()
+def add(context: typer.Context, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
+    """Keep a model that `train --out` wrote. It starts in shadow."""
+    with _opened(context) as site:
+        register(site, folder)
+
+
+@commands.command()
+def promote(
+    context: typer.Context,
+    model: Name,
+    version: VersionName,
+    on: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="Patients to judge on. Only later ones count.")
+    ] = None,
+    override: Annotated[str | None, typer.Option(metavar="REASON", help="Promote it even if the gate fails.")] = None,
+) -> None:
+    """Run the gate, and make the version live if it passes."""
+    from app.registry.promotion import promote
+
+    with _opened(context) as site:
+        version, charts = _resolved(site, model, version), every_chart(site, on) if on else None
+        decision = promote(site.registry, model, version, charts, site.definition, actor=_user(), override=override)
+        if verdict := decision.verdict:
+            print(f"Judged on {verdict.patients}{' (simulated)' * verdict.simulated}.", *verdict.checks, sep="\n")
+        if decision.action == "refused":
+            raise ConflictError(f"{model} {version}: {decision}")
+        print(f"{model} {version}: {decision}")
+        _mention_pins(site, model)
+
+
+@commands.command()
+def rollback(
+    context: typer.Context, model: Name, reason: Annotated[str | None, typer.Option(help="Why, for the log.")] = None
+) -> None:
+    """Return to the version that was live before, or to the shipped model."""
+    with _opened(context) as site:
+        live = site.registry.roll_back(model, _user(), reason)
+        print(f"{model} {live} is live again." if live else f"The shipped {model} model is live again.")
+        _mention_pins(site, model)
+
+
+@commands.command(hidden=True)
+def run_job(id: str) -> None:
+    """The service starts this for a job under /v1/models."""
+    from app.logs import log_as_json
+    from app.monitor.stored_site import SiteWithStore
+    from app.registry.jobs import carry_out, settings_from_service
+
+    log_as_json()
+    with closing(SiteWithStore(settings_from_service())) as site:
+        carry_out(site.database, id, lambda job, progress: (_gate if job.version else _train)(site, job, progress))
+
+
+def _train(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
+    from tempfile import TemporaryDirectory
+
+    import msgspec
+
+    from app.registry.jobs import Training
+    from app.training.jobs import job_for
+    from app.training.plan import Plan
+    from app.training.threshold import parse_rule
+
+    asked = msgspec.convert(job.request, Training)
+    training = job_for(job.name, [f"{key}={value}" for key, value in asked.options.items()], site.definition)
+    rule = None if asked.threshold is None else parse_rule(asked.threshold)
+    with TemporaryDirectory() as scratch, site.served_folder(job.name) as current:
+        version, summary = training.train(
+            _charts(site, asked.source, progress),
+            Path(scratch),
+            data="the service's store" if asked.source == "store" else "the FHIR server",
+            population=asked.population,
+            seed=asked.seed,
+            progress=progress,
+            plan=Plan(asked.adapt, current, rule, asked.split),
+        )
+        site.registry.add(Path(scratch), job.actor)
+    return version, summary
+
+
+def _gate(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
+    import msgspec
+
+    from app.registry.jobs import Promotion
+    from app.registry.promotion import promote
+
+    assert job.version
+    asked = msgspec.convert(job.request, Promotion)
+    charts = _charts(site, asked.source, progress) if asked.source else None
+    decision = promote(
+        site.registry, job.name, job.version, charts, site.definition, actor=job.actor, override=asked.override
+    )
+    if decision.action == "refused":
+        raise ConflictError(str(decision))
+    return job.version, str(decision)
+
+
+def _charts(site: "Site", source_name: str, progress: "Progress") -> Iterator["Chart"]:
+    source = site.open(site.source if source_name == "fhir" else source_name)
+    ids = source.patient_ids()
+    for number, id in enumerate(ids):
+        if number % 100 == 0:
+            progress(f"Reading patient {number + 1:,} of {len(ids):,}")
+        yield source.chart(id)
+
+
+@contextmanager
+def _opened(context: typer.Context) -> Iterator["Site"]:
+    with closing(site_of(context)) as site:
+        yield site
+
+
+def _resolved(site: "Site", model: str, version: str) -> str:
+    if version not in ("shadow", "live"):
+        return version
+    if found := getattr(site.registry.standing(model), version):
+        return found
+    raise InputError(f"The registry has no {version} version of {model}. See `sepsis-cds models list`.")
+
+
+def _told(event: "Event") -> Iterator[str]:
+    yield f"{event.time:%Y-%m-%d %H:%M} UTC  {event.action} by {event.actor}" + (
+        f": {event.reason}" * bool(event.reason)
+    )
+    if event.verdict:
+        import msgspec
+
+        from app.training.gate import Verdict
+
+        yield from (f"    {check}" for check in msgspec.convert(event.verdict, Verdict).checks)
+
+
+def _mention_pins(site: "Site", *names: str) -> None:
+    for name in names:
+        if folder := site.settings.models.get(name):
+            print(f"The `models` setting pins {name} to {folder}, which is served instead until it is unset.")
+
+
+def _user() -> str:
+    from getpass import getuser
+
+    try:
+        return f"user {getuser()}"
+    except (KeyError, OSError):  # a container's user often has no name
+        return f"user {os.getuid()}"

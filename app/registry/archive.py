@@ -1,0 +1,129 @@
+"""A model's folder as one archive, and the trial that a model must pass before it is kept or served."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+
+from app.chart.chart import Chart, Encounter, Measurements, Patient
+from app.chart.grid import Grid
+from app.chart.stays import all_stays
+from app.chart.time import HOUR, YEAR
+from app.clinical.course import Course
+from app.clinical.definitions import DEFAULT
+from app.errors import ModelError
+from app.predictors.model import Model
+from app.predictors.onset import OnsetModel
+from app.predictors.storage import METHODS, ONSET, load_model, load_onset, save_model
+from app.terminology.catalog import MEASUREMENTS
+
+AnyModel = Model | OnsetModel
+Files = Mapping[str, bytes]
+NAMES = (*METHODS, ONSET)
+CARD, REPORT = "model.json", "report.html"
+DOCUMENTS = ("README.md", REPORT)
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+_TRIAL_VALUES = {"heart_rate": 110, "respiratory_rate": 24, "temperature": 38.5, "spo2": 94, "sbp": 100, "map": 68}
+
+
+def load(name: str, folder: Path | None) -> AnyModel:
+    return load_onset(folder) if name == ONSET else load_model(name, folder)
+
+
+def load_and_try(name: str, folder: Path) -> AnyModel:
+    """Files can be readable and still not fit this release's features, which only scoring shows."""
+    try:
+        model = load(name, folder)
+        course = _trial_course()
+        if isinstance(model, OnsetModel):
+            model.estimate(course, np.arange(len(course.grid)), ungated=True)
+        elif not np.isfinite(model.probability(np.nan_to_num(model.predictor.features(course)))).all():
+            raise ValueError("its scores are not numbers")
+        elif not (0 < model.card.base_rate < 1 and 0 <= model.card.threshold <= 1):
+            raise ValueError("its base rate or threshold is not a probability")
+    except Exception as error:  # each learner's library has errors of its own
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].replace(f"{folder}/", "")
+        raise ModelError(f"This {name} model is damaged, or not for this release of sepsis-cds: {cause}") from error
+    return model
+
+
+def read_folder(folder: Path) -> tuple[AnyModel, Files]:
+    """Only the model's own files are taken: whatever else lies in the folder may be patient data."""
+    try:
+        name = json.loads((folder / CARD).read_bytes())["name"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise ModelError(f"{folder} holds no readable {CARD}. Give a folder that `train --out` wrote.") from None
+    model = load_and_try(name, folder)
+    if not _PLAIN_NAME.fullmatch(model.card.version):
+        raise ModelError(f"The version in {CARD} must be at most 64 letters, digits, dots and hyphens.")
+    with TemporaryDirectory() as scratch:
+        if isinstance(model, OnsetModel):
+            model.save(Path(scratch))
+        else:
+            save_model(model, Path(scratch))
+        own = [file.name for file in Path(scratch).iterdir()]
+    return model, {it: (folder / it).read_bytes() for it in (*own, *DOCUMENTS) if (folder / it).is_file()}
+
+
+def same_model(one: Files, other: Files) -> bool:
+    """Whether they would score alike, whatever their data was called and their reports say."""
+
+    def substance(files: Files) -> object:
+        card = json.loads(files[CARD]) | dict.fromkeys(("data", "advice", "evaluation"))
+        return card, {name: content for name, content in files.items() if name not in (CARD, *DOCUMENTS)}
+
+    return substance(one) == substance(other)
+
+
+def pack(files: Files) -> bytes:
+    archive = BytesIO()
+    with ZipFile(archive, "w") as writer:
+        for name in sorted(files):
+            writer.writestr(ZipInfo(name), files[name], ZIP_DEFLATED)  # undated, so the same files give the same digest
+    return archive.getvalue()
+
+
+def digest(archive: bytes) -> str:
+    return sha256(archive).hexdigest()
+
+
+def unpack(archive: bytes, expected_digest: str) -> Files:
+    try:
+        if digest(archive) != expected_digest:
+            raise BadZipFile("its SHA-256 is not the one recorded")
+        with ZipFile(BytesIO(archive)) as reader:
+            return {name: reader.read(name) for name in reader.namelist() if _PLAIN_NAME.fullmatch(name)}
+    except (BadZipFile, zlib.error) as error:
+        raise ModelError(f"The stored archive of this version is damaged: {error}.") from None
+
+
+def write_folder(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+@contextmanager
+def as_folder(files: Files) -> Iterator[Path]:
+    with TemporaryDirectory() as scratch:
+        write_folder(files, Path(scratch))
+        yield Path(scratch)
+
+
+@cache
+def _trial_course() -> Course:
+    """Half a day of a feverish adult."""
+    time = np.repeat(np.arange(13) * HOUR, len(_TRIAL_VALUES)).astype(float)
+    concept = np.resize([MEASUREMENTS[it].index for it in _TRIAL_VALUES], len(time))
+    value = np.resize(np.array(list(_TRIAL_VALUES.values()), dtype=float), len(time))
+    stay = Encounter(0, 12 * HOUR, "trial", "trial", "icu")
+    chart = Chart(Patient("trial", -60 * YEAR, "female"), [stay], Measurements.of(concept, time, time, value))
+    return Course(Grid(all_stays(chart)), DEFAULT)

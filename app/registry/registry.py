@@ -1,0 +1,153 @@
+"""Adding, reading, promoting and rolling back versions. Each change is one transaction, and a line in the log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection
+
+from app.errors import ConflictError, InputError, ModelError, NotFoundError
+from app.predictors.card import Identity
+from app.registry import archive
+from app.registry.archive import NAMES, AnyModel, Files
+from app.registry.standing import Standing, replay
+from app.store import model_versions as store
+from app.store.database import Database
+from app.store.model_versions import Action, Event, Version
+
+_SETTINGS = ("options", "definition", "split", "adaptation", "parent", "threshold_rule", "threshold", "alert_budget")
+
+
+class VersionRecord(Version, frozen=True):
+    stage: str  # live, shadow, superseded or idle
+    log: list[Event]  # oldest first
+
+
+class Registry:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def standings(self) -> dict[str, Standing]:
+        with self.database.reading() as connection:
+            return replay(store.actions(connection))
+
+    def standing(self, name: str) -> Standing:
+        return self.standings()[known(name)]
+
+    def versions(self, name: str) -> list[VersionRecord]:
+        """Newest first."""
+        with self.database.reading() as connection:
+            log, described = store.log(connection, known(name)), store.described(connection, name)
+        standing = replay((it.name, it.version, it.action) for it in log)[name]
+        return [
+            VersionRecord(
+                **msgspec.structs.asdict(described[version]),
+                stage=standing.stage(version),
+                log=[it for it in log if it.version == version],
+            )
+            for version in reversed(standing.added)
+        ]
+
+    def version(self, name: str, version: str) -> VersionRecord:
+        if found := [it for it in self.versions(name) if it.version == version]:
+            return found[0]
+        raise _no_such_version(name)
+
+    def files(self, name: str, version: str) -> Files:
+        with self.database.reading() as connection:
+            stored = store.archive(connection, known(name), version)
+        if stored is None:
+            raise _no_such_version(name)
+        return archive.unpack(*stored)
+
+    def load(self, name: str, version: str) -> AnyModel:
+        with archive.as_folder(self.files(name, version)) as folder:
+            return archive.load_and_try(name, folder)
+
+    def add(self, folder: Path, actor: str) -> VersionRecord:
+        """Keep the model in this folder, in shadow. Adding one again changes nothing."""
+        model, files = archive.read_folder(folder)
+        card, packed = model.card, archive.pack(files)
+        with self._changing(card.name) as (connection, _):
+            if (stored := store.archive(connection, card.name, card.version)) is None:
+                store.add(connection, _described(card, archive.digest(packed)), packed)
+                _record(connection, card.name, card.version, "added", actor)
+            elif not archive.same_model(archive.unpack(*stored), files):
+                raise ConflictError(f"{card.name} {card.version} is already another model, and versions never change.")
+        return self.version(card.name, card.version)
+
+    def record_verdict(
+        self, card: Identity, action: Action, actor: str, reason: str | None, verdict: Any, *, against: str | None
+    ) -> None:
+        """Unless the action is `refused`, this makes the version live."""
+        with self._changing(card.name) as (connection, standing):
+            overtaken = standing.live != against
+            if overtaken:
+                action, reason = "refused", "The live model changed while the gate ran."
+            _record(connection, card.name, card.version, action, actor, reason, msgspec.to_builtins(verdict))
+        if overtaken:
+            raise ConflictError(f"{reason} Promote again, to be judged beside the new one.")
+
+    def roll_back(self, name: str, actor: str, reason: str | None = None, version: str | None = None) -> str | None:
+        """Withdraw the live version, which must be `version` if given. Returns the new one: None is the shipped."""
+        before = self.standing(name)
+        if before.live is None:
+            raise ConflictError(f"The shipped {name} model is live, so there is nothing to roll back.")
+        if version not in (None, before.live):
+            raise ConflictError(f"The live {name} version is {before.live}, so nothing was rolled back.")
+        withdrawn = {before.live: reason}
+        for earlier in reversed(before.promoted[:-1]):
+            try:
+                self.load(name, earlier)
+                break
+            except ModelError as error:
+                withdrawn[earlier] = f"Passed over in a rollback. {error}"
+        with self._changing(name) as (connection, standing):
+            if standing.promoted != before.promoted:
+                raise ConflictError(f"Someone has just changed the live {name} model, so nothing was rolled back.")
+            for it, why in withdrawn.items():
+                _record(connection, name, it, "rolled-back", actor, why)
+            return replay(store.actions(connection))[name].live
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[tuple[Connection, Standing]]:
+        with self.database.transaction() as connection:
+            store.lock(connection)
+            yield connection, replay(store.actions(connection))[name]
+
+
+def known(name: str) -> str:
+    if name not in NAMES:
+        raise NotFoundError(f"There is no such model. Choose from {', '.join(NAMES)}.")
+    return name
+
+
+def checked_reason(reason: str | None) -> str | None:
+    if reason is not None and not (reason.strip() and reason.isprintable() and len(reason) <= 1000):
+        raise InputError("A reason is one line of text, of at most 1,000 characters.")
+    return reason
+
+
+def _no_such_version(name: str) -> NotFoundError:
+    return NotFoundError(f"The registry has no such version of {name}. `sepsis-cds models list` shows those it has.")
+
+
+def _described(card: Identity, sha256: str) -> Version:
+    settings = {it: msgspec.to_builtins(getattr(card, it)) for it in _SETTINGS if hasattr(card, it)}
+    return Version(card.name, card.version, card.grade, card.data, card.data_digest, settings, card.seed, sha256)
+
+
+def _record(
+    connection: Connection,
+    name: str,
+    version: str,
+    action: Action,
+    actor: str,
+    reason: str | None = None,
+    verdict: Any = None,
+) -> None:
+    what = {"name": name, "version": version, "action": action}
+    store.record(connection, time=time.time(), **what, actor=actor, reason=checked_reason(reason), verdict=verdict)

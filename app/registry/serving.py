@@ -1,0 +1,104 @@
+"""The models that one process serves, kept in step with the registry."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.assessment.batch import Method
+from app.errors import ModelError
+from app.predictors.model import Model
+from app.predictors.onset import OnsetModel
+from app.predictors.storage import ONSET, SHIPPED
+from app.registry.archive import CARD, NAMES, AnyModel, load
+from app.registry.standing import Standing, replay
+
+if TYPE_CHECKING:  # a command with no database must not pay for importing SQLAlchemy
+    from app.registry.registry import Registry
+
+LOOK_EVERY = 2.0  # seconds
+
+
+@cache
+def shipped(name: str) -> AnyModel | None:
+    return load(name, None) if (SHIPPED / name / CARD).exists() else None
+
+
+class Loader:
+    """It loads a version once, and complains once of one that cannot be loaded."""
+
+    def __init__(self, pins: Mapping[str, Path] = {}) -> None:
+        self._pinned = {name: load(name, folder) for name, folder in pins.items()}
+        self._loaded: dict[tuple[str, str], AnyModel | None] = {}
+
+    def equipped(self, method: Method, registry: "Registry | None") -> Method:
+        """The same method, with the models that are live and in shadow now."""
+        standings = registry.standings() if registry else replay([])
+        live = {name: self.live(registry, name, standings[name]) for name in NAMES}
+        shadow = {name: self._version(registry, name, standings[name].shadow) for name in NAMES}
+        wanted = {(name, version) for name, it in standings.items() for version in (*it.promoted, it.shadow)}
+        self._loaded = {key: model for key, model in self._loaded.items() if key in wanted}
+        return replace(
+            method, models=_risks(live), onset=_onset(live), shadow=_risks(shadow), shadow_onset=_onset(shadow)
+        )
+
+    def live(self, registry: "Registry | None", name: str, standing: Standing) -> AnyModel | None:
+        """Where a version is refused, the one before it goes on serving."""
+        promoted = (self._version(registry, name, version) for version in reversed(standing.promoted))
+        return self._pinned.get(name) or next(filter(None, promoted), None) or shipped(name)
+
+    def _version(self, registry: "Registry | None", name: str, version: str | None) -> AnyModel | None:
+        if registry is None or version is None:
+            return None
+        if (name, version) not in self._loaded:
+            try:
+                self._loaded[name, version] = registry.load(name, version)
+            except ModelError as error:
+                # The standard logger, which outside the service writes to standard error and not into a command's JSON.
+                logging.getLogger(__name__).error("Not serving %s %s. %s", name, version, error)
+                self._loaded[name, version] = None
+        return self._loaded[name, version]
+
+
+def _risks(models: Mapping[str, AnyModel | None]) -> dict[str, Model]:
+    return {name: model for name, model in models.items() if isinstance(model, Model)}
+
+
+def _onset(models: Mapping[str, AnyModel | None]) -> OnsetModel | None:
+    return model if isinstance(model := models[ONSET], OnsetModel) else None
+
+
+def versions_in(method: Method) -> dict[str, str]:
+    live: Mapping[str, AnyModel | None] = {**method.models, ONSET: method.onset}
+    return {name: model.card.version for name, model in live.items() if model}
+
+
+@contextmanager
+def following(refresh: Callable[[], Method], method: Method) -> Iterator[None]:
+    """Refresh in a thread of its own for as long as this is held. While the database is away, nothing changes."""
+    from app.logs import log, log_crash
+
+    def follow(served: dict[str, str]) -> None:
+        failing = False
+        while not stop.wait(LOOK_EVERY):
+            try:
+                before, served, failing = served, versions_in(refresh()), False
+                if served != before:
+                    log.info("models changed", models=served)
+            except Exception as error:
+                if not failing:
+                    log_crash(error)
+                failing = True
+
+    stop = threading.Event()
+    thread = threading.Thread(target=follow, args=[versions_in(method)], name="registry", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(LOOK_EVERY)
