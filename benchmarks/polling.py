@@ -94,9 +94,7 @@ async def run(url: str, ids: list[str], cycles: int, clock_url: str | None) -> N
                     flush=True,
                 )
     wall_times, cpu_times, memory = np.array(figures[1:]).T
-    print(
-        f"after the first, which reads every chart whole: a cycle takes {np.median(wall_times) / 60:.2f} of its minute"
-    )
+    print(f"after the first, a cycle takes {np.median(wall_times) / 60:.2f} of its minute")
     print(
         f"  (worst {wall_times.max() / 60:.2f}), at {cpu_times.mean():.1f} ms of CPU a patient (worst {cpu_times.max():.1f})"
     )

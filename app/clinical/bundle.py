@@ -3,6 +3,7 @@
 Care given before that moment counts, in the emergency department or on a ward too.
 """
 
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -96,8 +97,7 @@ class Clock:
         time, value = pressures[-1]
         if value >= LOW_MAP:
             return Step("map", "done", time, value) if hypotensive else Step("map", "not-indicated")
-        restored = max((time for time, value in pressures if value >= LOW_MAP), default=-np.inf)
-        low_since = min(time for time, _ in pressures if time > restored)
+        low_since = min(time for time, _ in takewhile(lambda it: it[1] < LOW_MAP, reversed(pressures)))
         return self._outstanding("map", max(low_since, self.zero) + DUE_WITHIN)._replace(value=value)
 
     def _outstanding(self, name: StepName, deadline: float) -> Step:

@@ -66,12 +66,15 @@ def read_2019(path: Path) -> Chart:
 
 def read_2012(path: Path) -> Chart:
     header, rows = _table(path, "parameter")
-    if header[:3] != ["time", "parameter", "value"]:
-        raise InputError(f"{path}: the columns must be Time, Parameter and Value.")
-    values = _numbers(path, [row[2:3] for row in rows], 1)[:, 0]
+    if not {"time", "value"} <= set(header) or any(len(row) != len(header) for row in rows):
+        raise InputError(f"{path}: every row must have the columns Time, Parameter and Value, and no more.")
+    column = {name: [row[place] for row in rows] for place, name in enumerate(header)}
+    values = _numbers(path, [[it] for it in column["value"]], 1)[:, 0]
     values[values == -1] = np.nan
-    names = [row[1].strip().lower() for row in rows]
-    time = np.array([_elapsed(path, row[0]) for row in rows]) + ADMITTED
+    names = [it.strip().lower() for it in column["parameter"]]
+    if not CONCEPTS.keys() & names and "recordid" not in names:
+        raise InputError(f"{path} holds no parameter of PhysioNet 2012.")
+    time = np.array([_elapsed(path, it) for it in column["time"]]) + ADMITTED
     concept = np.array([_INDEX.get(name, -1) for name in names], dtype=np.int64)
     described = dict(zip(names, values, strict=True))
     ventilated = [

@@ -60,6 +60,11 @@ def test_a_raised_lactate_is_repeated_and_a_low_map_restored():
     assert [statuses(story)[it] for it in ("repeat-lactate", "map")] == ["done", "done"]
 
 
+def test_a_charted_map_that_comes_after_the_estimate_of_its_moment():
+    story = Story().septic().measure(-0.5, sbp=110, dbp=60).measure(-0.5, issued=-0.2, map=60)
+    assert statuses(story)["map"] == "due"
+
+
 def test_what_could_not_be_read_is_not_called_overdue():
     story = just_suspected()
     story.resources.append({"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]})

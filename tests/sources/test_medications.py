@@ -15,6 +15,7 @@ def running(story, at=0):
     [
         ("norepinephrine", 0.08, "mcg/kg/min", 0.08),
         ("norepinephrine", 8, "ug/min", 0.16),
+        ("norepinephrine", "8", "ug/min", 0.16),
         ("norepinephrine", 0.48, "mg/h", 0.16),
         ("norepinephrine", 0.00016, "mg/kg/min", 0.16),
         ("norepinephrine", 160, "ng/kg/min", 0.16),
@@ -110,6 +111,19 @@ def test_a_dose_takes_its_drug_and_route_from_its_order():
         ("vancomycin", False, "enteral"),
         ("vancomycin", True, "enteral"),
     ]
+
+
+def test_an_impossible_volume_is_not_counted():
+    assert Story().give("Normal saline", -2, dosage={"dose": quantity(1000, "L")}).chart().treatments == []
+
+
+def test_a_bag_hung_during_a_charted_rate_neither_hides_the_dose_nor_prolongs_it():
+    story = Story().infuse(start=-5, end=-0.5).give("norepinephrine", -1)
+    assert (running(story, -0.75), running(story)) == ({"norepinephrine": 0.2}, {})
+
+
+def test_a_pump_set_to_a_tenth_is_not_above_a_tenth():
+    assert Story().infuse(rate=0.10004).assess().sofa.cardiovascular == 3
 
 
 def test_a_running_bag_accrues_by_its_rate():

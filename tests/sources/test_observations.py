@@ -164,7 +164,10 @@ def test_sampled_data_becomes_one_reading_a_sample():
     assert story.value("heart_rate", at=-1 + 2.5 / 60) == 100
 
 
-@pytest.mark.parametrize("bad", [{"valueQuantity": [1]}, {"code": "lactate"}, {"component": 7}, {"issued": 5}])
+@pytest.mark.parametrize(
+    "bad",
+    [{"valueQuantity": [1]}, {"code": "lactate"}, {"component": 7}, {"issued": 5}, {"resourceType": "observation"}],
+)
 def test_one_bad_resource_never_fails_the_rest(bad):
     story = Story().in_shock().measure(heart_rate=80)
     story.last.update(bad)

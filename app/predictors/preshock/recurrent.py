@@ -30,7 +30,7 @@ class Recurrent(Learner):
         try:
             from app.predictors.preshock import network
         except ImportError as error:
-            raise ModelError("Training the GRU needs torch and onnx: pip install 'sepsis-cds[rnn]'.") from error
+            raise ModelError("Training the GRU needs torch and onnx: pip install '.[rnn]'.") from error
 
         rows = training_rows(outcomes, seed)
         scale = Scale.fit(features[rows, -features.shape[1] // STEPS :])

@@ -29,7 +29,7 @@ class _RawEntry(Element, frozen=True):
 _resource: Decoder[AnyResource] = Decoder(AnyResource)
 _entry = Decoder(Entry)
 _head = Decoder(_Head)
-_TYPES_WE_READ = {kind.__struct_config__.tag for kind in get_args(AnyResource)}
+_TYPES_WE_READ = {tag.lower(): tag for tag in (str(it.__struct_config__.tag) for it in get_args(AnyResource))}
 
 
 def decode(text: bytes | Raw) -> AnyResource | None:
@@ -50,11 +50,12 @@ def _decode(text: bytes | Raw) -> AnyResource | None:
     if head.resource_type == "Bundle":
         bundle = msgspec.json.decode(text, type=_RawBundle)
         return Bundle(link=bundle.link, entry=tuple(map(_decode_entry, bundle.entry or ())))
-    if head.resource_type not in _TYPES_WE_READ:
+    kind = _TYPES_WE_READ.get(head.resource_type.strip(" .").lower())
+    if kind is None:
         return None
     subject = head.subject.get("reference") if isinstance(head.subject, dict) else None
     return Unreadable(
-        kind=head.resource_type,
+        kind=kind,
         id=head.id if isinstance(head.id, str) else None,
         subject=Reference(reference=subject) if isinstance(subject, str) else None,
     )

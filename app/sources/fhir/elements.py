@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from app.chart.time import HOUR
-from app.sources.fhir.resources import Clinical, CodeableConcept, Period, Reference
+from app.sources.fhir.resources import Clinical, CodeableConcept, Period, Quantity, Reference
 from app.terminology.concepts import Care
 from app.terminology.lookup import Meaning, Terminology
 
@@ -65,6 +65,14 @@ def _relative(reference: str) -> str:
 def target(reference: Reference | None) -> str:
     """Type/id, whether the reference is relative, absolute or versioned; a urn or #id as it is."""
     return _relative(reference.reference) if reference and reference.reference else ""
+
+
+def number(quantity: Quantity | None) -> float:
+    """Some servers quote their numbers."""
+    try:
+        return float(quantity.value if quantity and quantity.value is not None else "")
+    except ValueError:
+        raise UnusableError("not a number") from None
 
 
 def status_of(resource: Clinical) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.elements import meanings, names, target
+from app.sources.fhir.elements import UnusableError, meanings, names, number, target
 from app.sources.fhir.record import PatientRecord
 from app.terminology.catalog import DRUGS
 from app.terminology.concepts import Drug
 from app.terminology.lookup import Terminology, mentions
 from app.terminology.units import Dose, dose
 
+_MOST = {"ug": 1e9, "U": 1e8, "mL": 2e4}  # more than this in one entry, or in a minute, is a slip
 _PRECEDENCE = {name: rank for rank, name in enumerate(DRUGS)}
 
 
@@ -102,15 +103,14 @@ class Products:
 
 def amount(quantity: fhir.Quantity | None, per: fhir.Quantity | None = None) -> Dose | None:
     """A dose, a rate, or the two halves of a rate given as a Ratio."""
-    if not quantity or not isinstance(quantity.value, float) or quantity.value < 0:
+    try:
+        value = number(quantity) / (number(per) if per else 1)
+    except (UnusableError, ZeroDivisionError):
         return None
-    value, suffix = quantity.value, ""
-    if per:
-        if not isinstance(per.value, float) or per.value <= 0:
-            return None
-        value, suffix = value / per.value, f"/{per.code or per.unit}"
+    assert quantity
+    suffix = f"/{per.code or per.unit}" if per else ""
     doses = (dose(value, unit + suffix) for unit in (quantity.code, quantity.unit) if unit)
-    return next(filter(None, doses), None)
+    return next((it for it in doses if it and 0 <= it.value <= _MOST[it.of]), None)
 
 
 def _per_ml(strength: fhir.Ratio | None, bag: fhir.Ratio | None) -> Dose | None:
