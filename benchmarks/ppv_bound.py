@@ -44,7 +44,6 @@ class GivenScore(SepsisPredictor):
 class Trial(NamedTuple):
     truth: float
     bound: float
-    bound_from_the_choosing_patients: float
     alerts: int
 
 
@@ -75,7 +74,6 @@ def trials(rule: ThresholdRule, patients: int, count: int) -> list[Trial]:
         return Trial(
             case[np.searchsorted(peak, lowest_score) :].mean(),
             ppv_lower_bound(held_out.outcomes, above) or 0,
-            ppv_lower_bound(learning.outcomes, it.probability >= threshold) or 0,
             len(held_out.outcomes.first_of_each_stay(above)),
         )
 
@@ -88,7 +86,7 @@ def main() -> None:
     count = parser.parse_args().trials
     lines = []
     for name, (rule, patients) in SCENARIOS.items():
-        truth, bound, careless, alerts = np.array(trials(rule, patients, count)).T
+        truth, bound, alerts = np.array(trials(rule, patients, count)).T
         lines.append(
             {
                 "Rule (simulated)": name,
@@ -98,7 +96,6 @@ def main() -> None:
                 "Median gap (quartiles)": "{:.3f} ({:.3f} to {:.3f})".format(
                     *np.quantile(truth - bound, [0.5, 0.25, 0.75])
                 ),
-                "Holds if taken from the choosing patients": f"{wilson((careless <= truth).sum(), count):.1%}",
             }
         )
     print(table(lines))

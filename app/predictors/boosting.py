@@ -11,6 +11,7 @@ import xgboost
 from app.chart.arrays import Bools, Floats
 
 _ONE_THREAD_BELOW = 5000  # rows; waking a second thread costs a bedside request more than it saves
+MOST_NEGATIVES = 2_000_000  # rows; fitting takes over a kilobyte for each, and more would teach it little
 
 
 class Trees:
@@ -22,13 +23,13 @@ class Trees:
     @classmethod
     def fit(cls, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
         settings = _settings(parameters, seed)
-        data = xgboost.QuantileDMatrix(features, label, max_bin=settings.get("max_bin", 256))
+        data = xgboost.QuantileDMatrix(**_thinned(features, label, seed), max_bin=settings.get("max_bin", 256))
         return cls(xgboost.train(settings, data, rounds))
 
     def continued(self, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
         """These trees, and so many more that correct them on the new rows."""
         # Not binned beforehand: the old trees' cuts fall inside the new rows' bins.
-        data = xgboost.DMatrix(features, label)
+        data = xgboost.DMatrix(**_thinned(features, label, seed))
         return type(self)(xgboost.train(_settings(parameters, seed), data, rounds, xgb_model=self._booster.copy()))
 
     def log_odds(self, features: Floats) -> Floats:
@@ -51,3 +52,12 @@ class Trees:
 
 def _settings(parameters: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return {"objective": "binary:logistic", "tree_method": "hist", "seed": seed, **parameters}
+
+
+def _thinned(features: Floats, label: Bools, seed: int) -> dict[str, Any]:
+    """Every positive row, and a sample of the others that is weighted to stand for them all."""
+    one_in = (~label).sum() / MOST_NEGATIVES
+    if one_in <= 1:
+        return {"data": features, "label": label}
+    kept = label | (np.random.default_rng(seed).random(len(label)) < 1 / one_in)
+    return {"data": features[kept], "label": label[kept], "weight": np.where(label[kept], 1, one_in)}

@@ -1,35 +1,46 @@
 """Whether to start anew or from a trained model. The numbers of events follow from benchmarks/adaptation.py."""
 
-import math
+import numpy as np
 
+from app.chart.arrays import Bools
 from app.errors import ModelError
+from app.metrics import Ranking
 from app.predictors.base import Predictor
 from app.predictors.card import Adaptation, Cohort, Grade
 from app.predictors.model import Model
 from app.training.cohort import Rows, weakest
 from app.training.plan import Plan
 
-CONTINUE_FROM = 40  # events to learn from
-NEW_FROM = 1000
-NEW_FROM_WITHOUT_CONTINUING = 200
+CONTINUE_FROM = 50  # continuing lost AUROC with 32 events, and gained with 60
+NEW_FROM = 300  # with 288, starting anew had caught up with continuing
+NEW_FROM_WITHOUT_CONTINUING = 200  # it tied with recalibrating at 60, and was well ahead at 288
 FEWEST_EVENTS: dict[Adaptation, int] = {"recalibrate": 10, "continue": 40, "new": 40}
 
 
-def decide(plan: Plan, predictor: Predictor, current: Model | None, rows: Rows, events: int) -> tuple[Adaptation, str]:
+def decide(
+    plan: Plan, predictor: Predictor, current: Model | None, rows: Rows, learning: Bools
+) -> tuple[Adaptation, str]:
     """The way to go, and the advice to record with it."""
     if plan.adapt is None and rows.census.origins != {"site"}:
         return "new", ""
+    require_possible(plan, predictor, current, rows)
     obstacle = _obstacle(predictor, current, rows)
-    if plan.adapt in ("recalibrate", "continue") and obstacle:
-        raise ModelError(f"--adapt {plan.adapt} is not possible: {obstacle}. Use --adapt new.")
-    if plan.adapt == "continue" and not predictor.can_continue:
-        raise ModelError(f"The {predictor.name} method cannot continue training. Use --adapt recalibrate or new.")
-
     if current and current.card.grade == "simulated" and rows.grade != "simulated":
         obstacle = "a model adapted from a simulated one stays unvalidated"
+    elif rows.current is not None and Ranking(rows.outcomes.positive, rows.current).auroc(learning * 1.0) <= 0.5:
+        obstacle = obstacle or "the current model does no better than chance on these patients"
+    events = len(rows.outcomes.first_of_each_stay(learning & rows.outcomes.case))
     best = "new" if obstacle else recommended(events, predictor.can_continue)
     advice = f"Recommended: {best}, since {obstacle or f'there are {events:,} events to learn from'}."
     return best if plan.adapt is None or plan.adapt == "auto" else plan.adapt, advice
+
+
+def require_possible(plan: Plan, predictor: Predictor, current: Model | None, rows: Rows | None = None) -> None:
+    """Most of it can be told before any patient is read."""
+    if plan.adapt == "continue" and not predictor.can_continue:
+        raise ModelError(f"The {predictor.name} method cannot continue training. Use --adapt recalibrate or new.")
+    if plan.adapt in ("recalibrate", "continue") and (obstacle := _obstacle(predictor, current, rows)):
+        raise ModelError(f"--adapt {plan.adapt} is not possible: {obstacle}. Use --adapt new.")
 
 
 def recommended(events: int, can_continue: bool) -> Adaptation:
@@ -38,12 +49,12 @@ def recommended(events: int, can_continue: bool) -> Adaptation:
     return "continue" if can_continue and events >= CONTINUE_FROM else "recalibrate"
 
 
-def _obstacle(predictor: Predictor, current: Model | None, rows: Rows) -> str | None:
+def _obstacle(predictor: Predictor, current: Model | None, rows: Rows | None) -> str | None:
     if current is None:
         return "there is no model to start from"
     if current.predictor.options != predictor.options:
         return "the model to start from has other options"
-    if rows.current is not None and all(map(math.isnan, rows.current)):
+    if rows and rows.current is not None and np.isnan(rows.current).all():
         return "the model to start from cannot score these patients"
     return None
 

@@ -13,9 +13,10 @@ GRADES = {
     "site": "trained on this hospital's patients",
     "public": "trained on real, public patients and the true outcome",
     "proxy": "trained on real, public patients and a stand-in outcome",
-    "simulated": "trained on simulated patients and not validated: it raises no card and gives no PPV",
+    "simulated": "trained on simulated patients and not validated: it raises no card and shows clinicians no PPV",
 }
 UNRECORDED = "not recorded by this run"
+PERSONAL = {"age": "age", "sex": "sex", "male": "sex"}  # by the name of an input
 RELEVANCE = {
     "site": "It learned from this hospital's past patients. Changes in case mix, charting or treatment will age it",
     "public": "It learned at other hospitals, whose patients and charting differ. Judge it on yours first",
@@ -93,7 +94,7 @@ def source_attributes(card: Identity, it: Particulars) -> Section:
 
 
 def _development(card: Identity, it: Particulars) -> list[Block]:
-    personal = " and ".join(name for name in ("age", "sex") if name in it.inputs) or "none"
+    personal = " and ".join(trait for name, trait in PERSONAL.items() if name in it.inputs) or "none"
     facts = it.training | {
         "Dates": f"{card.span.first} to {card.span.last}" if card.span else "none recorded",
         "Split": "by patient and by time: the latest patients are set aside" if card.split == "time" else "by patient",
@@ -101,7 +102,7 @@ def _development(card: Identity, it: Particulars) -> list[Block]:
         "Demographic inputs": f"{personal}. Never race, ethnicity, language, sexual orientation, gender identity or "
         "social determinants",
         **{
-            f"Stays learned from, by {trait}": "; ".join(f"{group}: {share:.0%}" for group, share in shares.items())
+            f"Stays by {trait}": "; ".join(f"{group}: {share:.0%}" for group, share in shares.items())
             for trait, shares in card.make_up.items()
         },
         "Relevance": RELEVANCE[card.grade],

@@ -76,20 +76,24 @@ def build_rows(
     current: Model | None = None,
 ) -> Rows:
     census = Census()
-    parts = list(_parts(predictor, charts, definition, current, census))
+    # The features are most of the memory, so they grow in one buffer rather than being joined from a second copy.
+    parts, features = [], bytearray()
+    for part in _parts(predictor, charts, definition, current, census):
+        features += part.features.tobytes()
+        parts.append(replace(part, features=part.features[:0].copy()))
     if not parts:
         reasons = "".join(f" {it}: {it.stays:,}." for it in census.table())
         raise NoRowsError(
             f"No stay in this source has both the inputs of the {predictor.name} model and an outcome to judge it by."
             + reasons
         )
-    if len({part.outcome for part in parts}) > 1:
+    if len({(part.outcome, part.features.dtype) for part in parts}) > 1:
         raise ModelError("This source mixes kinds of record that have different outcomes. Use one kind at a time.")
     columns = ("patient", "stay", "hour", "hours_to_onset")
     patient, stay, hour, to_onset = (np.concatenate([getattr(it.outcomes, name) for it in parts]) for name in columns)
     first = parts[0]
     return Rows(
-        np.concatenate([part.features for part in parts]),
+        np.frombuffer(features, first.features.dtype).reshape(len(patient), *first.features.shape[1:]),
         Outcomes(patient, stay, hour, to_onset, predictor.horizon),
         np.concatenate([part.scorable for part in parts]),
         {

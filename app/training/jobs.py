@@ -13,6 +13,7 @@ from app.errors import InputError, ModelError
 from app.predictors.base import Option
 from app.predictors.model import Model
 from app.predictors.storage import ONSET, load_model, method, save_model
+from app.training.adaptation import require_possible
 from app.training.cohort import build_rows
 from app.training.evaluate import evaluate_model
 from app.training.plan import USUAL, Plan
@@ -59,6 +60,7 @@ class RiskJob:
         current = self._current(plan, progress)
         inherited = current.predictor.options if current and plan.adapt not in (None, "new") else {}
         predictor = method(self.name)(**inherited | self.options)
+        require_possible(plan, predictor, current)
         rows = build_rows(predictor, charts, self.definition, current)
         model = train(
             predictor, rows, data=data, population=population, seed=seed, progress=progress, plan=plan, current=current

@@ -62,8 +62,7 @@ def train(
 ) -> Model:
     by = split_by(rows.census, plan.split)
     sides = divide(rows, seed, by)
-    events = len(rows.outcomes.first_of_each_stay(sides.learning & rows.outcomes.case))
-    way, advice = decide(plan, predictor, current, rows, events)
+    way, advice = decide(plan, predictor, current, rows, sides.learning)
     if advice:
         progress(advice)
     parent = None if way == "new" else current
@@ -151,11 +150,13 @@ def _calibration(score: Floats, rows: Rows, parent: Model | None) -> tuple[float
     positive = rows.outcomes.positive
     if not positive.any() or positive.all():
         raise ModelError("Training needs hours that are shortly before the outcome, and hours that are not.")
-    if parent and rows.summary.cases < FEWEST_EVENTS_FOR_SLOPE:
-        slope = parent.card.calibration[0]
-        return slope, float(brentq(lambda it: calibrated(score, (slope, it)).mean() - positive.mean(), -100, 100))
     platt = LogisticRegression(C=1e6).fit(score[:, None], positive)
-    return float(platt.coef_[0, 0]), float(platt.intercept_[0])
+    slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
+    # A slope below zero would turn the parent upside down.
+    if parent and (rows.summary.cases < FEWEST_EVENTS_FOR_SLOPE or slope <= 0):
+        slope = parent.card.calibration[0]
+        intercept = float(brentq(lambda it: calibrated(score, (slope, it)).mean() - positive.mean(), -100, 100))
+    return slope, intercept
 
 
 def _joined(own: Span | None, inherited: Span | None) -> Span | None:

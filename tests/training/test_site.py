@@ -83,6 +83,13 @@ def test_a_small_site_recalibrates_the_shipped_model_by_default():
     assert learning.probability(model).mean() == pytest.approx(learning.outcomes.positive.mean(), rel=1e-3)
 
 
+def test_a_parent_that_is_no_better_than_chance_is_neither_recommended_nor_turned_upside_down(site_model):
+    contrary = charts(600, 1200, signal=-25)
+    card = trained(contrary, site_model, "recalibrate")[0].card
+    assert card.advice.startswith("Recommended: new, since the current model does no better than chance")
+    assert card.calibration[0] > 0
+
+
 def test_public_data_trains_anew_by_default_and_the_refusal_offers_a_way_out():
     with pytest.raises(ModelError, match=r"at least 40 stays.*times as many patients.*recalibrate needs only"):
         trained(charts(0, 100, origin="public"), load_model("sepsis"))
@@ -124,7 +131,7 @@ def test_an_adapted_grade(data, parent, grade):
 
 
 def test_more_events_call_for_more_learning():
-    assert [recommended(it, can_continue=True) for it in (12, 300, 5000)] == ["recalibrate", "continue", "new"]
+    assert [recommended(it, can_continue=True) for it in (12, 100, 5000)] == ["recalibrate", "continue", "new"]
     assert "continue" not in {recommended(it, can_continue=False) for it in range(5000)}
 
 
@@ -133,6 +140,8 @@ def test_more_events_call_for_more_learning():
     [
         (("sepsis", "--threshold", "ppv=30"), "between 0 and 1"),
         (("sepsis", "--from", "."), "does not hold a sepsis model"),
+        (("insight", "--adapt", "continue"), "cannot continue"),
+        (("insight", "--adapt", "recalibrate", "--option", "level=mean"), "other options"),
         (("onset", "--adapt", "continue"), "always built anew"),
     ],
 )

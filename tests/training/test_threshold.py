@@ -46,7 +46,7 @@ def test_a_rule_that_makes_no_sense(text):
 
 
 def test_in_simulation_the_bound_holds_and_is_close():
-    truth, bound, _, alerts = np.array(trials(*SCENARIOS["ppv=0.3"], count=400)).T
+    truth, bound, alerts = np.array(trials(*SCENARIOS["ppv=0.3"], count=400)).T
     assert 180 < np.median(alerts) < 220
     assert (bound <= truth).mean() >= 0.94
     assert np.median(truth - bound) < 0.08

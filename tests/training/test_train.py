@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from app.metrics import Outcomes, alert_starts
+from app.predictors import boosting
 from app.predictors.sepsis import SepsisPredictor
 from app.training.cohort import Rows
 from app.training.threshold import choose_threshold, ppv_bands, usual_rule
@@ -46,3 +47,10 @@ def test_ppv_is_by_decile_of_the_first_score_over_the_threshold(rows):
     assert [band.alerts for band in bands] == pytest.approx([200] * 10, abs=1)
     assert (bands[0].lowest, bands[0].ppv.value, bands[-1].ppv.value) == (0.4, 0, 1)
     assert 0.97 < bands[-1].ppv.low < 1
+
+
+def test_sampling_the_negative_hours_of_a_large_site_keeps_the_odds(rows, monkeypatch):
+    monkeypatch.setattr(boosting, "MOST_NEGATIVES", 5000)
+    nothing, positive = np.zeros_like(rows.features), rows.outcomes.positive
+    log_odds = boosting.Trees.fit(nothing, positive, 20, {"nthread": 1}, seed=0).log_odds(nothing[:1])
+    assert np.exp(log_odds[0]) == pytest.approx(positive.sum() / (~positive).sum(), rel=0.05)

@@ -62,6 +62,11 @@ class Plot:
     def up(self, value: float) -> float:
         return self.y.place(value, BOTTOM, TOP)
 
+    @property
+    def back_to_front(self) -> list[Line]:
+        """The current model's dashes go on top, or a recalibrated model's same curve would hide them."""
+        return sorted(self.lines, key=lambda it: it.style != "current")[::-1]
+
     def points(self, line: Line) -> str:
         pairs = np.column_stack([line.x, line.y]).astype(float)
         return " ".join(f"{self.across(x)},{self.up(y)}" for x, y in pairs[np.isfinite(pairs).all(axis=1)].tolist())

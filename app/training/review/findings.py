@@ -22,6 +22,8 @@ def findings(
             "Go by the intervals.",
             concern=True,
         )
+    if ((auroc := evaluation.model.auroc_by_hour).low or 0) <= 0.5:
+        yield Finding(f"It is not clearly better than chance: its AUROC is {auroc:.2f}, and chance is 0.5.", True)
     yield _comparisons(outcomes, scores)
     if CURRENT not in scores:
         yield Finding("No current model could score these patients, so none is shown beside it.", concern=True)

@@ -36,7 +36,7 @@ def which_patients(card: Identity, *more: Block) -> Question:
     if card.split == "time" and card.span:
         how = (
             f"It learned from stays between {card.span.first} and {card.span.last}. The patients who came last were "
-            "set aside, so the figures show how it does on the future."
+            "set aside, so the figures show how it does on later patients."
         )
     else:
         how = "Patients were set aside at random, not by date, so the figures do not show how it holds up over time."

@@ -50,8 +50,8 @@ def write_risk_report(folder: Path, model: Model, set_aside: Rows, current: Mode
         f"flags a stay when that reaches {card.threshold:.1%}.",
         judged_on=f"{evaluation.data}: {size(evaluation.cohort)}",
         headlines=[
-            Headline(alerting.sensitivity, ".0%", f"of stays with {card.outcome} are flagged in time"),
-            Headline(alerting.ppv, ".0%", f"of flagged stays go on to {card.outcome}"),
+            Headline(alerting.sensitivity, ".0%", "of stays with the outcome are flagged in time"),
+            Headline(alerting.ppv, ".0%", "of flagged stays go on to have it"),
             Headline(alerting.median_warning_hours, ".0f", "from first alert to onset, at the median", " h"),
             Headline(
                 alerting.false_alerts_per_day.times(BEDS), ".1f", f"false alerts a day for {BEDS} patients without it"

@@ -1,0 +1,104 @@
+"""What each way of adapting gains: hospital A's sepsis model, given some of hospital B's stays, judged on others of B.
+
+    python benchmarks/adaptation.py PHYSIONET_2019_FOLDER
+
+Each size is drawn several times. An interval is of the mean over those draws, bootstrapped by the patients judged on.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from app.chart.arrays import Floats
+from app.errors import ModelError
+from app.metrics import Bootstrap, Outcomes, Ranking, alert_starts
+from app.metrics.calibration import calibration
+from app.predictors.model import Model, calibrated
+from app.predictors.sepsis import SepsisPredictor
+from app.sources.physionet import read_2019
+from app.training.adaptation import recommended
+from app.training.cohort import Rows, build_rows
+from app.training.report import table
+from app.training.threshold import choose_threshold, usual_rule
+from app.training.train import learn, train
+
+SIZES = (200, 500, 1000, 5000)
+WAYS = ("recalibrate", "continue", "new")
+Scores = tuple[Floats, float]  # probabilities, and the threshold
+
+
+def rows_of(folder: Path) -> Rows:
+    return build_rows(SepsisPredictor(), map(read_2019, sorted(folder.glob("*.psv"))))
+
+
+def samples(pool: Rows, size: int, draws: int) -> Iterator[Rows]:
+    stays = np.unique(pool.outcomes.stay)
+    for draw in range(draws):
+        chosen = np.random.default_rng([size, draw]).choice(stays, size, replace=False)
+        yield pool.select(np.isin(pool.outcomes.stay, chosen) & pool.scorable)
+
+
+def adapted(way: str, parent: Model, sample: Rows, judged: Rows) -> Scores:
+    """As `train` does it, but with no refusal for too few events, and no fifth set aside."""
+    it = learn(way, SepsisPredictor(), None if way == "new" else parent, sample, 0, lambda step: None)
+    try:
+        threshold = choose_threshold(usual_rule(it.predictor), sample.outcomes, it.probability)
+    except ModelError:
+        threshold = np.nan  # so few rows that the trees give nearly all of them one score
+    return calibrated(it.predictor.predict(judged.features), it.calibration), threshold
+
+
+def figures(outcomes: Outcomes, draws: list[Scores], unchanged: Floats) -> dict[str, str]:
+    bootstrap, positive, well = Bootstrap(outcomes.patient), outcomes.positive, ~outcomes.case
+    before, rankings = Ranking(positive, unchanged), [Ranking(positive, score) for score, _ in draws]
+
+    def areas_and_gains(weight: Floats) -> Floats:
+        areas = np.mean([it.areas(weight) for it in rankings], axis=0)
+        return np.concatenate([areas, areas - before.areas(weight)])
+
+    auroc, auprc, auroc_gain, auprc_gain = bootstrap.estimates(areas_and_gains)
+    alerts = np.mean([alert_starts(outcomes.stay, outcomes.hour, it >= limit) & well for it, limit in draws], axis=0)
+    no_intervals = Bootstrap(outcomes.patient, replicates=0)
+    slopes = [calibration(outcomes, score, no_intervals).slope.value or np.nan for score, _ in draws]
+    unset = any(np.isnan(limit) for _, limit in draws)
+    return {
+        "AUROC": f"{auroc:.3f}",
+        "AUROC gain": f"{auroc_gain:+.3f}",
+        "AUPRC": f"{auprc:.3f}",
+        "AUPRC gain": f"{auprc_gain:+.3f}",
+        "Observed over expected": f"{bootstrap.ratio(positive, np.mean([it for it, _ in draws], axis=0)):.2f}",
+        "Slope, each draw": ", ".join(f"{it:.2f}" for it in slopes),
+        "False alerts a day": "no threshold fits" if unset else f"{bootstrap.ratio(alerts, well / 24):.3f}",
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--draws", type=int, default=3)
+    options = parser.parse_args()
+
+    parent = train(SepsisPredictor(), rows_of(options.folder / "training_setA"), data="hospital A", population="")
+    hospital_b = rows_of(options.folder / "training_setB")
+    in_pool = hospital_b.fold(2, seed=7) == 0
+    pool, judged = hospital_b.select(in_pool), hospital_b.select(~in_pool & hospital_b.scorable)
+    print(f"Learned at A from {parent.card.trained_on}.\nJudged at B on {judged.summary}.\n", flush=True)
+
+    unchanged = parent.probability(judged.features)
+    lines = [{"Stays": "0", "Events": "", "Way": "unchanged"}]
+    lines[0] |= figures(judged.outcomes, [(unchanged, parent.card.threshold)], unchanged)
+    for size in SIZES:
+        drawn = list(samples(pool, size, options.draws))
+        events = round(np.mean([it.summary.cases for it in drawn]))
+        for way in WAYS:
+            name = f"**{way}**" if way == recommended(events, can_continue=True) else way
+            scores = [adapted(way, parent, sample, judged) for sample in drawn]
+            lines.append({"Stays": f"{size:,}", "Events": f"{events}", "Way": name})
+            lines[-1] |= figures(judged.outcomes, scores, unchanged)
+    print(table(lines))
+
+
+if __name__ == "__main__":
+    main()
