@@ -94,11 +94,10 @@ async def run(url: str, ids: list[str], cycles: int, clock_url: str | None) -> N
                     flush=True,
                 )
     wall_times, cpu_times, memory = np.array(figures[1:]).T
-    print(f"after the first, a cycle takes {np.median(wall_times) / 60:.2f} of its minute")
-    print(
-        f"  (worst {wall_times.max() / 60:.2f}), at {cpu_times.mean():.1f} ms of CPU a patient (worst {cpu_times.max():.1f})"
-    )
-    print("  memory, MB, by fifth of the run:", [round(part.mean()) for part in np.array_split(memory, min(5, cycles))])
+    share = wall_times / 60
+    print(f"after the first, a cycle takes {np.median(share):.2f} of its minute, at worst {share.max():.2f}")
+    print(f"CPU a patient: {cpu_times.mean():.1f} ms, at worst {cpu_times.max():.1f}")
+    print("memory, MB, by fifth of the run:", [round(part.mean()) for part in np.array_split(memory, min(5, cycles))])
 
 
 def main() -> None:

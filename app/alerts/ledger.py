@@ -193,7 +193,9 @@ def is_quiet(alert: Row[Any], now: float) -> bool:
 
 
 def _standing(alert: Row[Any], now: float) -> Standing:
-    return Standing(alert.level, alert.last_met, is_quiet(alert, now), alert.score, alert.hypoperfusion)
+    return Standing(
+        alert.level, alert.raised_at, alert.last_met, is_quiet(alert, now), alert.score, alert.hypoperfusion
+    )
 
 
 def _severity(it: Assessment, at_most: Row[Any] | None = None) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Standing(NamedTuple):
     """What matters about a patient's active alert."""
 
     level: int
+    raised_at: float
     last_met: float  # when the patient was last at that level
     quiet: bool
     score: int  # these two are as the person who quieted it saw them, or the best since
@@ -71,7 +72,7 @@ def change(standing: Standing | None, it: Assessment, alert: Alert | None, level
         return Change.HOLD
     if it.cannot_assess:  # what we cannot see has not got better
         return Change.NONE
-    if level_at(standing.last_met) < standing.level:
+    if level_at(standing.raised_at) < standing.level:
         return Change.WITHDRAW
     if it.time.timestamp() - standing.last_met < EASES_AFTER[standing.level]:
         return Change.NONE

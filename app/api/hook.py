@@ -94,7 +94,7 @@ class SepsisRisk:
         token = request.fhir_authorization.access_token if request.fhir_authorization else None
         if client := self._ehrs.client(request.fhir_server, token):
             incomplete = prefetched.unfinished or prefetched.to_fetch(self._site.parts)
-            if incomplete and (copy := await top_up(self._site, client, patient_id, now)):
+            if incomplete and (copy := await top_up(self._site, client, patient_id, now, as_caller=bool(token))):
                 return copy
             await self._complete(prefetched, client, patient_id, now)
             return prefetched.records

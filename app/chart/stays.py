@@ -13,6 +13,7 @@ TRANSFER = 6 * HOUR  # encounters this close are one admission, linked or not
 LEAD_IN = 72 * HOUR  # what was drawn or given this long before admission still counts
 LONGEST_ADMISSION = YEAR
 LONGEST_EMERGENCY_VISIT = 7 * DAY  # one that was never closed does not join every later admission
+FORGOTTEN = 30 * DAY  # nor does an open admission this old, when the patient is admitted again
 # With no Encounter to go by, a stay is a run of charting.
 LONGEST_SILENCE = 7 * DAY
 LONGEST_UNREGISTERED = 30 * DAY
@@ -67,12 +68,13 @@ def all_stays(chart: Chart) -> list[Stay]:
         max([chart.measurements.known.max(initial=chart.encounters[-1].start), *(it.start for it in chart.treatments)])
     )
     stays = []
-    for admission in _admissions(chart.encounters):
+    admissions = _admissions(chart.encounters)
+    for admission, readmitted in zip(admissions, [*(it[0].start - 1 for it in admissions[1:]), FOREVER], strict=True):
         admitted = admission[0].start
         whole = _main(admission)._replace(start=admitted, end=max(map(_end, admission)))
         for encounter in [it for it in admission if it.kind == "icu"] or [whole]:
             end = last_event if encounter.end == FOREVER else encounter.end
-            end = min(end, admitted + LONGEST_ADMISSION)
+            end = min(end, readmitted, admitted + LONGEST_ADMISSION)
             if end >= encounter.start:
                 stays.append(Stay(chart, encounter.id, admitted, encounter.start, end, encounter.unit))
     return stays
@@ -104,11 +106,18 @@ def _admissions(encounters: Sequence[Encounter]) -> list[list[Encounter]]:
     admissions: list[list[Encounter]] = []
     for encounter in encounters:
         earlier = admissions[-1] if admissions else []
-        if any(it.admission == encounter.admission or encounter.start <= _end(it) + TRANSFER for it in earlier):
+        if any(_continues(encounter, it) for it in earlier):
             earlier.append(encounter)
         else:
             admissions.append([encounter])
     return admissions
+
+
+def _continues(encounter: Encounter, earlier: Encounter) -> bool:
+    if encounter.admission == earlier.admission:
+        return True
+    never_closed = earlier.end == FOREVER and encounter.kind != "icu" and encounter.start > earlier.start + FORGOTTEN
+    return not never_closed and encounter.start <= _end(earlier) + TRANSFER
 
 
 def _main(admission: Sequence[Encounter]) -> Encounter:

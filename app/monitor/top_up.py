@@ -17,16 +17,16 @@ from app.sources.fhir.resources import Patient
 from app.store import patients
 
 
-async def top_up(site: Site, client: FhirClient, patient_id: str, now: float) -> Records | None:
-    """None if there is no copy, or the server does not show this caller the patient: then neither do we."""
+async def top_up(site: Site, client: FhirClient, patient_id: str, now: float, *, as_caller: bool) -> Records | None:
+    """None if there is no copy, or the server has not shown the caller's own token this patient: then neither do we."""
     copy = await asyncio.to_thread(_copy, site, patient_id) if client.base == site.fhir_base else None
     if copy is None:
         return None
     reader = ChartReader(client, site.terminology, site.parts, patient_id)
     recent, settled = await asyncio.gather(reader.recent(copy.whole_read_at), asyncio.to_thread(unpacked, copy.settled))
-    if not any(kind is Patient for kind, _ in recent.resources) or any(
-        it.status in (401, 403) for it in recent.failures
-    ):
+    shown = any(kind is Patient for kind, _ in recent.resources)
+    refused = any(it.status in (401, 403) for it in recent.failures)
+    if refused or not (shown or (recent.failures and not as_caller)):
         return None
     if recent.gaps:
         settled |= unpacked(copy.recent)

@@ -22,6 +22,7 @@ class AlertRecord(Struct, frozen=True, kw_only=True):
     indicator: str
     summary: str
     raised_at: datetime
+    level: int  # now, since a patient may improve: 1 risk, up to 5 shock; 0 operational
     status: Status
     status_at: datetime | None
     reason: str | None

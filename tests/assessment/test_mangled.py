@@ -11,7 +11,8 @@ from tests.story import Story, chart_of, coded, period, quantity, seconds, shipp
 
 ODD = [
     None, "", " ", "x", 0, -1, 1e308, -1e308, 10**30, 1e-320, True, [], {}, [{}], [[]], "0001-01-01T00:00:00+14:00",
-    "9999-12-31T23:59:59-12:00", "9999", "0001", "2027-13-45", "#", "Patient/", "urn:uuid:", "mL/h", "U/kg/min", "1 2 E",
+    "9999-12-31T23:59:59-12:00", "9999", "0001", "2027-13-45", "#", "Patient/", "urn:uuid:", "mL/h", "U/kg/min",
+    "1 2 E",
 ]  # fmt: skip
 
 

@@ -156,6 +156,12 @@ def test_a_past_admissions_episode_is_not_this_ones():
     assert states(story, -850, -500, 0) == ["sepsis", "cannot-assess", "no-sepsis"]
 
 
+def test_an_admission_that_was_never_closed_is_not_this_one():
+    story = Story().well().infection(-2000, until=-1990).infuse(start=-1999)
+    story.add("Encounter", status="in-progress", period=period(-2001), **{"class": {"code": "IMP"}})
+    assert (story.assess().state, story.assess().on_vasopressor) == ("no-sepsis", False)
+
+
 def test_with_no_encounter_the_stay_is_the_run_of_charting():
     story = Story(None).vitals(-10).infection(-4).measure(-3, platelets=40)
     assert (story.assess().state, story.assess().encounter_id) == ("sepsis", None)

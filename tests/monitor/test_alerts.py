@@ -112,6 +112,14 @@ def test_a_withdrawn_alert_gives_way_to_the_one_it_displaced_as_it_was_left():
     assert history(service.poll()) == [("sepsisonvasopressors", "acknowledged"), ("septicshock", "withdrawn")]
 
 
+def test_a_stop_that_is_charted_late_does_not_withdraw_an_alert_that_was_right():
+    story = Story().septic().vitals(0, 9).infuse()
+    service = watching(story).poll(1)
+    story.last.update(status="completed", effectivePeriod=period(-2, 0.5))
+    assert history(service.poll()) == [("sepsisonvasopressors", "open")]
+    assert [it["level"] for it in service.poll(8).alerts()] == [3]
+
+
 def test_recovery_resolves_an_alert():
     service = watching(Story().well().vitals(0, 9).measure(lactate=5).measure(1, lactate=1))
     assert history(service.poll(2)) == [("hypoperfusion", "open")]

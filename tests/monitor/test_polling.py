@@ -88,6 +88,17 @@ def test_stale_data_is_shown_as_stale_and_ends_no_alert():
     assert "sepsis_cds_fhir_errors_total 0.0" not in metrics
 
 
+def test_while_the_ehr_is_down_a_hook_shows_the_stored_shock_as_stale():
+    ehr = FaultyEhr(Story().in_shock().resources)
+    service = Service(ehr)
+    roster(service, "p")
+    service.poll(0).now += 900
+    ehr.fault = lambda request: httpx.Response(501)
+    (card,) = service.hook(fhirServer=EHR).json()["cards"]
+    assert (card["indicator"], "last read in full 15 min ago" in card["detail"]) == ("critical", True)
+    assert service.headlines(fhirServer=EHR, fhirAuthorization={"access_token": "unproven"})[0][0] == "warning"
+
+
 def test_a_dead_poller_does_not_leave_a_well_patient_looking_well():
     service = Service(FaultyEhr(Story().well().resources))
     roster(service, "p")

@@ -64,7 +64,7 @@ class FhirClient:
         base: httpx.URL,
         token: str | None = None,
         medications: dict[str, fhir.MedicationResource] | None = None,
-        concurrency: int = 8,
+        concurrency: int = 12,
         pace: Pace | None = None,
         batches: bool = False,
     ) -> None:

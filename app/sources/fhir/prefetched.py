@@ -65,6 +65,7 @@ def _self_link(bundle: fhir.Bundle) -> tuple[str, str]:
 def _kinds_in(bundle: fhir.Bundle) -> set[str]:
     matches = (it.resource for it in bundle.entry if not it.search or it.search.mode in (None, "match"))
     kinds = {kind.__name__ for kind in set(map(type, matches))} & PARTS.keys()
-    if {"Patient", "Observation"} <= kinds:
-        return set(PARTS)  # a whole record, as from $everything: what it does not hold does not exist
+    if "Observation" in kinds and len(kinds) > 1:
+        # No search of one type but a whole record, as from $everything: what it does not hold does not exist.
+        return kinds | (PARTS.keys() - {"Patient"})
     return kinds | ({_self_link(bundle)[0]} & PARTS.keys())
