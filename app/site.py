@@ -1,5 +1,6 @@
 """What the settings come to: this site's terminology, its method of assessment and its sources."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -45,7 +46,9 @@ class Site:
         from app.store.database import Database, database_url
 
         url = self.settings.database_url
-        return Database(database_url(url.get_secret_value() if url else None, self.settings.home))
+        database = Database(database_url(url.get_secret_value() if url else None, self.settings.home))
+        weakref.finalize(self, database.close)  # any command may open it, just by asking for the models
+        return database
 
     def ledger(self, *, demo: bool = False) -> "Ledger":
         from app.alerts.ledger import Ledger
@@ -95,10 +98,6 @@ class Site:
                 yield folder
         else:
             yield pinned
-
-    def close(self) -> None:
-        if "database" in vars(self):
-            self.database.close()
 
     def token_for(self, url: str) -> str | None:
         """Our own token goes to our own server and no other."""

@@ -2,7 +2,8 @@
 
 from alembic import context
 
-import app.store.model_versions  # noqa: F401  (it adds its tables to the metadata)
+import app.store.model_versions
+import app.store.surveillance  # noqa: F401  (these add their tables to the metadata)
 from app.store.tables import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)

@@ -21,12 +21,14 @@ class Service:
 
     _open: ClassVar[list["Service"]] = []
 
-    def __init__(self, ehr=None, *, no_auth=True, clock=None, **settings):
+    def __init__(self, ehr=None, *, no_auth=True, demo=False, clock=None, **settings):
         self.now = NOW.timestamp()
         defaults = {"fhir_requests_per_second": 1e6, "home": Path(os.environ["SEPSIS_CDS_HOME"])}
         self.site = Site(Settings(**defaults | ({"fhir_url": EHR} if ehr else {}) | settings))
         transport = ehr and httpx.MockTransport(ehr)
-        self.api = create_app(self.site, no_auth=no_auth, clock=clock or (lambda: self.now), transport=transport)
+        self.api = create_app(
+            self.site, no_auth=no_auth, demo=demo, clock=clock or (lambda: self.now), transport=transport
+        )
         self.monitor = self.api.state.monitor
         self._loop = asyncio.Runner()
         self._open.append(self)

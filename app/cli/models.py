@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -59,7 +58,7 @@ def train(
     site = site_of(context, definition)
     job = job_for(model, option or [], site.definition)
     rule = None if threshold is None else parse_rule(threshold)
-    with closing(site), TemporaryDirectory() as scratch, site.served_folder(model, parent) as current:
+    with TemporaryDirectory() as scratch, site.served_folder(model, parent) as current:
         if out is None:
             site.registry.standing(model)  # a database that cannot be reached must show before the work, not after
         draft = Path(scratch)
@@ -101,7 +100,7 @@ def evaluate(
 
     site = site_of(context, definition)
     job = job_for(model, option or [], site.definition)
-    with closing(site), site.served_folder(model, folder) as served:
+    with site.served_folder(model, folder) as served:
         figures, report = job.evaluate(every_chart(site, source), served, data_name or _name_of(source))
     print(msgspec.json.format(msgspec.json.encode(figures)).decode() if json else report)
 

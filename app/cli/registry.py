@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +12,9 @@ from app.errors import ConflictError, InputError
 
 if TYPE_CHECKING:
     from app.chart.chart import Chart
-    from app.registry.jobs import Progress
+    from app.registry.jobs import JobSource, Progress
     from app.site import Site
+    from app.sources.source import Source
     from app.store.model_versions import Event, Job
 
 commands = typer.Typer(no_args_is_help=True, help="The registry of trained models.")
@@ -40,17 +40,17 @@ def list_versions(context: typer.Context) -> None:
     from app.registry.serving import shipped
 
     rows = [("MODEL", "VERSION", "STAGE", "GRADE", "ADDED", "DATA")]
-    with _opened(context) as site:
-        for name in NAMES:
-            versions = site.registry.versions(name) if site.has_database else []
-            rows += [(name, it.version, it.stage, it.grade, f"{it.log[0].time:%Y-%m-%d}", it.data) for it in versions]
-            if model := shipped(name):
-                stage = "superseded" if any(it.stage == "live" for it in versions) else "live"
-                rows.append((name, model.card.version, stage, model.card.grade, "shipped", model.card.data))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
-        _mention_pins(site, *NAMES)
+    site = site_of(context)
+    for name in NAMES:
+        versions = site.registry.versions(name) if site.has_database else []
+        rows += [(name, it.version, it.stage, it.grade, f"{it.log[0].time:%Y-%m-%d}", it.data) for it in versions]
+        if model := shipped(name):
+            stage = "superseded" if any(it.stage == "live" for it in versions) else "live"
+            rows.append((name, model.card.version, stage, model.card.grade, "shipped", model.card.data))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    _mention_pins(site, *NAMES)
 
 
 @commands.command()
@@ -68,12 +68,12 @@ def show(
 
     if out and out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty. Choose another folder.")
-    with _opened(context) as site:
-        record = site.registry.version(model, _resolved(site, model, version))
-        if out:
-            files = site.registry.files(model, record.version)
-            out.mkdir(parents=True, exist_ok=True)
-            write_folder(files, out)
+    site = site_of(context)
+    record = site.registry.version(model, _resolved(site, model, version))
+    if out:
+        files = site.registry.files(model, record.version)
+        out.mkdir(parents=True, exist_ok=True)
+        write_folder(files, out)
     if json:
         print(msgspec.json.format(msgspec.json.encode(record)).decode())
         return
@@ -87,8 +87,7 @@ def show(
 @commands.command()
 def add(context: typer.Context, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
     """Keep a model that `train --out` wrote. It starts in shadow."""
-    with _opened(context) as site:
-        register(site, folder)
+    register(site_of(context), folder)
 
 
 @commands.command()
@@ -104,15 +103,15 @@ def promote(
     """Run the gate, and make the version live if it passes."""
     from app.registry.promotion import promote
 
-    with _opened(context) as site:
-        version, charts = _resolved(site, model, version), every_chart(site, on) if on else None
-        decision = promote(site.registry, model, version, charts, site.definition, actor=_user(), override=override)
-        if verdict := decision.verdict:
-            print(f"Judged on {verdict.patients}{' (simulated)' * verdict.simulated}.", *verdict.checks, sep="\n")
-        if decision.action == "refused":
-            raise ConflictError(f"{model} {version}: {decision}")
-        print(f"{model} {version}: {decision}")
-        _mention_pins(site, model)
+    site = site_of(context)
+    version, charts = _resolved(site, model, version), every_chart(site, on) if on else None
+    decision = promote(site.registry, model, version, charts, site.definition, actor=_user(), override=override)
+    if verdict := decision.verdict:
+        print(f"Judged on {verdict.patients}{' (simulated)' * verdict.simulated}.", *verdict.checks, sep="\n")
+    if decision.action == "refused":
+        raise ConflictError(f"{model} {version}: {decision}")
+    print(f"{model} {version}: {decision}")
+    _mention_pins(site, model)
 
 
 @commands.command()
@@ -120,10 +119,10 @@ def rollback(
     context: typer.Context, model: Name, reason: Annotated[str | None, typer.Option(help="Why, for the log.")] = None
 ) -> None:
     """Return to the version that was live before, or to the shipped model."""
-    with _opened(context) as site:
-        live = site.registry.roll_back(model, _user(), reason)
-        print(f"{model} {live} is live again." if live else f"The shipped {model} model is live again.")
-        _mention_pins(site, model)
+    site = site_of(context)
+    live = site.registry.roll_back(model, _user(), reason)
+    print(f"{model} {live} is live again." if live else f"The shipped {model} model is live again.")
+    _mention_pins(site, model)
 
 
 @commands.command(hidden=True)
@@ -134,8 +133,8 @@ def run_job(id: str) -> None:
     from app.registry.jobs import carry_out, settings_from_service
 
     log_as_json()
-    with closing(SiteWithStore(settings_from_service())) as site:
-        carry_out(site.database, id, lambda job, progress: (_gate if job.version else _train)(site, job, progress))
+    site = SiteWithStore(settings_from_service())
+    carry_out(site.database, id, lambda job, progress: (_gate if job.version else _train)(site, job, progress))
 
 
 def _train(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
@@ -151,9 +150,10 @@ def _train(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
     asked = msgspec.convert(job.request, Training)
     training = job_for(job.name, [f"{key}={value}" for key, value in asked.options.items()], site.definition)
     rule = None if asked.threshold is None else parse_rule(asked.threshold)
+    source = _source(site, asked.source)
     with TemporaryDirectory() as scratch, site.served_folder(job.name) as current:
         version, summary = training.train(
-            _charts(site, asked.source, progress),
+            _charts(source, progress),
             Path(scratch),
             data="the service's store" if asked.source == "store" else "the FHIR server",
             population=asked.population,
@@ -162,7 +162,7 @@ def _train(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
             plan=Plan(asked.adapt, current, rule, asked.split),
         )
         site.registry.add(Path(scratch), job.actor)
-    return version, summary
+    return version, " ".join([summary, *source.caveats])
 
 
 def _gate(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
@@ -173,7 +173,7 @@ def _gate(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
 
     assert job.version
     asked = msgspec.convert(job.request, Promotion)
-    charts = _charts(site, asked.source, progress) if asked.source else None
+    charts = _charts(_source(site, asked.source), progress) if asked.source else None
     decision = promote(
         site.registry, job.name, job.version, charts, site.definition, actor=job.actor, override=asked.override
     )
@@ -182,19 +182,16 @@ def _gate(site: "Site", job: "Job", progress: "Progress") -> tuple[str, str]:
     return job.version, str(decision)
 
 
-def _charts(site: "Site", source_name: str, progress: "Progress") -> Iterator["Chart"]:
-    source = site.open(site.source if source_name == "fhir" else source_name)
+def _source(site: "Site", name: "JobSource") -> "Source":
+    return site.open(site.source if name == "fhir" else name)
+
+
+def _charts(source: "Source", progress: "Progress") -> Iterator["Chart"]:
     ids = source.patient_ids()
     for number, id in enumerate(ids):
         if number % 100 == 0:
             progress(f"Reading patient {number + 1:,} of {len(ids):,}")
         yield source.chart(id)
-
-
-@contextmanager
-def _opened(context: typer.Context) -> Iterator["Site"]:
-    with closing(site_of(context)) as site:
-        yield site
 
 
 def _resolved(site: "Site", model: str, version: str) -> str:
