@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
 from app.monitor.status import census_status
+from app.monitor.surveillance.report import gauges, monitoring
 from app.settings import Settings
 from app.store import marks
 from app.store.tables import alerts, outbox, patients
@@ -60,6 +61,7 @@ class _Store(Collector):
         yield _labelled("patients", "Patients on the census", ["state"], Counter((it.state,) for it in beds))
         yield _labelled("abstentions", "Patients on the census that a model abstains for", ["model"], abstaining)
         yield _labelled("alerts", "Stored alerts", ["topic", "status"], Counter({(a, b): n for a, b, n in by_status}))
+        yield from gauges(monitoring(connection, now))
 
 
 def _labelled(name: str, meaning: str, labels: list[str], counts: Counter[Any]) -> Metric:

@@ -17,6 +17,7 @@ from app.logs import log, log_crash
 from app.monitor import census
 from app.monitor.poller import AT_ONCE, Poller
 from app.monitor.status import census_status, origin_of
+from app.monitor.surveillance.hourly import surveil
 from app.site import Site
 from app.sources.fhir.client import FhirClient
 from app.sources.fhir.pace import Pace
@@ -109,6 +110,10 @@ class Monitor:
                 if marks.advance(connection, marks.CLEANED_AT, now // 3600):
                     history.forget_before(connection, now - settings.retention_days * DAY)
 
+    def surveil(self) -> None:
+        """Drift, realised performance and the feeds. There is something to do once an hour."""
+        surveil(self._ledger, self._clock(), self._site.settings.retention_days)
+
     @asynccontextmanager
     async def running(self, cycle: Callable[[], Awaitable[None]] | None) -> AsyncIterator[None]:
         """Keep watch and deliver for as long as this is held, and poll too if given a cycle to run."""
@@ -122,6 +127,8 @@ class Monitor:
             await jobs.start(cycle)
         watch = partial(asyncio.to_thread, self.keep_watch)
         scheduler.add_job(jobs.start, "interval", [watch, "watch"], seconds=min(every, 30))
+        surveillance = partial(asyncio.to_thread, self.surveil)
+        scheduler.add_job(jobs.start, "interval", [surveillance, "surveillance"], seconds=min(every, 30))
         for channel in self.courier.senders:
             deliver = partial(self.courier.deliver, channel)
             scheduler.add_job(jobs.start, "interval", [deliver, channel], seconds=min(every, DELIVER_EVERY))

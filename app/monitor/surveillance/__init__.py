@@ -1,0 +1,1 @@
+"""Watching the models and the feeds that they live on, from the assessments already stored."""

@@ -1,0 +1,166 @@
+"""A stay in brief, kept up as its assessments come in, so that each assessment is read once."""
+
+from collections import Counter
+from collections.abc import Collection
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from app.assessment.assessment import Event, Risk, Value
+from app.chart.time import DAY, HOUR
+from app.terminology.catalog import MEASUREMENTS
+
+FIRST_DAY = DAY  # stays are compared over the same stretch, so that a long one weighs no more than a short one
+SEPSIS, SHOCK = "sepsis", "septic shock"
+SMALLEST_FACTOR = 1.8  # of a change of unit: pounds for kilograms is 2.2
+_JUST_CHARTED = 2 * HOUR  # a newcomer's older values say nothing about the feed today
+_CONCEPT_LABELLED = {it.label: name for name, it in reversed(MEASUREMENTS.items())}
+_SIGNS_OF_ANOTHER_UNIT = ("unknown unit", "no unit", "implausible value")
+
+
+class Seen(Struct):
+    """What is read of a stored assessment. The rest may have been written by another release."""
+
+    time: datetime
+    encounter_id: str | None = None
+    admitted_at: datetime | None = None
+    read_failed: bool = False
+    sepsis: Event | None = None
+    shock: Event | None = None
+    risks: dict[str, Risk] = {}
+    shadow: dict[str, Risk] = {}
+    values: dict[str, Value] = {}
+    set_aside: dict[str, int] = {}
+
+
+class Mean(Struct, array_like=True):
+    total: float = 0
+    count: int = 0
+
+    def add(self, value: float) -> None:
+        self.total, self.count = self.total + value, self.count + 1
+
+    @property
+    def value(self) -> float | None:
+        return self.total / self.count if self.count else None
+
+
+class Feed(Struct, array_like=True):
+    """One concept in one stay."""
+
+    arrived_at: float | None = None  # when we last saw something new, usable or not
+    value: float | None = None  # what that was; None if it was set aside
+    charted_at: float | None = None
+    set_aside: int = 0
+    # Of the first day. All but the mean leave out the hours when the feed was at fault.
+    mean: Mean = field(default_factory=Mean)
+    low: float | None = None
+    high: float | None = None
+    any_set_aside: bool = False
+    # The last time that one value differed from the one before it as a change of unit would.
+    leap: float = 1
+    leapt_at: float = 0
+
+
+class Scores(Struct, array_like=True):
+    """One version of one model in one stay."""
+
+    model: str
+    version: str
+    outcome: str
+    horizon_hours: float
+    first_at: float
+    last_at: float = 0
+    shadow: bool = False
+    scored_at: float | None = None  # the first time, as is the next
+    alerted_at: float | None = None
+    mean: Mean = field(default_factory=Mean)  # of the first day
+
+
+class Onset(Struct, array_like=True):
+    at: float
+    seen_at: float
+
+
+class Stay(Struct):
+    patient: int
+    first_at: float
+    last_at: float = 0
+    feeds: dict[str, Feed] = {}
+    scores: dict[str, Scores] = {}
+    onsets: dict[str, Onset] = {}
+    read_before: bool = False
+
+    def take(self, it: Seen, at_fault: Collection[str]) -> set[str]:
+        """Returns the concepts of which something new has arrived."""
+        now = self.last_at = it.time.timestamp()
+        first_day = now < self.first_at + FIRST_DAY
+        for label, event in ((SEPSIS, it.sepsis), (SHOCK, it.shock)):
+            if event:
+                self.onsets.setdefault(label, Onset(event.onset_at.timestamp(), now))
+        for shadow, risks in ((True, it.shadow), (False, it.risks)):
+            for model, risk in risks.items():
+                self._take_risk(model, risk, shadow, first_day)
+        if it.read_failed:
+            return set()
+
+        set_aside = _set_aside_by_concept(it.set_aside)
+        arrived = set()
+        for concept in (it.values.keys() & MEASUREMENTS.keys()) | set_aside.keys():
+            feed, held = self.feeds.setdefault(concept, Feed()), it.values.get(concept)
+            if self._take_value(feed, held, set_aside[concept]):
+                arrived.add(concept)
+            if first_day and held and held.value is not None:
+                feed.mean.add(held.value)
+            if first_day and concept not in at_fault:
+                _note_usual(feed, held)
+        self.read_before = True
+        return arrived
+
+    def withdraw(self, label: str, raised_at: float) -> None:
+        """An onset goes with the alert that it raised. If it still holds, the next assessment brings it back."""
+        if label in self.onsets and self.onsets[label].seen_at >= raised_at:
+            del self.onsets[label]
+
+    def _take_risk(self, model: str, risk: Risk, shadow: bool, first_day: bool) -> None:
+        now = self.last_at
+        new = Scores(model, risk.version, risk.outcome, risk.horizon_hours, now)
+        scores = self.scores.setdefault(f"{model} {risk.version}", new)
+        scores.last_at, scores.shadow = now, shadow or risk.grade == "simulated"
+        if risk.probability is not None:
+            scores.scored_at = scores.scored_at or now
+            scores.alerted_at = scores.alerted_at or (now if risk.alert else None)
+            if first_day:
+                scores.mean.add(risk.probability)
+
+    def _take_value(self, feed: Feed, held: Value | None, set_aside: int) -> bool:
+        refused, feed.set_aside = self.read_before and set_aside > feed.set_aside, set_aside
+        new = False
+        if held and held.time.timestamp() != feed.charted_at:
+            feed.charted_at = held.time.timestamp()
+            new = self.read_before or self.last_at - feed.charted_at < _JUST_CHARTED
+        if refused or new:
+            value = held.value if held and not refused else None
+            if value and feed.value and is_leap(value / feed.value):
+                feed.leap, feed.leapt_at = value / feed.value, self.last_at
+            feed.arrived_at, feed.value = self.last_at, value
+        return refused or new
+
+
+def is_leap(factor: float) -> bool:
+    return not 1 / SMALLEST_FACTOR < factor < SMALLEST_FACTOR
+
+
+def _note_usual(feed: Feed, held: Value | None) -> None:
+    feed.any_set_aside |= feed.set_aside > 0
+    if held and held.value and held.value > 0:  # zero is zero in any unit
+        feed.low, feed.high = min(feed.low or held.value, held.value), max(feed.high or 0, held.value)
+
+
+def _set_aside_by_concept(reasons: dict[str, int]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for reason, count in reasons.items():
+        label, _, why = reason.rpartition(": ")
+        if label in _CONCEPT_LABELLED and why in _SIGNS_OF_ANOTHER_UNIT:
+            counts[_CONCEPT_LABELLED[label]] += count
+    return counts

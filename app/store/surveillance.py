@@ -1,0 +1,96 @@
+"""What monitoring keeps, and what it reads of the rest. Each query is over a bounded stretch of time."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Double, ForeignKey, Row, Table, Text, delete, exists, func, insert, select
+
+from app.chart.time import DAY
+from app.store.database import upsert
+from app.store.tables import alerts, assessments, cards, feedback, metadata
+
+StayKey = tuple[int, str]  # the patient's key, and the encounter
+_WITHDRAWN_WITHIN = 30 * DAY
+
+watched_stays = Table(
+    "watched_stays",
+    metadata,
+    Column("patient", ForeignKey("patients.key", ondelete="CASCADE"), primary_key=True),
+    Column("stay", Text, primary_key=True),
+    Column("last_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+# These two hold only counts and figures for the whole unit.
+watched_hours = Table(
+    "watched_hours", metadata, Column("time", Double, primary_key=True), Column("body", Text, nullable=False)
+)
+findings = Table("findings", metadata, Column("name", Text, primary_key=True), Column("body", Text, nullable=False))
+
+
+def first_assessment_from(connection: Connection, time: float) -> float | None:
+    return connection.scalar(select(func.min(assessments.c.time)).where(assessments.c.time >= time))
+
+
+def polled_assessments(connection: Connection, start: float, end: float) -> Sequence[Row[Any]]:
+    """A hook's is stored only when it brings a card, so hooks would show us the sick alone."""
+    for_a_card = exists().where(cards.c.assessment == assessments.c.id)
+    query = select(*assessments.c["patient", "body"]).where(assessments.c.time >= start, assessments.c.time < end)
+    return connection.execute(query.where(~for_a_card).order_by(*assessments.c["time", "id"])).all()
+
+
+def withdrawn_alerts(connection: Connection, start: float, end: float) -> Sequence[Row[Any]]:
+    withdrawn = (alerts.c.closed_as == "withdrawn", alerts.c.closed_at >= start, alerts.c.closed_at < end)
+    query = select(*alerts.c["patient", "topic", "raised_at"]).where(alerts.c.raised_at > start - _WITHDRAWN_WITHIN)
+    return connection.execute(query.where(*withdrawn)).all()
+
+
+def alerts_since(connection: Connection, time: float) -> Sequence[Row[Any]]:
+    """Those about patients. `feedback_reason` is of the latest override of any of its cards; "" if it gave none."""
+    reason = select(func.coalesce(feedback.c.reason, "")).join(cards, cards.c.uuid == feedback.c.card)
+    reason = reason.where(cards.c.alert == alerts.c.id, feedback.c.outcome == "overridden")
+    latest = reason.order_by(feedback.c.time.desc()).limit(1).scalar_subquery().label("feedback_reason")
+    columns: list[Any] = [*alerts.c["patient", "topic", "status", "reason"], latest]
+    query = select(*columns)
+    return connection.execute(query.where(alerts.c.raised_at >= time, alerts.c.patient.is_not(None))).all()
+
+
+def stay(connection: Connection, key: StayKey) -> str | None:
+    table = watched_stays
+    return connection.scalar(select(table.c.body).where(table.c.patient == key[0], table.c.stay == key[1]))
+
+
+def stays(connection: Connection) -> Iterable[str]:
+    return connection.scalars(select(watched_stays.c.body))
+
+
+def save_stays(connection: Connection, stays: Sequence[tuple[StayKey, float, str]]) -> None:
+    """A patient purged meanwhile fails this, and the hour is done again without them."""
+    if stays:
+        new = upsert(connection, watched_stays)
+        changed = {"last_at": new.excluded.last_at, "body": new.excluded.body}
+        # In the order that the poller locks patients in.
+        rows = [{"patient": key[0], "stay": key[1], "last_at": at, "body": body} for key, at, body in sorted(stays)]
+        connection.execute(new.on_conflict_do_update(index_elements=["patient", "stay"], set_=changed), rows)
+
+
+def hours(connection: Connection) -> Iterable[str]:
+    return connection.scalars(select(watched_hours.c.body).order_by(watched_hours.c.time))
+
+
+def save_hour(connection: Connection, time: float, body: str) -> None:
+    connection.execute(insert(watched_hours).values(time=time, body=body))
+
+
+def finding(connection: Connection, name: str) -> str | None:
+    return connection.scalar(select(findings.c.body).where(findings.c.name == name))
+
+
+def save_finding(connection: Connection, name: str, body: str) -> None:
+    new = upsert(connection, findings).values(name=name, body=body)
+    connection.execute(new.on_conflict_do_update(index_elements=["name"], set_={"body": body}))
+
+
+def forget(connection: Connection, *, stays_before: float, hours_before: float) -> None:
+    connection.execute(delete(watched_stays).where(watched_stays.c.last_at < stays_before))
+    connection.execute(delete(watched_hours).where(watched_hours.c.time < hours_before))

@@ -1,0 +1,140 @@
+"""Feeds that fail, in a simulated unit watched by the real poller.
+
+Run as a module, this counts the false alarms of an undisturbed unit: see docs/monitoring.md.
+"""
+
+import os
+import sys
+from datetime import datetime, timedelta
+from itertools import count
+from tempfile import TemporaryDirectory
+
+import httpx
+import pytest
+
+from app.chart.time import DAY, HOUR
+from app.simulator import simulate_patient
+from app.terminology.catalog import MEASUREMENTS
+from tests.service import Service
+from tests.standin import StandIn
+from tests.story import NOW, seconds
+
+
+class Unit:
+    """Beds that are always full. `disturb` may change an Observation, or return None to lose it."""
+
+    def __init__(self, beds, hours, seed, disturb=lambda it: it):
+        self.ehr, self.patients, self.hour, self.down = StandIn(), [], 0, False
+        numbers = count()
+        for bed in range(beds):
+            free = NOW - timedelta(minutes=97 * bed % 1440)
+            while free < NOW + timedelta(hours=hours):
+                patient = simulate_patient(seed, next(numbers), admitted=free)
+                resources = (disturb(it) if it["resourceType"] == "Observation" else it for it in patient.resources())
+                self.ehr.add([it for it in resources if it])
+                self.patients.append(patient)
+                free = patient.discharged + timedelta(hours=2)
+        self.service = Service(self._answer, reread_minutes=24 * 60, stale_seconds=DAY)
+        self.ehr.clock = lambda: self.service.now
+
+    def _answer(self, request):
+        if self.down:
+            return httpx.Response(403)
+        return httpx.Response(
+            200, content=self.ehr.answer(request.url.path, request.url.query.decode(), request.content)
+        )
+
+    def run_to(self, last_hour):
+        """One poll an hour."""
+        service = self.service
+        while self.hour < last_hour:
+            self.hour += 1
+            service.now = now = seconds(self.hour)
+            here = [it.id for it in self.patients if it.admitted.timestamp() <= now < it.discharged.timestamp()]
+            service.request("PUT", "/v1/census", json={"patients": here}).raise_for_status()
+            service.poll()
+            service.now += HOUR / 4
+            service.monitor.surveil()
+        return self
+
+    def feed_alerts(self, closed=False):
+        alerts = self.service.get(f"/v1/alerts?closed={closed}&limit=1000")["alerts"]
+        return {it["topic"]: it for it in alerts if it["topic"].startswith("feed")}
+
+
+BREAKS, MENDS = 100, 140  # hours
+
+
+def broken(observation):
+    if "valueQuantity" not in observation:
+        return observation
+    at = datetime.fromisoformat(observation.get("effectiveDateTime") or observation["effectivePeriod"]["start"])
+    code = observation["code"]["coding"][0]["code"]
+    concept = next((name for name, it in MEASUREMENTS.items() if code in it.loinc), None)
+    if not seconds(BREAKS) <= at.timestamp() < seconds(MENDS):
+        return observation
+    value = observation["valueQuantity"]["value"]
+    changes = {
+        "temperature": {"value": value * 1.8 + 32},  # Fahrenheit, called Celsius
+        "spo2": {"unit": "pct sat", "code": "pct sat"},
+        "bun": {"value": value / 2.8},  # mmol/L, called mg/dL: it hides in the spread between patients
+        "glucose": {"value": value / 10},
+    }
+    if concept in ("respiratory_rate", "creatinine"):
+        return None
+    return observation | {"valueQuantity": observation["valueQuantity"] | changes.get(concept, {})}
+
+
+def hours_to(alert, field, start):
+    return (datetime.fromisoformat(alert[field]).timestamp() - seconds(start)) / HOUR
+
+
+def test_a_feed_that_goes_silent_or_changes_unit_raises_one_alert_that_clears_with_it():
+    unit = Unit(10, 180, seed=1, disturb=broken)
+    assert unit.run_to(BREAKS - 14).feed_alerts(closed=True) == {}
+    unit.down = True  # nothing arrives, but no feed is to blame
+    unit.run_to(BREAKS - 6)
+    unit.down = False
+    assert unit.run_to(BREAKS).feed_alerts(closed=True) == {}
+
+    alerts = unit.run_to(MENDS).feed_alerts()
+    print({k: (hours_to(v, "raised_at", BREAKS), v["summary"]) for k, v in alerts.items()})
+    expected = {
+        "feedsilent:respiratory_rate": (4, "Respiratory rate has stopped arriving"),
+        "feedsilent:creatinine": (36, "Creatinine has stopped arriving"),
+        "feedunit:spo2": (3, "SpO2 may have changed unit: across the unit, values are being set aside"),
+        "feedunit:temperature": (6, "Temperature may have changed unit: across the unit, values are being set aside"),
+        "feedunit:glucose": (24, "Glucose may have changed unit"),
+    }
+    for topic, (within, summary) in expected.items():
+        assert hours_to(alerts[topic], "raised_at", BREAKS) <= within
+        assert alerts[topic]["summary"].startswith(summary)
+        assert alerts[topic]["patient_id"] is None
+    assert alerts.keys() == expected.keys()
+    assert {it["concept"] for it in unit.service.get("/v1/monitoring")["feeds"]} == {it.split(":")[1] for it in alerts}
+    metrics = unit.service.request("GET", "/metrics").text
+    assert 'sepsis_cds_feed_fault{concept="creatinine",kind="silent"} 1.0' in metrics
+
+    assert unit.run_to(MENDS + 12).feed_alerts() == {}
+    closed = unit.feed_alerts(closed=True)
+    print({k: hours_to(v, "closed_at", MENDS) for k, v in closed.items()})
+    assert {topic: it["id"] for topic, it in closed.items()} == {topic: it["id"] for topic, it in alerts.items()}
+    assert all(hours_to(it, "closed_at", MENDS) > 0 for it in closed.values())
+    assert "sim-" not in unit.service.request("GET", "/v1/monitoring").text + metrics
+
+
+if __name__ == "__main__":
+    beds, days, seed = map(int, sys.argv[1:])
+    with TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+        for name in [it for it in os.environ if it.startswith("SEPSIS_CDS_")]:
+            patch.delenv(name)
+        patch.setenv("SEPSIS_CDS_HOME", home)
+        unit, drifted, judged, raised = Unit(beds, days * 24, seed), 0, 0, {}
+        for day in range(1, days + 1):
+            drift = unit.run_to(day * 24).service.get("/v1/monitoring")["drift"]
+            judged += any(it["shift"] for it in drift)
+            drifted += any(it["drifted"] or it["missingness_drifted"] for it in drift)
+            raised |= {it["id"]: it["summary"] for it in unit.feed_alerts(closed=True).values()}
+        print(f"{beds} beds, {days} simulated days, {len(unit.patients)} patients: {len(raised)} feed alerts")
+        print(f"Drift on {drifted} of the {judged} days with enough patients to judge it", *raised.values(), sep="\n")
+        Service.close_all()
