@@ -65,7 +65,7 @@ def export(
     if state.stage == "has-errors":
         raise FhirServerError(f"{out} is incomplete: {state.errors}. To use it as it is, add --accept-errors.")
     if not files:
-        raise FhirServerError("The server had nothing to export. Check --group and --since.")
+        raise FhirServerError("The server had nothing to export. Check --group and --since, and use a new folder.")
     size = sum(it.stat().st_size for it in files) / 1e6
     print(f"Exported {len(files):,} files ({size:,.1f} MB) to {out}. They hold patient data.")
     if state.errors:

@@ -7,10 +7,9 @@ from app.chart.chart import Chart
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, base_url, connection_pool
-from app.sources.fhir.elements import target
 from app.sources.fhir.fetch import PARTS, fetch_record
 from app.sources.fhir.reader import read_chart
-from app.sources.fhir.record import PatientRecord
+from app.sources.fhir.record import PatientRecord, Records
 from app.terminology.lookup import Terminology
 
 BATCH_TIMEOUT = 120.0  # seconds; nobody is waiting at a bedside
@@ -50,7 +49,9 @@ async def list_patients(client: FhirClient, since: str | None = None) -> list[st
     pages: list[fhir.Bundle] = []
     kind, query = ("Encounter", [("date", f"ge{since}")]) if since else ("Patient", [])
     await client.search(kind, query, pages)
-    found = [entry.resource for page in pages for entry in page.entry]
-    subjects = (target(it.subject).partition("/") for it in found if isinstance(it, fhir.Encounter))
-    admitted = {id for kind, _, id in subjects if kind == "Patient"}
-    return sorted(admitted | {str(it.id) for it in found if isinstance(it, fhir.Patient)})
+    records = Records()
+    for page in pages:
+        records.add_page(page)
+    if records.gaps:
+        raise FhirServerError("the server withheld part of the list of patients")
+    return records.patient_ids()
