@@ -114,11 +114,13 @@ class Grid:
         value, known = anchor.value * weight, anchor.known
         for concept, weight in others:
             part = self.charted(concept)
-            # Of two readings of one moment (cuff and line), the one known with the anchor, or else the other.
-            index = part.latest(anchor.stay, anchor.time)
-            with_anchor = part.readings.at(part.known_by(index, anchor.known))
-            reading = with_anchor.unless(with_anchor.time != anchor.time, part.readings.at(index))
-            value = value + np.where(reading.time == anchor.time, reading.value, np.nan) * weight
+            # Of two readings of one moment (cuff and line), the first to be known: a later one must not undo the sum.
+            owner, index = spread(
+                part.position(anchor.stay, anchor.time, "left"), part.position(anchor.stay, anchor.time)
+            )
+            first_known = argmax_by(owner, -np.maximum(part.known[index], anchor.known[owner]), len(anchor))
+            reading = part.readings.at(np.append(index, -1)[first_known])
+            value = value + reading.value * weight
             known = np.fmax(known, reading.known)
         total = totals.readings.at(totals.known_by(totals.latest(anchor.stay, anchor.time), known))
         sums = Series(anchor.stay, anchor.time, known, np.round(value, 1))

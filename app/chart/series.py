@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,9 +67,9 @@ class Series:
         )
         return both.where(np.lexsort((both.time, both.stay)))
 
-    def position(self, stay: Ints, time: Floats) -> Ints:
-        """How many events come no later than each (stay, time)."""
-        return np.searchsorted(self._keys, _keys(stay, time), side="right")
+    def position(self, stay: Ints, time: Floats, side: Literal["left", "right"] = "right") -> Ints:
+        """How many events come no later than each (stay, time); or on the left side, before it."""
+        return np.searchsorted(self._keys, _keys(stay, time), side=side)
 
     def latest(self, stay: Ints, time: Floats) -> Ints:
         """The last event of that stay at or before that time; -1 where there is none."""

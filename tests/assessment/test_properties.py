@@ -42,8 +42,8 @@ def eventful(seed, hours=100):
         return dice.randrange(-hours * 12, 0) / 12
 
     story = Story(-hours - 0.3, years=dice.choice([60, 60, 60, 4]))
-    for _ in range(hours * 2):
-        at, chosen = some_time(), dice.sample(sorted(RANGES), 6)
+    for at in dice.choices([some_time() for _ in range(hours)], k=hours * 2):  # so that moments are charted twice
+        chosen = dice.sample(sorted(RANGES), 8)
         for concept in chosen:
             story.measure(
                 at, at + dice.choice([0, 0, 0.1, 1.3, 9]), **{concept: round(dice.uniform(*RANGES[concept]), 1)}
