@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from app.registry.jobs import JobSource, Progress
     from app.site import Site
     from app.sources.source import Source
-    from app.store.model_versions import Event, Job
+    from app.store.model_versions import Job, LogEntry
 
 commands = typer.Typer(no_args_is_help=True, help="The registry of trained models.")
 
@@ -202,7 +202,7 @@ def _resolved(site: "Site", model: str, version: str) -> str:
     raise InputError(f"The registry has no {version} version of {model}. See `sepsis-cds models list`.")
 
 
-def _told(event: "Event") -> Iterator[str]:
+def _told(event: "LogEntry") -> Iterator[str]:
     yield f"{event.time:%Y-%m-%d %H:%M} UTC  {event.action} by {event.actor}" + (
         f": {event.reason}" * bool(event.reason)
     )

@@ -16,14 +16,14 @@ from app.registry.archive import NAMES, AnyModel, Files
 from app.registry.standing import Standing, replay
 from app.store import model_versions as store
 from app.store.database import Database
-from app.store.model_versions import Action, Event, Version
+from app.store.model_versions import Action, LogEntry, Version
 
 _SETTINGS = ("options", "definition", "split", "adaptation", "parent", "threshold_rule", "threshold", "alert_budget")
 
 
 class VersionRecord(Version, frozen=True):
     stage: str  # live, shadow, superseded or idle
-    log: list[Event]  # oldest first
+    log: list[LogEntry]  # oldest first
 
 
 class Registry:

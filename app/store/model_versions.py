@@ -85,7 +85,7 @@ class Version(Struct, frozen=True):
     sha256: str  # of the archive of its files
 
 
-class Event(Struct, frozen=True):
+class LogEntry(Struct, frozen=True):
     time: datetime
     name: str
     version: str
@@ -133,10 +133,10 @@ def record(connection: Connection, **event: Any) -> None:
     connection.execute(insert(events), event)
 
 
-def log(connection: Connection, name: str) -> list[Event]:
+def log(connection: Connection, name: str) -> list[LogEntry]:
     """Oldest first."""
-    query = select(*events.c[Event.__struct_fields__]).where(events.c.name == name).order_by(events.c.number)
-    return [Event(to_datetime(time), *rest) for time, *rest in connection.execute(query)]
+    query = select(*events.c[LogEntry.__struct_fields__]).where(events.c.name == name).order_by(events.c.number)
+    return [LogEntry(to_datetime(time), *rest) for time, *rest in connection.execute(query)]
 
 
 def actions(connection: Connection) -> list[Row[Any]]:
