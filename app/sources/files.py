@@ -20,7 +20,7 @@ from app.sources.fhir.record import Records
 from app.sources.spill import BoundedRecords
 from app.terminology.lookup import Terminology
 
-MEMORY_BYTES = 384 * 2**20  # of NDJSON lines, which take about twice that as resources
+MEMORY_BYTES = 384 * 2**20  # of NDJSON lines, which take two to four times that as resources
 Readers = dict[str, Callable[[], Chart]]
 
 
