@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from tests.registry.guide import commands, follow
 
-FILL, EXPORT, OVERRIDE = 1, 2, 7
+FILL, EXPORT, OVERRIDE, CARD = 1, 2, 7, 8
 
 
 def main() -> None:
@@ -32,6 +32,7 @@ def main() -> None:
     for number, step in done.items():
         print(f"== Step {number}, {step.seconds} s\n{step.output}")
     passed = list(done) == list(steps) and not any(step.failed for step in done.values())
+    passed = passed and '"alert": true' in done[CARD].output  # a card that only says "cannot assess" does not count
     print("Every step passed, with no override." if passed else "A step failed.", "Every patient was simulated.")
     sys.exit(not passed)
 
