@@ -43,6 +43,8 @@ def amount(it: Value) -> str:
     label = it.label if any(map(str.isupper, it.label[1:4])) else it.label[0].lower() + it.label[1:]
     if it.value is None:
         return label
+    if it.concept == "vasoactives":
+        return f"{it.value:.0f} vasoactive drug{'s' if it.value > 1 else ''}"
     digits = 0 if abs(it.value) >= 50 else 3 if it.concept in DRUGS and it.value < 0.2 else 2
     unit = it.unit if it.unit in ("", "%", "/min") else f" {it.unit}"
     return f"{label} {it.comparator}{round(it.value, digits):g}{unit}"

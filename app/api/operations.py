@@ -6,10 +6,10 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from app.monitor.metrics import metrics_text
-from app.monitor.surveillance.report import monitoring
+from app.monitor.surveillance.report import Monitoring, monitoring
 from app.site import Site
 from app.store import marks
-from cds_hooks import json_response
+from cds_hooks import json_body, json_response
 
 
 def operations_router(site: Site, clock: Callable[[], float]) -> APIRouter:
@@ -33,7 +33,7 @@ def operations_router(site: Site, clock: Callable[[], float]) -> APIRouter:
         with site.database.reading() as connection:
             return Response(metrics_text(connection, site.settings, clock()), media_type=CONTENT_TYPE_LATEST)
 
-    @routes.get("/v1/monitoring")
+    @routes.get("/v1/monitoring", responses={200: json_body(Monitoring)})
     def read_monitoring() -> Response:
         """Feed faults, drift, realised PPV and sensitivity, and override rates. Groups under 10 are censored."""
         with site.database.reading() as connection:

@@ -25,6 +25,7 @@ from app.assessment.assessment import Assessment
 from app.errors import ConflictError, FhirServerError, InputError, ModelError, NotFoundError, PatientNotFoundError
 from app.logs import log, log_crash
 from app.monitor.monitor import Monitor
+from app.monitor.surveillance.report import Monitoring
 from app.registry.jobs import Jobs
 from app.registry.serving import following, versions_in
 from app.site import Site
@@ -100,6 +101,7 @@ def _describe_messages(api: FastAPI) -> None:
         document = generate()
         messages = (
             Assessment,
+            Monitoring,
             cds_hooks.Discovery,
             cds_hooks.HookRequest,
             cds_hooks.HookResponse,

@@ -23,7 +23,7 @@ class Bed(NamedTuple):
 BEDS = (
     Bed("in septic shock", "septic-shock", 1, 66),
     Bed("newly septic", "sepsis", 13, 54),
-    Bed("infected, and nobody has noticed yet", "sepsis", 22, 62),
+    Bed("infected, and nobody has noticed yet", "sepsis", 38, 67),
     Bed("bleeding", "bleeding", 32, 3),
     Bed("a child in septic shock", "septic-shock", 41, 5, child=True),
     Bed("after surgery, on prophylaxis", "post-surgery", 50, 12),

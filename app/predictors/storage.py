@@ -1,7 +1,7 @@
 """Models on disk: a folder each, with model.json beside the method's own files."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -59,9 +59,3 @@ def load_onset(folder: Path | None = None) -> OnsetModel:
     folder = folder or SHIPPED / ONSET
     with _reading(ONSET, folder):
         return OnsetModel.load(folder)
-
-
-def load_models(folders: Mapping[str, Path] = {}) -> dict[str, Model]:
-    """Every risk model: the shipped one, unless a folder is named for it."""
-    present = [name for name in METHODS if name in folders or (SHIPPED / name / "model.json").exists()]
-    return {name: load_model(name, folders.get(name)) for name in present}

@@ -14,8 +14,8 @@ import numpy as np
 from app.chart.arrays import Floats
 from app.chart.time import HOUR
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.elements import UnusableError, care, meanings, names, start_and_end, status_of
-from app.sources.fhir.observations import _number, _typed_quantity
+from app.sources.fhir.elements import UnusableError, care, meanings, names, number, start_and_end, status_of
+from app.sources.fhir.observations import typed_quantity
 from app.sources.fhir.products import Products
 from app.sources.fhir.record import PatientRecord
 from app.terminology.catalog import MEASUREMENTS
@@ -179,7 +179,7 @@ class Inventory:
         text = part.value_string or next(iter(names(part.value_codeable_concept)), "")
         quantity, value = part.value_quantity or _as_quantity(part.value_integer, text), np.nan
         with suppress(UnusableError):
-            if quantity and quantity.value is not None and abs(value := _number(quantity.value)) < 1e12:
+            if quantity and quantity.value is not None and abs(value := number(quantity)) < 1e12:
                 row.numbers[_unit(quantity.code, quantity.unit)].append(value)
             elif text:
                 row.answers[text] += 1
@@ -251,7 +251,7 @@ def _as_quantity(integer: int | None, text: str) -> fhir.Quantity | None:
     if integer is not None:
         return fhir.Quantity(value=integer)
     with suppress(UnusableError):
-        typed = _typed_quantity(text, _NO_CODE)
+        typed = typed_quantity(text, _NO_CODE)
         return typed if spelling(typed.unit or "") in KNOWN_UNITS else None
     return None
 

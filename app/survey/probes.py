@@ -33,14 +33,14 @@ class PageClient(FhirClient):
     async def page(self, kind: str, query: Query, count: int = 20, *, post: bool = False) -> fhir.Bundle:
         form = urlencode([*query, ("_count", str(count))])
         url = self.base.join(f"{kind}/_search" if post else f"{kind}?{form}")
-        return _bundle(await self._request(url, ("application/x-www-form-urlencoded", form.encode()) if post else None))
+        return _bundle(await self.request(url, ("application/x-www-form-urlencoded", form.encode()) if post else None))
 
     async def page_after(self, page: fhir.Bundle) -> fhir.Bundle | None:
         link = page.link_to("next")
-        return _bundle(await self._request(self._resolve(link))) if link else None
+        return _bundle(await self.request(self.resolve(link))) if link else None
 
     async def knock(self) -> None:
-        await self._request(self.base.join("metadata"))
+        await self.request(self.base.join("metadata"))
 
 
 def _bundle(answer: fhir.AnyResource | None) -> fhir.Bundle:

@@ -29,6 +29,7 @@ class Entry(NamedTuple):
     race: str
     unit: str
     left_out: str
+    public: bool
 
 
 class Census:
@@ -50,7 +51,8 @@ class Census:
                 stay.unit,
             )
             age, sex, race, unit = (it or NOT_RECORDED for it in groups)
-            self.entries.append(Entry(first[patient.id], stay.admitted, stay.end, age, sex, race, unit, reason))
+            public = patient.origin == "public"
+            self.entries.append(Entry(first[patient.id], stay.admitted, stay.end, age, sex, race, unit, reason, public))
             self.origins.add(patient.origin)
         return np.arange(len(self.entries) - len(stays), len(self.entries))
 
@@ -64,7 +66,9 @@ class Census:
         return bool(self.origins) and "public" not in self.origins
 
     def span(self, stays: Ints) -> Span | None:
-        if not self.dated:
+        """Of those with real dates, even among public ones: the gate must never take them for unseen."""
+        stays = stays[~self.column("public")[stays]]
+        if not len(stays):
             return None
         return Span.between(self.column("admitted")[stays].min(), self.column("ended")[stays].max())
 

@@ -219,7 +219,6 @@ def test_from_hourly_charting_a_fever_raises_the_risk_and_is_the_reason(shipped)
 
     assert risk > 2 * well.probability[-1]
     assert shipped.predictor.explain(ill.course, ill.features, -1)[0].concept == "temperature"
-    assert shipped.predictor.relative_risk(risk) == pytest.approx(risk / shipped.card.base_rate)
 
 
 def test_the_shipped_model_is_simulated_small_and_needs_neither_scikit_learn_nor_cosen(shipped):
@@ -269,7 +268,6 @@ def test_each_learner_finds_a_u_shaped_risk_and_survives_saving(learner, tmp_pat
 
     np.testing.assert_array_equal(loaded.predict(features), trained.predict(features))
     assert auroc(outcomes, loaded.predict(features)).value > 0.9
-    assert loaded.relative_risk(0.4) == pytest.approx(2)
 
     marker, _, importance, profiles = loaded.findings(features, outcomes).values()
     assert float(marker[0]["AUROC, SIRS marker"].split()[0]) == 0.5

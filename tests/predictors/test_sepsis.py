@@ -24,6 +24,13 @@ def test_nothing_older_than_48_hours_matters():
     assert risk(longer).probability == risk(recent).probability
 
 
+def test_relative_risk_is_over_the_average_training_hour():
+    found = risk(Story().vitals(**ILL))
+    assert found.relative_risk == pytest.approx(
+        found.probability / shipped_models()["sepsis"].card.base_rate, abs=0.005
+    )
+
+
 def test_an_ill_patient_is_at_more_risk_than_a_well_one():
     assert risk(Story().vitals(**ILL)).probability > 3 * risk(Story().vitals()).probability
 

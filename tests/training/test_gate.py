@@ -3,8 +3,10 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from app.chart.stays import all_stays
 from app.clinical.definitions import DEFAULT
 from app.predictors.storage import load_model
+from app.training.census import Census
 from app.training.gate import Verdict, judge
 from tests.training.hospital import chart, charts
 
@@ -55,3 +57,10 @@ def test_no_patient_counts_whom_either_model_may_have_seen(site_model):
         verdict = judge(candidate, current, doubtful, DEFAULT)
         assert (verdict.passed, verdict.checks[0].figure.value) == (False, 0)
     assert judge(site_model, shipped, [*doubtful, chart(484)], DEFAULT).patients.startswith("1 stays")
+
+
+def test_training_beside_public_patients_does_not_make_our_own_look_unseen():
+    census = Census()
+    stays = [stay for it in (*charts(0, 3, origin="public"), *charts(10, 13)) for stay in all_stays(it)]
+    span = census.span(census.enter(stays, [""] * len(stays)))
+    assert not census.came_after(span).any()

@@ -44,7 +44,6 @@ class PediatricPredictor(Predictor):
     horizon = 12
     defaults: ClassVar[dict[str, Option]] = {"learner": "forest", "cosen": False, "adults": False}
 
-    base_rate: float
     _medians: Floats
     _learner: Forest | SplineLogistic
     _marker: Fit
@@ -88,7 +87,6 @@ class PediatricPredictor(Predictor):
 
     def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
         label = outcomes.positive
-        self.base_rate = float(label.mean())
         self._medians = np.array([_median(column) for column in features[:, PREDICTORS].T])
         self._marker = fit_logistic(_marker_inputs(features), label)
         if self.options["learner"] == "forest":
@@ -102,10 +100,6 @@ class PediatricPredictor(Predictor):
     def sirs_marker(self, features: Floats) -> Floats:
         """The paper's reference: log-odds from the SIRS criteria alone, fitted to the same rows as the model."""
         return self._marker.log_odds(_marker_inputs(features))
-
-    def relative_risk(self, probability: float) -> float:
-        """How many times the risk of the average training hour."""
-        return probability / self.base_rate
 
     def explain(self, course: Course, features: Floats, row: int) -> list[Reason]:
         groups = {name: columns for name, columns in self.feature_groups().items() if name not in NO_REASON}
@@ -150,7 +144,6 @@ class PediatricPredictor(Predictor):
     def save(self, folder: Path) -> None:
         np.savez_compressed(
             folder / "learner.npz",
-            base_rate=self.base_rate,
             medians=self._medians,
             marker=self._marker.coefficients,
             **self._learner._asdict(),
@@ -158,7 +151,7 @@ class PediatricPredictor(Predictor):
 
     def load(self, folder: Path) -> None:
         kind, arrays = LEARNERS[self.options["learner"]], read_arrays(folder / "learner.npz")
-        self.base_rate, self._medians = float(arrays["base_rate"]), arrays["medians"]
+        self._medians = arrays["medians"]
         self._marker = Fit(arrays["marker"], np.nan)
         self._learner = kind(*(arrays[name] for name in kind._fields))
 

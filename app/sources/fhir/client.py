@@ -26,7 +26,7 @@ PAGE_SIZE = 1000
 MAX_PAGES = 500
 LONGEST_GET = 1500  # characters; a longer search is sent as a POST
 LONGEST_WAIT = 5.0  # seconds; a server that asks for more has failed, as far as a waiting clinician is concerned
-_PASSING = {408, 429, 500, 502, 503, 504}
+PASSING = {408, 429, 500, 502, 503, 504}
 
 # Its default hook logs the failing call's arguments, which name the patient.
 stamina.instrumentation.set_on_retry_hooks([])
@@ -82,16 +82,16 @@ class FhirClient:
     async def read(self, kind: str, id: str) -> fhir.AnyResource | None:
         if not id.strip("."):
             raise FhirServerError("that is not a resource id", 404)
-        return await self._request(self.base.join(f"{kind}/{quote(id, safe='')}"))
+        return await self.request(self.base.join(f"{kind}/{quote(id, safe='')}"))
 
     async def search(self, kind: str, query: Query, pages: list[fhir.Bundle]) -> None:
         """Append every page, so that the caller keeps those that came before a failure."""
         form = _form(query)
         for restarted in (False, True):
             if len(form) > LONGEST_GET:
-                first = await self._request(self.base.join(f"{kind}/_search"), (_FORM, form.encode()))
+                first = await self.request(self.base.join(f"{kind}/_search"), (_FORM, form.encode()))
             else:
-                first = await self._request(self.base.join(f"{kind}?{form}"))
+                first = await self.request(self.base.join(f"{kind}?{form}"))
             try:
                 await self.page_on(first, pages)
                 break
@@ -104,9 +104,9 @@ class FhirClient:
         entries = [{"request": {"method": "GET", "url": f"{kind}?{_form(query)}"}} for kind, query in searches]
         body = msgspec.json.encode({"resourceType": "Bundle", "type": "batch", "entry": entries})
         try:
-            answer = await self._request(self._root, (_JSON, body))
+            answer = await self.request(self._root, (_JSON, body))
         except FhirServerError as error:
-            if error.status in (None, 401, *_PASSING):
+            if error.status in (None, 401, *PASSING):
                 raise
             answer = None
         if not isinstance(answer, fhir.Bundle) or len(answer.entry) != len(searches):
@@ -135,9 +135,9 @@ class FhirClient:
             if link in followed or len(followed) == MAX_PAGES:
                 raise FhirServerError(f"the pages repeat, or number over {MAX_PAGES}")
             followed.add(link)
-            page = await self._request(self._resolve(link))
+            page = await self.request(self.resolve(link))
 
-    def _resolve(self, link: str) -> httpx.URL:
+    def resolve(self, link: str) -> httpx.URL:
         try:
             url = self.base.join(link)
         except httpx.InvalidURL:
@@ -146,7 +146,7 @@ class FhirClient:
             raise FhirServerError("the next page is on another server")
         return url
 
-    async def _request(self, url: httpx.URL, sent: Body | None = None) -> fhir.AnyResource | None:
+    async def request(self, url: httpx.URL, sent: Body | None = None) -> fhir.AnyResource | None:
         async for attempt in stamina.retry_context(on=_backoff, attempts=3, timeout=None, wait_jitter=0.1):
             with attempt:
                 async with self._slots:
@@ -173,10 +173,10 @@ class FhirClient:
         if response.is_success:
             return response.content
         message = f"the server answered {response.status_code}"
-        if response.status_code not in _PASSING:
+        if response.status_code not in PASSING:
             raise FhirServerError(message, response.status_code)
         error = _PassingError(message, response.status_code)
-        error.wait = _seconds(response.headers.get("Retry-After", ""))
+        error.wait = retry_after_seconds(response.headers.get("Retry-After", ""))
         if self._pace and error.wait:
             self._pace.pause(error.wait)
         raise error
@@ -198,7 +198,7 @@ def _backoff(error: BaseException) -> bool | float:
     return True if not error.wait else error.wait <= LONGEST_WAIT and error.wait
 
 
-def _seconds(retry_after: str) -> float | None:
+def retry_after_seconds(retry_after: str) -> float | None:
     """Retry-After is a number of seconds or an HTTP date."""
     if retry_after.strip().isdecimal():
         return float(retry_after)

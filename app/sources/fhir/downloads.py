@@ -9,7 +9,7 @@ import httpx
 import msgspec
 
 from app.errors import FhirServerError
-from app.sources.fhir.client import _PASSING, _seconds, origin
+from app.sources.fhir.client import PASSING, origin, retry_after_seconds
 
 T = TypeVar("T")
 
@@ -26,11 +26,11 @@ class PassingError(FhirServerError):
 
 
 def retry_after(response: httpx.Response) -> float | None:
-    return _seconds(response.headers.get("Retry-After", ""))
+    return retry_after_seconds(response.headers.get("Retry-After", ""))
 
 
 def is_passing(error: FhirServerError) -> bool:
-    return error.status is None or error.status in _PASSING
+    return error.status is None or error.status in PASSING
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
@@ -98,7 +98,7 @@ class Downloads:
 
 def _raise_for_status(response: httpx.Response) -> None:
     status = response.status_code
-    if status in _PASSING:
+    if status in PASSING:
         error = PassingError(f"the server answered {status}", status)
         error.wait = retry_after(response)
         raise error

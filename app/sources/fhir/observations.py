@@ -9,7 +9,7 @@ import numpy as np
 from app.chart.chart import Beats, Culture, Measurements, SetAside
 from app.chart.time import HOUR
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.elements import UnusableError, care, instant, meanings, names, start_and_end, status_of
+from app.sources.fhir.elements import UnusableError, care, instant, meanings, names, number, start_and_end, status_of
 from app.sources.fhir.record import PatientRecord
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Care, Code, Measurement
@@ -89,7 +89,7 @@ class ObservationReader:
             elif texts := [part.value_string] if part.value_string else names(part.value_codeable_concept):
                 if (answer := _answer(texts, concept)) is not None:
                     return answer
-                quantity = _typed_quantity(texts[0], code)
+                quantity = typed_quantity(texts[0], code)
             else:
                 return None
         if quantity.value is None:
@@ -99,7 +99,7 @@ class ObservationReader:
         scale = self._scale(concept, quantity, code.unit)
         if scale is None:
             raise UnusableError("unknown unit" if quantity.code or quantity.unit else "no unit")
-        value = canonical(LIMITS[concept.index], _number(quantity.value) * abs(code.factor), scale)
+        value = canonical(LIMITS[concept.index], number(quantity) * abs(code.factor), scale)
         if math.isnan(value):
             raise UnusableError("implausible value")
         return (value + COMPARATORS[quantity.comparator]) * math.copysign(1, code.factor)
@@ -122,7 +122,7 @@ class ObservationReader:
         except ValueError:
             raise UnusableError("unreadable samples") from None
         with np.errstate(all="ignore"):
-            values = _number(samples.origin.value or 0) + samples.factor * raw
+            values = number(samples.origin) + samples.factor * raw
             values = canonical(LIMITS[concept.index], values, scale)
         good = ~np.isnan(values)
         if concept.beat_to_beat:
@@ -164,23 +164,16 @@ def _times(observation: fhir.Observation) -> tuple[float, float | None, float]:
     return time, end, instant(observation.issued) if observation.issued else time
 
 
-def _number(value: float | str) -> float:
-    try:
-        return float(value)
-    except (ValueError, OverflowError):
-        raise UnusableError("not a number") from None
-
-
 def _answer(texts: list[str], concept: Measurement) -> float | None:
     found = (concept.answers.get(text.strip().lower()) for text in texts)
     return next((it for it in found if it is not None), concept.answers.get("*"))
 
 
-def _typed_quantity(text: str, code: Code) -> fhir.Quantity:
+def typed_quantity(text: str, code: Code) -> fhir.Quantity:
     """A result sent as text: "<0.2", "4.1 mmol/L". Where the site states the unit, what follows is a comment."""
     found = _NUMBER.fullmatch(text)
     if not found:
         raise UnusableError("not a number")
-    comparator, number, rest = found.groups()
+    comparator, digits, rest = found.groups()
     comment = code.unit and rest[:1] in (".", "*")
-    return fhir.Quantity(value=number, comparator=comparator, unit=None if comment else rest.strip())
+    return fhir.Quantity(value=digits, comparator=comparator, unit=None if comment else rest.strip())
