@@ -66,7 +66,13 @@ class Terminology:
         return self._scales[concept.name].get(spelling(unit))
 
     def _search_value(self, concepts: frozenset[str]) -> str:
-        return ",".join(self.codes_of(concepts))
+        """With one code repeated without its system, which is harmless, since we match the codes again ourselves.
+
+        HAPI turns tokens that are all of one form into an SQL IN, for which its H2 database scans every patient's
+        rows. Mixed forms become ORs, and among 84,000 Observations a search takes a three-hundredth of the time.
+        """
+        tokens = self.codes_of(concepts)
+        return ",".join([*tokens, *(it.rpartition("|")[2] for it in tokens[:1])])
 
     def codes_of(self, concepts: Iterable[str]) -> list[str]:
         """As FHIR search tokens."""

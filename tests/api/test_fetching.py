@@ -88,6 +88,7 @@ def test_searches_name_our_codes_end_in_z_and_pass_the_cache():
     assessment(ehr)
     forms = [httpx.QueryParams(it.content.decode() or it.url.query) for it in ehr.asked("Observation")]
     assert all("http://loinc.org|" in form["code"] for form in forms)
+    assert all("|" not in form["code"].rpartition(",")[2] for form in forms)  # see Terminology.search_value
     assert all(date.endswith("Z") for form in forms for date in form.get_list("date"))
     assert {it.headers["cache-control"] for it in ehr.requests} == {"no-cache"}
 
