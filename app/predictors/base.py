@@ -8,6 +8,7 @@ import numpy as np
 
 from app.chart.arrays import Bools, Floats
 from app.clinical.course import Course
+from app.clinical.sepsis3 import State
 from app.metrics import Outcomes
 
 Option = str | float | bool
@@ -106,3 +107,11 @@ class Predictor(ABC):
 
 def adults_only(course: Course) -> Abstentions:
     return {"under 18": course.child, "age unknown": np.isnan(course.grid.age_years)}
+
+
+def not_in_sepsis(course: Course) -> Abstentions:
+    return {"already meets sepsis criteria": course.episodes.state >= State.SEPSIS}
+
+
+def unmonitored(course: Course) -> Abstentions:
+    return {"no heart rate or blood pressure in the last 24 h": ~course.observed}

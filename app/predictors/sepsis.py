@@ -13,9 +13,8 @@ import numpy as np
 from app.chart.arrays import Floats
 from app.chart.grid import Grid
 from app.clinical.course import Course
-from app.clinical.sepsis3 import State
 from app.metrics import Outcomes
-from app.predictors.base import Abstentions, Predictor, Reason, Target, adults_only
+from app.predictors.base import Abstentions, Predictor, Reason, Target, adults_only, not_in_sepsis, unmonitored
 from app.predictors.boosting import Trees
 from app.predictors.targets import sepsis_onset
 
@@ -74,10 +73,10 @@ class SepsisPredictor(Predictor):
         return np.array(list(_columns(course.grid)), dtype=single).T
 
     def outside_population(self, course: Course) -> Abstentions:
-        return adults_only(course) | {"already meets sepsis criteria": course.episodes.state >= State.SEPSIS}
+        return adults_only(course) | not_in_sepsis(course)
 
     def lacks_inputs(self, course: Course, features: Floats) -> Abstentions:
-        return {"no heart rate or blood pressure in the last 24 h": ~course.observed}
+        return unmonitored(course)
 
     def target(self, course: Course) -> Target:
         return sepsis_onset(course)

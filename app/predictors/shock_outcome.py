@@ -40,10 +40,6 @@ def not_in_shock(course: Course) -> Abstentions:
     return {"already in septic shock": course.episodes.state == State.SEPTIC_SHOCK}
 
 
-def unmonitored(course: Course) -> Abstentions:
-    return {"no heart rate or blood pressure in the last 24 h": ~course.observed}
-
-
 def until_onset(course: Course, onset: Floats, name: str) -> Target:
     """Adults are at risk up to their onset."""
     grid = course.grid

@@ -40,7 +40,8 @@ def _reading(name: str, folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error, msgspec.DecodeError) as error:
-        raise ModelError(f"{folder} does not hold a {name} model that this version can read: {error}") from error
+        kind = f"an {name}" if name[0] in "aeiou" else f"a {name}"
+        raise ModelError(f"{folder} does not hold {kind} model that this version can read: {error}") from error
 
 
 def load_model(name: str, folder: Path | None = None) -> Model:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -113,8 +113,7 @@ def lock(connection: Connection) -> None:
 
 
 def add(connection: Connection, version: Version, archive: bytes) -> None:
-    values = {field: getattr(version, field) for field in Version.__struct_fields__}
-    connection.execute(insert(versions), values | {"archive": archive})
+    connection.execute(insert(versions), asdict(version) | {"archive": archive})
 
 
 def described(connection: Connection, name: str) -> dict[str, Version]:

@@ -14,7 +14,7 @@ from app.clinical.sepsis2 import sepsis2_states
 from app.clinical.sepsis3 import State
 from app.errors import ModelError
 from app.metrics import Outcomes
-from app.predictors.base import Abstentions, Option, Predictor, Reason, Target, adults_only
+from app.predictors.base import Abstentions, Option, Predictor, Reason, Target, adults_only, unmonitored
 from app.predictors.insight.features import INPUTS, levels_and_changes
 from app.predictors.insight.score import FALLING, MEMBERS, RISING, Score
 from app.predictors.shock_outcome import (
@@ -23,7 +23,6 @@ from app.predictors.shock_outcome import (
     not_in_shock,
     septic_shock,
     stand_in_shock,
-    unmonitored,
     until_onset,
 )
 

@@ -13,7 +13,7 @@ from app.clinical.sepsis3 import State
 from app.errors import ModelError
 from app.metrics import Outcomes
 from app.predictors.array_files import read_arrays
-from app.predictors.base import Abstentions, Option, Predictor, Reason, Target
+from app.predictors.base import Abstentions, Option, Predictor, Reason, Target, not_in_sepsis, unmonitored
 from app.predictors.minutes import monitored
 from app.predictors.occlusion import raising_risk
 from app.predictors.pediatric import tables
@@ -66,14 +66,11 @@ class PediatricPredictor(Predictor):
         if not course.child.any():
             return by_age
         recent = pediatric_consensus.resolving(grid, pediatric_consensus.events(grid))
-        return by_age | {
-            "already meets sepsis criteria": course.episodes.state >= State.SEPSIS,
-            "cultured and treated with SIRS in the last 14 days": recent,
-            "on ECMO": grid.running("ecmo"),
-        }
+        censored = {"cultured and treated with SIRS in the last 14 days": recent, "on ECMO": grid.running("ecmo")}
+        return by_age | not_in_sepsis(course) | censored
 
     def lacks_inputs(self, course: Course, features: Floats) -> Abstentions:
-        return {"no heart rate or blood pressure in the last 24 h": ~course.observed}
+        return unmonitored(course)
 
     def target(self, course: Course) -> Target:
         grid = course.grid

@@ -7,9 +7,8 @@ import numpy as np
 
 from app.chart.arrays import Floats
 from app.clinical.course import Course
-from app.clinical.sepsis3 import State
 from app.metrics import Outcomes
-from app.predictors.base import Abstentions, Predictor, Reason, Target, adults_only
+from app.predictors.base import Abstentions, Predictor, Reason, Target, adults_only, not_in_sepsis
 from app.predictors.occlusion import raising_risk
 from app.predictors.physiomarkers.streams import COLUMNS, STREAMS, has_window, on_monitor, physiomarkers
 from app.predictors.physiomarkers.study import final_svm, study
@@ -39,7 +38,7 @@ class PhysiomarkersPredictor(Predictor):
         return physiomarkers(course.grid, range(len(COLUMNS)) if self._svm is None else self._svm.columns.tolist())
 
     def outside_population(self, course: Course) -> Abstentions:
-        return adults_only(course) | {"already meets sepsis criteria": course.episodes.state >= State.SEPSIS}
+        return adults_only(course) | not_in_sepsis(course)
 
     def lacks_inputs(self, course: Course, features: Floats) -> Abstentions:
         reason = "needs two recent hours of minute-by-minute heart and respiratory rates, with blood pressures"

@@ -12,7 +12,7 @@ from app.clinical.sepsis3 import State
 from app.clinical.shock import LACTATE_RAISED
 from app.errors import ModelError
 from app.metrics import Outcomes
-from app.predictors.base import Abstentions, Option, Predictor, Reason, Target, adults_only
+from app.predictors.base import Abstentions, Option, Predictor, Reason, Target, adults_only, unmonitored
 from app.predictors.preshock.boosted import Boosted
 from app.predictors.preshock.features import (
     CANDIDATES,
@@ -26,7 +26,7 @@ from app.predictors.preshock.features import (
 from app.predictors.preshock.learner import Learner
 from app.predictors.preshock.linear import Cox, Glm, Linear
 from app.predictors.preshock.recurrent import Recurrent
-from app.predictors.shock_outcome import needs_stand_in, not_in_shock, septic_shock, stand_in_shock, unmonitored
+from app.predictors.shock_outcome import needs_stand_in, not_in_shock, septic_shock, stand_in_shock
 
 LEARNERS: dict[Option, type[Learner]] = {"xgboost": Boosted, "glm": Glm, "gru": Recurrent, "cox": Cox}
 # The columns of a table, and the streams of a sequence.

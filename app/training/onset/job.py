@@ -15,7 +15,7 @@ from app.predictors.base import Option
 from app.predictors.card import CohortStep, SplitBy
 from app.predictors.onset.card import OnsetCard, OnsetEvaluation
 from app.predictors.onset.model import NAME, OnsetModel, version_of
-from app.predictors.storage import SHIPPED
+from app.predictors.storage import load_onset
 from app.training.identity import data_digest
 from app.training.onset.cases import SUSPICION, Cases, Hours, KnownTimes, find_cases, listed_times, procedure_times
 from app.training.onset.evaluate import NEIGHBOUR, NULL, evaluate
@@ -103,11 +103,7 @@ class OnsetJob:
     def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[OnsetEvaluation, str]:
         if fixed := sorted(self.options.keys() - {"times", "index_procedure"}):
             raise InputError(f"{', '.join(fixed)} can be set only when the library is built.")
-        folder = folder or SHIPPED / NAME
-        try:
-            model = OnsetModel.load(folder)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise ModelError(f"{folder} does not hold an onset model that this version can read: {error}") from error
+        model = load_onset(folder)
         cases = find_cases(charts, self._known_times(), self.definition, model.library.spacing, model.library.reach)
         evaluation = evaluate(model, cases, data)
         return evaluation, evaluation_report(evaluation)
