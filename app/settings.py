@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     fhir_url: str | None = None
     fhir_token: SecretStr | None = None
     fhir_origins: Annotated[list[str], NoDecode, Listed] = []
+    fhir_profile: str = "hapi"
+    fhir_profiles: dict[str, str] = {}
     fhir_timeout: float = Field(default=10, gt=0)
     fhir_lacks: Annotated[list[str], NoDecode, Listed] = []
     overlays: Annotated[list[str], NoDecode, Listed] = []

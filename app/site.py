@@ -13,9 +13,12 @@ from app.errors import ConfigurationError
 from app.registry.archive import NAMES, as_folder
 from app.registry.serving import Loader
 from app.settings import Settings
-from app.sources.fhir.client import base_url
+from app.sources.fhir.endpoint import Credentials, Endpoint, base_url
 from app.sources.fhir.fetch import PARTS
-from app.sources.source import Source, open_source
+from app.sources.fhir.profiles import Profile, profile_named
+from app.sources.files import FileSource
+from app.sources.server import ServerSource
+from app.sources.source import Source, is_server
 from app.terminology.lookup import Terminology
 
 if TYPE_CHECKING:  # only the service needs these, and they are slow to import
@@ -29,6 +32,10 @@ OPTIONAL_PARTS = ("Encounter", "MedicationRequest", "Procedure", "ServiceRequest
 class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.profile = profile_named(settings.fhir_profile)
+        self._profiles = {
+            str(base_url(url)).rstrip("/"): profile_named(it) for url, it in settings.fhir_profiles.items()
+        }
         self.terminology = Terminology(["mimic"] * settings.mimic_overlay + settings.overlays)
         self.definition = definition_named(settings.definition)
         self.fhir_base = base_url(settings.fhir_url) if settings.fhir_url else None
@@ -99,11 +106,22 @@ class Site:
         else:
             yield pinned
 
-    def token_for(self, url: str) -> str | None:
-        """Our own token goes to our own server and no other."""
+    def endpoint(self, url: str) -> Endpoint:
+        """Our own credentials go to our own server and no other."""
+        base = base_url(url)
+        return Endpoint(
+            base, self._credentials if base == self.fhir_base else Credentials(), self.profile_for(str(base))
+        )
+
+    def profile_for(self, source: str) -> Profile:
+        return self._profiles.get(source.rstrip("/"), self.profile)
+
+    @cached_property
+    def _credentials(self) -> Credentials:
         token = self.settings.fhir_token
-        ours = token and url.lower().startswith(("http://", "https://")) and base_url(url) == self.fhir_base
-        return token.get_secret_value() if token and ours else None
+        return Credentials(token.get_secret_value() if token else None)
 
     def open(self, source: str) -> Source:
-        return open_source(source, self.terminology, self.token_for(source), self.parts)
+        if is_server(source):
+            return ServerSource(self.endpoint(source), self.terminology, self.parts)
+        return FileSource(Path(source), self.terminology)

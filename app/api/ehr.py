@@ -1,13 +1,15 @@
 """The FHIR servers that the service may call."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import httpx
 
 from app.errors import ConfigurationError
 from app.site import Site
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.client import FhirClient, base_url, connection_pool, origin
+from app.sources.fhir.client import FhirClient, connection_pool
+from app.sources.fhir.endpoint import Credentials, base_url, origin
 
 MAX_CACHED_SERVERS = 32
 
@@ -29,4 +31,7 @@ class Ehrs:
             return None
         if len(self._medications) > MAX_CACHED_SERVERS:
             self._medications.clear()
-        return FhirClient(self.http, base, token or self._site.token_for(str(base)), self._medications[base])
+        endpoint = self._site.endpoint(str(base))
+        if token:
+            endpoint = replace(endpoint, credentials=Credentials(token))
+        return FhirClient(self.http, endpoint, self._medications[base])

@@ -15,8 +15,9 @@ from app.errors import ConfigurationError, InputError, PatientNotFoundError
 from app.logs import log_crash
 from app.monitor.top_up import top_up
 from app.site import Site
-from app.sources.fhir.client import FhirClient, base_url
+from app.sources.fhir.client import FhirClient
 from app.sources.fhir.decoding import decode
+from app.sources.fhir.endpoint import base_url
 from app.sources.fhir.fetch import PARTS, ChartFetch
 from app.sources.fhir.prefetched import Prefetched
 from app.sources.fhir.reader import read_chart

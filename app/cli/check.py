@@ -31,6 +31,7 @@ def check(
 
     from app.settings import load_settings
     from app.site import Site
+    from app.sources.source import is_server
     from app.survey.advice import next_steps
     from app.survey.printing import as_text
     from app.survey.sample import sample_files
@@ -42,7 +43,7 @@ def check(
     settings = load_settings(context.obj)
     site = Site(settings.model_copy(update={"overlays": [], "mimic_overlay": False}) if no_overlay else settings)
     with Console(stderr=True).status("Reading"):
-        if source.lower().startswith(("http://", "https://")):
+        if is_server(source):
             sample = sample_server(source, site, patients, patient or ())
         else:
             sample = sample_files(Path(source), site.terminology, patients, patient or ())

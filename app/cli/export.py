@@ -35,7 +35,8 @@ def export(
     from app.chart.time import iso, parse_moment
     from app.sources import export as exporting
     from app.sources.export_folder import ExportFolder, Order
-    from app.sources.fhir.client import base_url, connection_pool
+    from app.sources.fhir.client import connection_pool
+    from app.sources.fhir.endpoint import base_url
     from app.sources.server import BATCH_TIMEOUT
 
     site = site_of(context)
@@ -52,7 +53,7 @@ def export(
                 order,
                 out,
                 site.terminology,
-                token=site.token_for(order.server),
+                endpoint=site.endpoint(order.server),
                 origins=site.settings.fhir_origins,
                 requests_per_second=site.settings.fhir_requests_per_second,
                 accept_errors=accept_errors,

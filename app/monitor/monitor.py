@@ -34,7 +34,7 @@ class Monitor:
         settings = site.settings
         self.pace = Pace(settings.fhir_requests_per_second)
         self._client = site.fhir_base and FhirClient(
-            http, site.fhir_base, site.token_for(site.source), concurrency=2 * AT_ONCE, pace=self.pace, batches=True
+            http, site.endpoint(site.source), concurrency=2 * AT_ONCE, pace=self.pace, batches=True
         )
         self.poller = Poller(site, ledger, self._client, clock) if self._client else None
 

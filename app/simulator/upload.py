@@ -1,5 +1,6 @@
 """Simulated patients into a FHIR server, one transaction each."""
 
+import asyncio
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import chain
@@ -10,7 +11,8 @@ import httpx
 from app.errors import FhirServerError
 from app.simulator.fhir.admission import shared_resources
 from app.simulator.patient import SimulatedPatient
-from app.sources.fhir.client import base_url
+from app.sources.fhir.client import connection_pool
+from app.sources.fhir.endpoint import Credentials, Endpoint, base_url
 
 
 def transaction(resources: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -21,13 +23,17 @@ def transaction(resources: Iterable[dict[str, Any]]) -> dict[str, Any]:
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
-def upload(patients: Iterable[SimulatedPatient], url: str, token: str | None, until: datetime | None) -> None:
-    base = str(base_url(url)).rstrip("/")
-    headers = {"Content-Type": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    with httpx.Client(headers=headers, timeout=600) as http:
+def upload(patients: Iterable[SimulatedPatient], url: str, proof: Credentials | None, until: datetime | None) -> None:
+    asyncio.run(_upload(patients, Endpoint(base_url(url), proof or Credentials()), until))
+
+
+async def _upload(patients: Iterable[SimulatedPatient], endpoint: Endpoint, until: datetime | None) -> None:
+    base = str(endpoint.base).rstrip("/")
+    async with connection_pool(timeout=600) as http:
         for resources in chain([shared_resources()], (patient.resources(until) for patient in patients)):
+            headers = {"Content-Type": "application/fhir+json"} | await endpoint.credentials.headers(http)
             try:
-                response = http.post(base, json=transaction(resources))
+                response = await http.post(base, json=transaction(resources), headers=headers)
             except httpx.HTTPError as error:
                 raise FhirServerError(f"{base} could not be reached: {error}") from None
             if not response.is_success:

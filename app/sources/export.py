@@ -8,8 +8,9 @@ import httpx
 from app.errors import FhirServerError
 from app.sources.export_folder import ExportFolder, Order, Progress, export_folder
 from app.sources.fhir.bulk import BulkExport
-from app.sources.fhir.client import FhirClient, base_url
+from app.sources.fhir.client import FhirClient
 from app.sources.fhir.downloads import Downloads
+from app.sources.fhir.endpoint import Endpoint, base_url
 from app.sources.fhir.pace import Pace
 from app.sources.fhir.search_export import SearchExport
 from app.terminology.lookup import Terminology
@@ -21,16 +22,16 @@ async def export(
     out: Path,
     terminology: Terminology,
     *,
-    token: str | None,
+    endpoint: Endpoint,
     origins: Collection[str],
     requests_per_second: float,
     accept_errors: bool,
     progress: Progress,
 ) -> ExportFolder:
     """Start the export, or go on from where it stopped."""
-    base = base_url(order.server)
-    downloads = Downloads(http, base, token, [base_url(it) for it in origins])
-    client = FhirClient(http, base, token, pace=Pace(requests_per_second))
+    base = endpoint.base
+    downloads = Downloads(http, endpoint, [base_url(it) for it in origins])
+    client = FhirClient(http, endpoint, pace=Pace(requests_per_second))
     with export_folder(out, order) as folder:
         try:
             if order.by_search:
@@ -49,7 +50,9 @@ async def export(
 
 def _advice(folder: ExportFolder, error: FhirServerError) -> str:
     if error.status in (401, 403):
-        return "Check fhir_token, which is sent only if fhir_url is this server, and run the same command again."
+        return (
+            "Check fhir_token or fhir_client_id, used only if fhir_url is this server, and run the same command again."
+        )
     if error.status in (400, 404, 405, 501) and not folder.begun and not folder.state.order.by_search:
         return "It may offer $export only for a Group (--group ID), or not at all (--by-search)."
     return "Run the same command again to go on from there."

@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 from app.chart.chart import Chart
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.client import FhirClient, base_url, connection_pool
+from app.sources.fhir.client import FhirClient, connection_pool
+from app.sources.fhir.endpoint import Endpoint
 from app.sources.fhir.fetch import PARTS, fetch_record
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import PatientRecord, Records
@@ -19,8 +20,8 @@ class ServerSource:
     unreadable_lines = 0
     caveats: Sequence[str] = ()
 
-    def __init__(self, url: str, terminology: Terminology, token: str | None, kinds: Collection[str] = PARTS) -> None:
-        self._base, self._terminology, self._token, self._kinds = base_url(url), terminology, token, kinds
+    def __init__(self, endpoint: Endpoint, terminology: Terminology, kinds: Collection[str] = PARTS) -> None:
+        self._endpoint, self._terminology, self._kinds = endpoint, terminology, kinds
         self._medications: dict[str, fhir.MedicationResource] = {}
 
     def patient_ids(self) -> list[str]:
@@ -33,14 +34,14 @@ class ServerSource:
     async def _patient_ids(self) -> list[str]:
         async with connection_pool(BATCH_TIMEOUT) as http:
             try:
-                return await list_patients(FhirClient(http, self._base, self._token))
+                return await list_patients(FhirClient(http, self._endpoint))
             except FhirServerError as error:
-                raise FhirServerError(f"The patients of {self._base} could not be listed: {error}.") from None
+                raise FhirServerError(f"The patients of {self._endpoint.base} could not be listed: {error}.") from None
 
     async def _fetch(self, patient_id: str, at: float | None) -> PatientRecord:
         kinds = self._kinds if at is not None else [*self._kinds, "Condition"]
         async with connection_pool(BATCH_TIMEOUT) as http:
-            client = FhirClient(http, self._base, self._token, self._medications)
+            client = FhirClient(http, self._endpoint, self._medications)
             return await fetch_record(client, self._terminology, patient_id, at, kinds)
 
 

@@ -13,7 +13,7 @@ from app.chart.time import DAY, iso
 from app.errors import FhirServerError, InputError, PatientNotFoundError
 from app.site import Site
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.client import Query, base_url, connection_pool
+from app.sources.fhir.client import Query, connection_pool
 from app.sources.fhir.elements import target
 from app.sources.fhir.fetch import ChartFetch
 from app.sources.fhir.reader import read_encounters
@@ -29,7 +29,7 @@ RECENT = 90 * DAY
 MOST_PAGES = 5  # of each search for patients
 CATEGORIES = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy")
 _WHO_AND_WHEN = {"Patient", "Encounter"}
-_TOKEN_HELP = "Set SEPSIS_CDS_FHIR_URL to this address, and SEPSIS_CDS_FHIR_TOKEN to a token that may read patients."
+_TOKEN_HELP = "Set SEPSIS_CDS_FHIR_URL to this address, and SEPSIS_CDS_FHIR_CLIENT_ID or SEPSIS_CDS_FHIR_TOKEN."
 
 
 def sample_server(
@@ -40,13 +40,14 @@ def sample_server(
     transport: httpx.AsyncBaseTransport | None = None,
 ) -> Sample:
     async def run() -> Sample:
-        token = site.token_for(url)
+        endpoint = site.endpoint(url)
+        token = bool(endpoint.credentials)
         async with connection_pool(BATCH_TIMEOUT, transport) as http:
-            client = PageClient(http, base_url(url), token, concurrency=4)
+            client = PageClient(http, endpoint, concurrency=4)
             await _knock(client)
-            chosen = dict.fromkeys(ids, "named") or await _choose(client, limit or DEFAULT_PATIENTS, bool(token))
+            chosen = dict.fromkeys(ids, "named") or await _choose(client, limit or DEFAULT_PATIENTS, token)
             selections, dated = await _ways_to_ask(client, next(iter(chosen)))
-            records = await _read(client, site, list(chosen), selections, dated, bool(token))
+            records = await _read(client, site, list(chosen), selections, dated, token)
             ways = [chosen[it.id] for it in records]
             return Sample(
                 ", ".join(f"{ways.count(way):,} {way}" for way in dict.fromkeys(ways)),

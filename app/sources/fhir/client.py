@@ -12,18 +12,22 @@ import httpx
 import msgspec
 import stamina
 
-from app.errors import ConfigurationError, FhirServerError, InputError
+from app.errors import FhirServerError, InputError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.decoding import decode
+from app.sources.fhir.endpoint import Endpoint, origin
 from app.sources.fhir.pace import Pace
 
 Query = Sequence[tuple[str, str]]
 Body = tuple[str, bytes]  # with its content type
 
 _FORM, _JSON = "application/x-www-form-urlencoded", "application/fhir+json"
+# Without no-cache, HAPI answers a repeated search with what it found a minute ago.
+_HEADERS = {"Accept": _JSON, "Cache-Control": "no-cache"}
 
 PAGE_SIZE = 1000
-MAX_PAGES = 500
+MAX_PAGES = 10_000  # 30 days of seven vitals a minute, 50 to a page, come to 6,048
+MAX_PAGE_BYTES = 512 * 2**20
 LONGEST_GET = 1500  # characters; a longer search is sent as a POST
 LONGEST_WAIT = 5.0  # seconds; a server that asks for more has failed, as far as a waiting clinician is concerned
 PASSING = {408, 429, 500, 502, 503, 504}
@@ -36,21 +40,6 @@ class _PassingError(FhirServerError):
     wait: float | None = None
 
 
-def base_url(text: str) -> httpx.URL:
-    """With a closing slash, so that relative references resolve beneath it."""
-    try:
-        url = httpx.URL(text.strip().rstrip("/") + "/")
-    except httpx.InvalidURL as error:
-        raise ConfigurationError(f"A FHIR base URL cannot be read: {error}") from None
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
-        raise ConfigurationError("A FHIR base URL looks like https://ehr.example.org/fhir, with no password or query.")
-    return url
-
-
-def origin(url: httpx.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port
-
-
 def connection_pool(timeout: float = 10, transport: httpx.AsyncBaseTransport | None = None) -> httpx.AsyncClient:
     """Shared by all patients and tokens, so it keeps no cookies."""
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
@@ -61,23 +50,18 @@ class FhirClient:
     def __init__(
         self,
         http: httpx.AsyncClient,
-        base: httpx.URL,
-        token: str | None = None,
+        endpoint: Endpoint,
         medications: dict[str, fhir.MedicationResource] | None = None,
         concurrency: int = 12,
         pace: Pace | None = None,
         batches: bool = False,
     ) -> None:
-        self.base = base
+        self.base, self.profile, self._credentials = endpoint.base, endpoint.profile, endpoint.credentials
         self.batches = batches  # until the server turns one down
         self._pace = pace
         self.medications = {} if medications is None else medications  # a cache: these are about no patient
         self._http = http
         self._slots = asyncio.Semaphore(concurrency)
-        # Without no-cache, HAPI answers a repeated search with what it found a minute ago.
-        self._headers = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
-        if token:
-            self._headers["Authorization"] = f"Bearer {token}"
 
     async def read(self, kind: str, id: str) -> fhir.AnyResource | None:
         if not id.strip("."):
@@ -133,7 +117,7 @@ class FhirClient:
             if not link:
                 return
             if link in followed or len(followed) == MAX_PAGES:
-                raise FhirServerError(f"the pages repeat, or number over {MAX_PAGES}")
+                raise FhirServerError(f"the pages repeat, or number over {MAX_PAGES:,}")
             followed.add(link)
             page = await self.request(self.resolve(link))
 
@@ -160,19 +144,21 @@ class FhirClient:
     async def _send(self, url: httpx.URL, sent: Body | None, method: str = "POST") -> bytes:
         if self._pace:
             await self._pace.turn()
+        proof = await self._credentials.headers(self._http)
+        method, content = (method, sent[1]) if sent else ("GET", None)
+        headers = _HEADERS | proof | ({"Content-Type": sent[0]} if sent else {})
         try:
-            if sent is None:
-                response = await self._http.get(url, headers=self._headers)
-            else:
-                headers = {**self._headers, "Content-Type": sent[0]}
-                response = await self._http.request(method, url, content=sent[1], headers=headers)
+            async with self._http.stream(method, url, content=content, headers=headers) as response:
+                body = await _read(response)
         except httpx.TimeoutException:
             raise FhirServerError("the server did not answer in time") from None
         except httpx.HTTPError:
             raise _PassingError("the server could not be reached") from None
         if response.is_success:
-            return response.content
+            return body
         message = f"the server answered {response.status_code}"
+        if response.status_code == 401 and self._credentials.renew(proof):
+            raise _PassingError(message, 401)
         if response.status_code not in PASSING:
             raise FhirServerError(message, response.status_code)
         error = _PassingError(message, response.status_code)
@@ -180,6 +166,16 @@ class FhirClient:
         if self._pace and error.wait:
             self._pace.pause(error.wait)
         raise error
+
+
+async def _read(response: httpx.Response) -> bytes:
+    chunks, size = [], 0
+    async for chunk in response.aiter_bytes():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > MAX_PAGE_BYTES:
+            raise FhirServerError(f"one answer was over the limit of {MAX_PAGE_BYTES:,} bytes")
+    return b"".join(chunks)
 
 
 def _form(query: Query) -> str:

@@ -9,7 +9,8 @@ import httpx
 import msgspec
 
 from app.errors import FhirServerError
-from app.sources.fhir.client import PASSING, origin, retry_after_seconds
+from app.sources.fhir.client import PASSING, retry_after_seconds
+from app.sources.fhir.endpoint import Endpoint, origin
 
 T = TypeVar("T")
 
@@ -50,11 +51,9 @@ def parsed(response: httpx.Response, kind: type[T]) -> T:
 
 
 class Downloads:
-    def __init__(
-        self, http: httpx.AsyncClient, base: httpx.URL, token: str | None, others: Collection[httpx.URL] = ()
-    ) -> None:
-        self.base, self._http, self._token = base, http, token
-        self._origins = set(map(origin, (base, *others)))
+    def __init__(self, http: httpx.AsyncClient, endpoint: Endpoint, others: Collection[httpx.URL] = ()) -> None:
+        self.base, self._http, self._credentials = endpoint.base, http, endpoint.credentials
+        self._origins = set(map(origin, (self.base, *others)))
 
     async def get(self, link: str, **headers: str) -> httpx.Response:
         async def attempt() -> httpx.Response:
@@ -72,9 +71,11 @@ class Downloads:
         url = self._vetted(self.base, link)
         try:
             for _ in range(MOST_REDIRECTS):
-                ours = with_token and self._token and origin(url) == origin(self.base)
-                sent = headers | ({"Authorization": f"Bearer {self._token}"} if ours else {})
-                async with self._http.stream(method, url, headers=sent) as response:
+                ours = with_token and origin(url) == origin(self.base)
+                proof = await self._credentials.headers(self._http) if ours else {}
+                async with self._http.stream(method, url, headers=headers | proof) as response:
+                    if response.status_code == 401 and self._credentials.renew(proof):
+                        raise PassingError("the server answered 401", 401)
                     if not response.has_redirect_location:
                         _raise_for_status(response)
                         yield response

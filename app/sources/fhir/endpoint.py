@@ -1,0 +1,50 @@
+"""A FHIR server as we know it: where it is, what make it is, and how we prove who we are."""
+
+from dataclasses import dataclass, field
+
+import httpx
+
+from app.errors import ConfigurationError
+from app.sources.fhir.profiles import Profile, profile_named
+
+Origin = tuple[str, str, int | None]
+
+
+def base_url(text: str) -> httpx.URL:
+    """With a closing slash, so that relative references resolve beneath it."""
+    try:
+        url = httpx.URL(text.strip().rstrip("/") + "/")
+        fits = url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query or url.fragment)
+    except (httpx.InvalidURL, ValueError) as error:
+        raise ConfigurationError(f"A FHIR base URL cannot be read: {error}") from None
+    if not fits:
+        raise ConfigurationError("A FHIR base URL looks like https://ehr.example.org/fhir, with no password or query.")
+    return url
+
+
+def origin(url: httpx.URL) -> Origin:
+    return url.scheme, url.host, url.port
+
+
+class Credentials:
+    """A bearer token that never changes, or none."""
+
+    def __init__(self, token: str | None = None) -> None:
+        self._token = token
+
+    def __bool__(self) -> bool:
+        return self._token is not None
+
+    async def headers(self, http: httpx.AsyncClient) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token}"} if self._token else {}
+
+    def renew(self, refused: dict[str, str]) -> bool:
+        """The server answered 401 to these headers. Whether others are to be had."""
+        return False
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    base: httpx.URL
+    credentials: Credentials = field(default_factory=Credentials)
+    profile: Profile = field(default_factory=profile_named)
