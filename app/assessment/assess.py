@@ -11,6 +11,7 @@ from app.assessment import evidence
 from app.assessment.assessment import Assessment, Bundle, BundleStep, Event, Infection, Onset, Risk, Score, Sofa, Value
 from app.assessment.batch import DIED, STATES, Batch, Method
 from app.assessment.evidence import hours_between, whole
+from app.chart.arrays import filled
 from app.chart.chart import Chart
 from app.chart.stays import Stay, stay_at
 from app.chart.time import FOREVER, HOUR, to_datetime
@@ -81,7 +82,7 @@ def describe(batch: Batch, row: int) -> Assessment:
         hypoperfusion=bool(course.hypoperfusion[row]),
         vasoactives=list(evidence.running_vasoactives(grid, row)),
         on_vasopressor=bool(course.on_vasopressor[row]),
-        risks={name: _risk(scored, row, values) for name, scored in batch.risks.items()},
+        risks={name: _risk(batch.score_at(model, row), row, values) for name, model in batch.method.models.items()},
         onset=_onset(batch, row, batch.method.onset),
         shadow={name: _shadow_risk(batch, row, model, values) for name, model in batch.method.shadow.items()},
         shadow_onset=_shadow_onset(batch, row),
@@ -115,7 +116,7 @@ def _rise(score: OrganScore, row: int, rows_before: int) -> int:
     """Organ by organ, so that measuring one for the first time is not taken for getting worse."""
     first = row - min(rows_before, RISE_HOURS)
     recent = np.array([organ.points[first : row + 1] for organ in score.organs.values()])
-    return int(np.nansum(recent[:, -1:] - recent, axis=0).max())
+    return int(filled(recent[:, -1:] - recent).sum(axis=0).max())
 
 
 def _infection(episode: Episode, last_dose: float, now: float) -> Infection:
@@ -200,7 +201,7 @@ def _risk(scored: Scored, row: int, values: dict[str, Value]) -> Risk:
 
 def _shadow_risk(batch: Batch, row: int, model: Model, values: dict[str, Value]) -> Risk:
     try:
-        return _risk(batch.score(model), row, values)
+        return _risk(batch.score_at(model, row), row, values)
     except Exception as error:  # a model on trial must not cost a patient their card
         return Risk(**_about(model), abstained=f"the model failed with {type(error).__name__}")
 

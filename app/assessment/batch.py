@@ -1,7 +1,7 @@
 """Many stays assessed at once, as arrays. A timeline prints these rows; a live assessment describes the last one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +13,14 @@ from app.chart.stays import Stay
 from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.clinical.sepsis3 import State
-from app.predictors.model import Model, Scored
+from app.predictors.base import Abstentions
+from app.predictors.model import Model, Scored, answerable
 from app.predictors.onset import OnsetModel, Onsets
 
 STATES: tuple[StateName, ...] = ("no-sepsis", "suspected-infection", "sepsis", "septic-shock", "cannot-assess")
 CANNOT_ASSESS = STATES.index("cannot-assess")
 DIED = "the patient has died"
+_NOT_ASKED = "not asked for"
 
 
 @dataclass(frozen=True)
@@ -79,13 +81,12 @@ class Batch:
     def onsets(self, rows: Ints, model: OnsetModel | None = None) -> Onsets:
         """Only for the rows asked for: each is a search of the library. By the live model, unless given another."""
         model = model or self.method.onset
-        nothing = np.full(len(rows), np.nan)
-        onsets = Onsets(nothing.copy(), nothing.copy(), nothing, np.zeros(len(rows), dtype=np.int64))
+        onsets = Onsets.unknown(len(rows))
         alive = ~self.deceased[rows]
         if model and alive.any():
             found = model.estimate(self.course, rows[alive], ungated=self.method.ungated)
             for column, values in zip(onsets, found, strict=True):
-                column[alive] = np.ceil(np.round(values * 100, 6)) / 100  # up, to stay above the time since suspicion
+                column[alive] = np.ceil((values * 100).round(6)) / 100  # up, to stay above the time since suspicion
         return onsets
 
     @cached_property
@@ -93,5 +94,18 @@ class Batch:
         return {name: self.score(model) for name, model in self.method.models.items()}
 
     def score(self, model: Model) -> Scored:
+        return self._score(model, {})
+
+    def score_at(self, model: Model, row: int) -> Scored:
+        """As `score` has it at this row. The others are scored only for an alert, which goes by its first crossing."""
+        scored = self._score(model, {_NOT_ASKED: np.arange(len(self.grid)) != row})
+        if not scored.alert[row]:
+            return scored
+        abstentions = {reason: rows for reason, rows in scored.abstentions.items() if reason != _NOT_ASKED}
+        probability, rows = scored.probability.copy(), answerable(abstentions, self.course)
+        probability[rows] = model.probability(scored.features[rows])
+        return replace(scored, probability=probability, abstentions=abstentions)
+
+    def _score(self, model: Model, skipped: Abstentions) -> Scored:
         withheld = {} if self.method.ungated else {DIED: self.deceased}
-        return model.score(self.course, ungated=self.method.ungated, withheld=withheld)
+        return model.score(self.course, ungated=self.method.ungated, withheld=withheld | skipped)

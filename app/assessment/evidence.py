@@ -70,14 +70,16 @@ def scoring_values(score: OrganScore, row: int, now: float) -> list[Value]:
 
 
 def held_values(grid: Grid, row: int) -> dict[str, Value]:
-    held = ((name, grid.held(name)) for name in MEASUREMENTS if len(grid.series(name)))
-    return {name: reading_at(name, it, row, grid.time[row]) for name, it in held if not np.isnan(it.value[row])}
+    held = ((name, grid.held(name)) for name in grid.concepts)
+    now = float(grid.time[row])
+    return {name: reading_at(name, it, row, now) for name, it in held if not math.isnan(it.value[row])}
 
 
 def running_vasoactives(grid: Grid, row: int) -> Iterator[Value]:
     now = float(grid.time[row])
     for drug in (*VASOPRESSORS, *INOTROPES):
-        spans = grid.spans(drug)
+        if not len(spans := grid.spans(drug)):
+            continue
         running = spans.where((spans.stay == grid.stay[row]) & (spans.start <= now) & (spans.end >= now))
         if len(running):
             latest = running.where(running.start == running.start.max())

@@ -1,4 +1,4 @@
-"""The array types, and the two index tricks that the grid is built on."""
+"""The array types, and the index tricks that the grid is built on."""
 
 from typing import TypeAlias
 
@@ -9,26 +9,32 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 
+_NAN = np.array([np.nan])
+
 
 def spread(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     """Every (i, j) with first[i] <= j < stop[i], as two arrays."""
     counts = np.maximum(stop - first, 0)
-    owner = np.repeat(np.arange(len(first)), counts)
-    return owner, np.arange(len(owner)) + (first - np.cumsum(counts) + counts)[owner]
+    owner = np.arange(len(first)).repeat(counts)
+    return owner, np.arange(len(owner)) + (first - counts.cumsum() + counts)[owner]
 
 
 def argmax_by(group: Ints, key: Floats, groups: int) -> Ints:
     """For each group the index of its highest key, the last of equals; -1 where it has none but NaN."""
-    highest = np.full(groups, -np.inf)
-    np.maximum.at(highest, group, np.where(np.isnan(key), -np.inf, key))
-    winners = np.flatnonzero(key == highest[group])
     index = np.full(groups, -1)
-    np.maximum.at(index, group[winners], winners)
+    if len(group):
+        highest = np.full(groups, np.nan)
+        np.fmax.at(highest, group, key)
+        (winners,) = (key == highest[group]).nonzero()
+        np.maximum.at(index, group[winners], winners)
     return index
 
 
 def pick(values: Floats, index: Ints) -> Floats:
     """values[index], with NaN where the index is -1."""
-    if len(values) == 0:
-        return np.full(index.shape, np.nan)
-    return np.where(index < 0, np.nan, values[index])
+    return np.concatenate((values, _NAN))[index]
+
+
+def filled(values: Floats, instead: float = 0) -> Floats:
+    """With this in place of each NaN. On a short array np.nan_to_num takes five times as long."""
+    return np.where(np.isnan(values), instead, values)

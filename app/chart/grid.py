@@ -4,8 +4,9 @@ A grid holds many stays end to end, and a live assessment is a batch of one. A s
 since an episode belongs to the admission; its last row is at the stay's end, which for a live patient is now.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +15,25 @@ from app.chart.series import Readings, Series, Spans
 from app.chart.stays import Stay
 from app.chart.time import HOUR, YEAR
 from app.terminology.catalog import MEASUREMENTS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The totals that are worked out from their parts, where they were not charted.
+_SUMS = {"map": {"sbp": 1 / 3, "dbp": 2 / 3}, "gcs": {"gcs_eye": 1.0, "gcs_verbal": 1.0, "gcs_motor": 1.0}}
+_HOLD_HOURS = np.array([it.hold_hours for it in MEASUREMENTS.values()])
+
+
+def once_a_grid(function: F) -> F:
+    """For a function of a grid that several scores ask for. They share its result, so none may change it."""
+
+    @wraps(function)
+    def remembering(grid: "Grid", *arguments: Any, **named: Any) -> Any:
+        key = (function, *arguments, *named.items())
+        if (result := grid._results.get(key)) is None:
+            result = grid._results[key] = function(grid, *arguments, **named)
+        return result
+
+    return cast(F, remembering)
 
 
 class Grid:
@@ -25,8 +45,7 @@ class Grid:
         self.offsets: Ints = np.concatenate([[0], np.cumsum(counts)])
         self.stay, self.step = spread(np.zeros_like(counts), counts)
         self.time: Floats = np.minimum(self._first_hour[self.stay] + self.step * HOUR, self._end[self.stay])
-        self._series: dict[str, Series] = {}
-        self._held: dict[str, Readings] = {}
+        self._results: dict[tuple[Any, ...], Any] = {}
 
     def __len__(self) -> int:
         return len(self.time)
@@ -51,8 +70,9 @@ class Grid:
 
     def row_at(self, stay: Ints, time: Floats) -> Ints:
         """The first row of that stay at or after that time; one past its last row if there is none."""
-        step = np.ceil((np.minimum(time, self._end[stay]) - self._first_hour[stay]) / HOUR)
-        return self.offsets[stay] + np.maximum(step, 0).astype(np.int64) + (time > self._end[stay])
+        end = self._end[stay]
+        step = np.ceil((np.minimum(time, end) - self._first_hour[stay]) / HOUR)
+        return self.offsets[stay] + np.maximum(step, 0).astype(np.int64) + (time > end)
 
     def earlier(self, values: Floats, rows: int) -> Floats:
         """The values of that many rows before, NaN before the first."""
@@ -64,10 +84,15 @@ class Grid:
         Before a value's unbroken run began it is taken to have been what it first was, so that a short history
         looks like a steady one.
         """
-        here = np.arange(len(self))
-        broken = np.isnan(values) | np.isnan(self.earlier(values, 1))
-        run_began = np.maximum.accumulate(np.where(broken, here, 0))
-        return values[np.maximum(here - np.arange(rows)[:, None], run_began)]
+        missing = np.isnan(values)
+        broken = missing | (self.step == 0)
+        broken[1:] |= missing[:-1]
+        lagged = self._lagged(rows)
+        return values[np.maximum(lagged, np.maximum.accumulate(lagged[0] * broken))]
+
+    @once_a_grid
+    def _lagged(self, rows: int) -> Ints:
+        return np.arange(len(self)) - np.arange(rows)[:, None]
 
     def carried(self, values: Floats) -> Floats:
         """Each NaN replaced by the stay's last value before it."""
@@ -77,7 +102,7 @@ class Grid:
     # Measurements
 
     @cached_property
-    def _measurements(self) -> tuple[Series, Ints]:
+    def _measurements(self) -> tuple[Series, list[int]]:
         """Everything these stays may see, ordered by concept, and where each concept begins."""
         charts = [stay.chart.measurements for stay in self.stays]
         concept, time, known, value = (np.concatenate(column) for column in zip(*charts, strict=True))
@@ -86,29 +111,36 @@ class Grid:
         seen = np.flatnonzero((time >= read_from[stay]) & (known <= self._end[stay]))
         seen = seen[np.argsort(concept[seen].astype(np.int16), kind="stable")]
         bounds = np.searchsorted(concept[seen], np.arange(len(MEASUREMENTS) + 1))
-        return Series(stay[seen], time[seen], known[seen], value[seen]), bounds
+        return Series(stay[seen], time[seen], known[seen], value[seen]), bounds.tolist()
 
+    @cached_property
+    def concepts(self) -> list[str]:
+        """Those that may have a reading in some stay."""
+        _, bounds = self._measurements
+        return [name for name, it in MEASUREMENTS.items() if bounds[it.index] < bounds[it.index + 1] or name in _SUMS]
+
+    @once_a_grid
     def charted(self, concept: str) -> Series:
         """A concept's readings exactly as the chart has them."""
         every, bounds = self._measurements
-        own = slice(*bounds[MEASUREMENTS[concept].index :][:2])
-        return Series(every.stay[own], every.time[own], every.known[own], every.value[own])
+        index = MEASUREMENTS[concept].index
+        return every.where(slice(bounds[index], bounds[index + 1]))
 
+    @once_a_grid
     def series(self, concept: str) -> Series:
         """A concept's readings, with a missing MAP or GCS total worked out from its parts."""
-        if concept not in self._series:
-            series = self.charted(concept)
-            if concept == "map":
-                series = self._with_sum(series, {"sbp": 1 / 3, "dbp": 2 / 3})
-            elif concept == "gcs":
-                series = self._with_sum(series, {"gcs_eye": 1, "gcs_verbal": 1, "gcs_motor": 1})
-            self._series[concept] = series
-        return self._series[concept]
+        return self._with_sum(self.charted(concept), _SUMS[concept]) if concept in _SUMS else self.charted(concept)
 
     def _with_sum(self, totals: Series, weights: dict[str, float]) -> Series:
         """Add a weighted sum wherever all its parts share a moment that has no total of its own."""
+
+        def lacking(parts: Series) -> Bools:
+            total = totals.known_by(totals.latest(parts.stay, parts.time), parts.known)
+            return pick(totals.time, total) != parts.time
+
         (first, weight), *others = weights.items()
         anchor = self.charted(first)
+        anchor = anchor.where(lacking(anchor))
         if not len(anchor):
             return totals
         value, known = anchor.value * weight, anchor.known
@@ -122,41 +154,64 @@ class Grid:
             reading = part.readings.at(np.append(index, -1)[first_known])
             value = value + reading.value * weight
             known = np.fmax(known, reading.known)
-        total = totals.readings.at(totals.known_by(totals.latest(anchor.stay, anchor.time), known))
-        sums = Series(anchor.stay, anchor.time, known, np.round(value, 1))
-        return totals.merged(sums.where(~np.isnan(value) & (total.time != anchor.time)))
+        sums = Series(anchor.stay, anchor.time, known, value.round(1))
+        return totals.merged(sums.where(~np.isnan(value) & lacking(sums)))
 
     def newest(self, series: Series) -> Ints:
         """For each row, the known event with the latest clinical time; -1 where there is none."""
-        index = np.full(len(self), -1)
+        return self._newest_of_each(series, 0, 1)[0]
+
+    def _newest_of_each(self, series: Series, kind: Ints | int, kinds: int) -> Ints:
+        """For several series laid end to end, given which one each event is of: shape (kinds, len(self))."""
+        index = np.full((kinds, len(self)), -1)
         if len(series):
-            np.maximum.at(index, self.row_at(series.stay, series.known), np.arange(len(series)))
-            index = np.maximum.accumulate(index)
+            arrival = kind * len(self) + self.row_at(series.stay, series.known)
+            np.maximum.at(index.reshape(-1), arrival, np.arange(len(series)))
+            index = np.maximum.accumulate(index, axis=1)
             index[series.stay[index] != self.stay] = -1
         return index
 
     def hold(self, series: Series, hours: float) -> Readings:
         """Sample and hold: each row's newest reading, until it is older than this."""
-        index = self.newest(series)
+        return self._unexpired(series, self.newest(series), hours)
+
+    def _unexpired(self, series: Series, index: Ints, hours: Floats | float) -> Readings:
         index[self.time - pick(series.time, index) > hours * HOUR] = -1
         return series.readings.at(index)
 
+    @cached_property
+    def _held(self) -> dict[str, Readings]:
+        """Every charted concept in one pass: for a single patient, a pass costs the same however much it holds."""
+        every, bounds = self._measurements
+        indices = [MEASUREMENTS[name].index for name in self.concepts]
+        kind = np.arange(len(indices)).repeat(np.diff(bounds)[indices])
+        held = self._unexpired(every, self._newest_of_each(every, kind, len(indices)), _HOLD_HOURS[indices, None])
+        each = dict(zip(self.concepts, map(Readings, *held), strict=True))
+        for name in _SUMS:
+            if self.series(name) is not self.charted(name):
+                each[name] = self.hold(self.series(name), MEASUREMENTS[name].hold_hours)
+        return dict.fromkeys(MEASUREMENTS, self._nothing) | each
+
+    @cached_property
+    def _nothing(self) -> Readings:
+        return Readings(*np.full((3, len(self)), np.nan))
+
     def held(self, concept: str) -> Readings:
-        if concept not in self._held:
-            self._held[concept] = self.hold(self.series(concept), MEASUREMENTS[concept].hold_hours)
         return self._held[concept]
 
     def value(self, concept: str) -> Floats:
-        return self.held(concept).value
+        return self._held[concept].value
 
     def age_hours(self, concept: str) -> Floats:
-        return (self.time - self.held(concept).time) / HOUR
+        return (self.time - self._held[concept].time) / HOUR
 
     def window(self, series: Series, hours: float, or_held: float = 0) -> tuple[Ints, Ints]:
         """Every (event, row) where the row knows the event and it is less than this many hours old.
 
         A row with no such event gets its newest one instead, if that is at most `or_held` hours old.
         """
+        if not len(series):
+            return series.stay, series.stay
         event, row = spread(
             self.row_at(series.stay, series.known), self.row_at(series.stay, series.time + hours * HOUR)
         )
@@ -169,12 +224,15 @@ class Grid:
 
     def beside(self, other: Series, series: Series, event: Ints, row: Ints) -> Readings:
         """For each (event, row) of a series, the other series' last reading up to the event, as the row knew it."""
+        if not len(other) or not len(event):
+            return Readings(*np.full((3, len(event)), np.nan))
         return other.readings.at(other.known_by(other.latest(series.stay, series.time)[event], self.time[row]))
 
     def highest(self, series: Series, hours: float, *, sign: float = 1, or_held: float = 0) -> Readings:
         """The highest reading in each row's window, or with sign -1 the lowest."""
         event, row = self.window(series, hours, or_held)
-        return series.readings.at(np.append(event, -1)[argmax_by(row, sign * series.value[event], len(self))])
+        best = argmax_by(row, (sign * series.value)[event], len(self))
+        return series.readings.at(np.concatenate((event, [-1]))[best])
 
     def lowest(self, series: Series, hours: float, *, or_held: float = 0) -> Readings:
         return self.highest(series, hours, sign=-1, or_held=or_held)
@@ -193,8 +251,17 @@ class Grid:
         columns = zip(*seen, strict=True) if seen else [()] * len(types)
         return Spans(*(np.array(column, dtype=dtype) for column, dtype in zip(columns, types, strict=True)))
 
+    @cached_property
+    def _given(self) -> set[str]:
+        return set(self._treatments.concept.tolist())
+
     def spans(self, *concepts: str) -> Spans:
-        return self._treatments.where((self._treatments.concept[:, None] == np.array(concepts)).any(axis=1))
+        return self._spans(frozenset(self._given.intersection(concepts)))
+
+    @once_a_grid
+    def _spans(self, concepts: frozenset[str]) -> Spans:
+        every = self._treatments
+        return every.where((every.concept[:, None] == np.array([*concepts], dtype=str)).any(axis=1))
 
     def running(self, *concepts: str) -> Bools:
         return self.spans(*concepts).cover(self.stay, self.time)

@@ -52,13 +52,15 @@ class Series:
     def _keys(self) -> NDArray[np.complex128]:
         return _keys(self.stay, self.time)
 
-    def where(self, keep: Bools | Ints) -> "Series":
+    def where(self, keep: Bools | Ints | slice) -> "Series":
         return Series(self.stay[keep], self.time[keep], self.known[keep], self.value[keep])
 
     def merged(self, other: "Series") -> "Series":
         """Both, in order. Of two readings of one moment, this series' counts as the later."""
         if not len(other):
             return self
+        if not len(self):
+            return other
         both = Series(
             np.concatenate([other.stay, self.stay]),
             np.concatenate([other.time, self.time]),
@@ -69,7 +71,7 @@ class Series:
 
     def position(self, stay: Ints, time: Floats, side: Literal["left", "right"] = "right") -> Ints:
         """How many events come no later than each (stay, time); or on the left side, before it."""
-        return np.searchsorted(self._keys, _keys(stay, time), side=side)
+        return self._keys.searchsorted(_keys(stay, time), side=side)
 
     def latest(self, stay: Ints, time: Floats) -> Ints:
         """The last event of that stay at or before that time; -1 where there is none."""
@@ -79,7 +81,7 @@ class Series:
     def known_by(self, index: Ints, moment: Floats) -> Ints:
         """Step each index back to the nearest event of its stay that was already known at that moment."""
         index = index.copy()
-        late = np.flatnonzero(pick(self.known, index) > moment)
+        (late,) = (pick(self.known, index) > moment).nonzero()
         while len(late):
             previous = index[late] - 1
             index[late] = np.where(self.stay[previous] == self.stay[index[late]], previous, -1)
@@ -102,14 +104,14 @@ class Spans:
     def __len__(self) -> int:
         return len(self.stay)
 
-    def where(self, keep: Bools) -> Self:
+    def where(self, keep: Bools | Ints) -> Self:
         return type(self)(*(column[keep] for column in vars(self).values()))
 
     def last_running(self, stay: Ints, time: Floats) -> Floats:
         """The last moment up to each time at which a span was running: that time itself if one is, -inf if never."""
         if not len(self):
             return np.full(len(stay), -np.inf)
-        index = np.searchsorted(_keys(self.stay, self.start), _keys(stay, time), side="right") - 1
+        index = _keys(self.stay, self.start).searchsorted(_keys(stay, time), side="right") - 1
         furthest = np.maximum.accumulate(_keys(self.stay, self.end)).imag
         begun = (index >= 0) & (self.stay[index] == stay)
         return np.where(begun, np.minimum(furthest[index], time), -np.inf)

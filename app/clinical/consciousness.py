@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.chart.arrays import Bools, Ints, argmax_by
+from app.chart.arrays import Bools, Ints, argmax_by, filled
 from app.chart.grid import Grid
 from app.chart.series import Readings, Series
 from app.chart.time import HOUR
@@ -69,7 +69,7 @@ def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) 
         stand_in = np.where(needs_stand_in & ~sedated, m, np.nan)
         total = np.where(needs_stand_in | sedated, np.nan, total)
     else:
-        parts = np.nan_to_num(e, nan=4) + np.nan_to_num(np.maximum(v, 1), nan=5) + np.nan_to_num(m, nan=6)
+        parts = filled(e, 4) + filled(np.maximum(v, 1), 5) + filled(m, 6)
         total = np.where(voiceless & (policy == "normal"), 15, np.where(np.isnan(stated), parts, stated))
     return Consciousness(len(grid), row, Readings(total, time, known), Readings(stand_in, time, known), sedated)
 
@@ -80,5 +80,5 @@ def _examinations(grid: Grid) -> Series:
     for part in ("gcs_eye", "gcs_verbal", "gcs_motor"):
         every = every.merged(grid.charted(part))
     distinct = np.ones(len(every), dtype=bool)
-    distinct[1:] = (np.diff(every.stay) != 0) | (np.diff(every.time) != 0) | (np.diff(every.known) != 0)
+    distinct[1:] = np.logical_or.reduce([it[1:] != it[:-1] for it in (every.stay, every.time, every.known)])
     return every.where(distinct)

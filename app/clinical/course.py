@@ -97,10 +97,10 @@ class Course:
     def _child_criteria(self) -> Criteria:
         score = self.phoenix
         hours_off = phoenix.hours_since_cardiovascular_point(self.grid, score)
-        return Criteria(score, lambda row, _: phoenix.shock(score, row), hours_off, self.observed)
+        return Criteria(self.grid, score, lambda row, _: phoenix.shock(score, row), hours_off, self.observed)
 
     @cached_property
     def _adult_criteria(self) -> Criteria:
         resuscitated = fluid_resuscitated(self.grid) if self.definition.shock_needs_fluids else None
         shock = ShockCriteria(self.grid, self.hours_off_vasopressors, resuscitated)
-        return Criteria(self.sofa, shock.met, self.hours_off_vasopressors, self.observed)
+        return Criteria(self.grid, self.sofa, shock.met, self.hours_off_vasopressors, self.observed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats, Ints, argmax_by, pick
+from app.chart.arrays import Bools, Floats, Ints, argmax_by, filled, pick
 from app.chart.grid import Grid
 from app.chart.series import Readings, Series, Spans
 from app.chart.time import HOUR, MINUTE
@@ -13,6 +13,8 @@ def daily_urine(grid: Grid, fewest_entries: int = 3) -> Readings:
     """mL a day, up to each row's last entry. Uncharted is not anuric: the entries must cover 22 to 30 h."""
     urine = grid.series("urine")
     last = grid.hold(urine, 24)
+    if not len(urine):
+        return last
     event, row = grid.window(urine, 24 + 30 + 1)
     time = urine.time[event]
     counted = time >= last.time[row] - 23 * HOUR
@@ -69,4 +71,4 @@ def highest_dose(grid: Grid, drug: str, spans: Spans, hours: float, decimals: in
         dose = np.where(spans.per_kg[span], dose * weight, dose)
     dose = np.where(dose <= DRUGS[drug].max_rate, np.round(dose, decimals), np.nan)
     running = Readings(dose, np.minimum(spans.end[span], grid.time[row]), spans.start[span])
-    return running.at(argmax_by(row, np.nan_to_num(dose, nan=-1), len(grid)))
+    return running.at(argmax_by(row, filled(dose, -1), len(grid)))

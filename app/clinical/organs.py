@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from app.chart.arrays import Floats
+from app.chart.arrays import Floats, filled
 from app.chart.series import Readings
 
 
 def total(points: Iterable[Floats]) -> Floats:
     """The sum of what was measured; NaN if nothing was."""
     stacked = np.array(list(points))
-    return np.where(np.isnan(stacked).all(axis=0), np.nan, np.nansum(stacked, axis=0))
+    return np.where(np.isnan(stacked).all(axis=0), np.nan, filled(stacked).sum(axis=0))
 
 
 class Finding(NamedTuple):
@@ -74,8 +75,8 @@ class OrganScore:
         found = [it for organ in self.organs.values() for it in organ.evidence(row) if it.points[row] > 0]
 
         def first(times: list[float]) -> float:
-            order = np.argsort(times)
-            enough = np.cumsum([found[index].points[row] for index in order]) >= points
-            return times[order[np.argmax(enough)]]
+            in_order = sorted(zip(times, (float(it.points[row]) for it in found), strict=True))
+            so_far = accumulate(earned for _, earned in in_order)
+            return next((time for (time, _), it in zip(in_order, so_far, strict=True) if it >= points), min(times))
 
         return Moment(first([it.since(row) for it in found]), first([float(it.readings.known[row]) for it in found]))

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats, Ints
+from app.chart.arrays import Bools, Floats, Ints, filled
 from app.chart.chart import Antibiotic
 from app.chart.grid import Grid
 from app.chart.time import FOREVER, HOUR
@@ -46,13 +47,20 @@ class Episode(NamedTuple):
         return State.SEPTIC_SHOCK if self.shock else State.SEPSIS if self.sepsis else State.SUSPECTED_INFECTION
 
 
-class Criteria(NamedTuple):
+@dataclass(frozen=True)
+class Criteria:
     """What the episodes are made from, row by row."""
 
+    grid: Grid
     score: OrganScore
     shock: Callable[[int, float], ShockEvidence | None]
     hours_off_support: Floats
     observed: Bools  # vital signs are still being charted
+
+    @cached_property
+    def last_known(self) -> Floats:
+        """The score, with each organ that is no longer measured at what it last was."""
+        return filled(np.array([self.grid.carried(it.points) for it in self.score.organs.values()])).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -66,10 +74,11 @@ class Episodes:
         """By row, when each step of the current episode happened and became knowable; NaN before it."""
         times = np.full((len(self.at), 5), np.nan)
         none = Moment(np.nan, np.nan)
-        for row in np.flatnonzero(self.state):
-            it = self.at[row]
-            assert it
-            times[row] = it.suspicion.time, *(it.sepsis or none), *(it.shock.moment if it.shock else none)
+        row = 0
+        for it, run in groupby(self.at):
+            first, row = row, row + len(list(run))
+            if it:
+                times[first:row] = it.suspicion.time, *(it.sepsis or none), *(it.shock.moment if it.shock else none)
         names = ("suspected_at", "sepsis_onset", "sepsis_knowable", "shock_onset", "shock_knowable")
         return dict(zip(names, times.T, strict=True))
 
@@ -113,7 +122,7 @@ class _Walk:
         self._definition, self._criteria = definition, criteria
         self._first = int(grid.offsets[stay])
         rows = slice(self._first, grid.offsets[stay + 1])
-        self._time, self._points = grid.time[rows], np.nan_to_num(criteria.score.total[rows])
+        self._time, self._points = grid.time[rows], filled(criteria.score.total[rows])
         self._hours_off = criteria.hours_off_support[rows]
         self._eligible = grid.in_stay[rows] | (definition.antibiotics != "prescribed-in-stay")
 
@@ -126,7 +135,7 @@ class _Walk:
         covered = _latest(self._time, [(it.known, it.until) for it in antibiotics])
         may_end = criteria.observed[rows] & definition.episodes_end
         self._untreated = may_end & (self._time - covered >= TREATMENT_ENDS_AFTER)
-        last_known = np.nansum([grid.carried(it.points)[rows] for it in criteria.score.organs.values()], axis=0)
+        last_known = criteria.last_known[rows]
         better_since = np.maximum.accumulate(np.where(last_known >= DYSFUNCTION, np.append(self._time[1:], FOREVER), 0))
         self._recovered = may_end & (self._time - better_since >= RECOVERED_AFTER)
 

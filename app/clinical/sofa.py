@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.chart.grid import Grid
+from app.chart.arrays import filled
+from app.chart.grid import Grid, once_a_grid
 from app.chart.series import Readings, Spans
 from app.chart.time import HOUR
 from app.clinical.consciousness import Consciousness
@@ -55,6 +56,7 @@ def respiration(grid: Grid, rules: SofaRules) -> Organ:
     return Organ(findings)
 
 
+@once_a_grid
 def cardiovascular(grid: Grid, rules: SofaRules) -> Organ:
     pressure = grid.series("map") if rules.estimate_map else grid.charted("map")
     return Organ([*infusions(grid, rules), _scored("map", grid.lowest(pressure, 24))])
@@ -69,7 +71,7 @@ def infusions(grid: Grid, rules: SofaRules) -> Iterator[Finding]:
         if rules.infusions_on_the_hour:
             spans = _on_the_hour(spans)
         dose = highest_dose(grid, drug, spans, 24, rules.dose_decimals)
-        least = np.where(np.isnan(dose.time), np.nan, np.nan_to_num(dose.value))
+        least = np.where(np.isnan(dose.time), np.nan, filled(dose.value))
         yield Finding(drug, dose, POINTS.get(drug, POINTS["other_vasopressor"])(least))
 
 

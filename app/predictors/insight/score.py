@@ -3,13 +3,14 @@
 The paper gives no equation or constants. docs/methods/insight.md says what stands in for each.
 """
 
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 from msgspec import Struct
 
-from app.chart.arrays import Bools, Floats, Ints
+from app.chart.arrays import Bools, Floats, Ints, filled
 from app.predictors.insight.features import INPUTS
 
 FALLING, STEADY, RISING = range(3)
@@ -18,13 +19,16 @@ TRENDS = [members for size in (1, 2, 3) for members in combinations(range(len(IN
 # 0 for a level, and 1, 2 or 3 for a singlet, doublet or triplet trend.
 MEMBERS = [*((index,) for index in range(len(INPUTS))), *TRENDS]
 KIND = np.array([0] * len(INPUTS) + [len(members) for members in TRENDS])
+# A trend's cell is its members' directions, read as a number in base 3. This is each input's place value in each.
+_PLACES = np.array([[3.0 ** it[::-1].index(i) if i in it else 0 for i in range(len(INPUTS))] for it in TRENDS])
+_TABLE_STARTS = np.cumsum([0, *(3 ** len(members) for members in TRENDS[:-1])])
 
 KNOTS = 41
 BANDWIDTH = 0.25  # standard deviations
 PRIOR_CASES = 5  # a knot or cell is drawn towards the base rate, as if by this many cases' worth of ordinary rows
 
 
-class Curve(Struct, frozen=True):
+class Curve(Struct, frozen=True, dict=True):
     """A measurement's risk, as log-odds over the base rate: straight between knots, and flat beyond them."""
 
     values: list[float]
@@ -43,10 +47,14 @@ class Curve(Struct, frozen=True):
         return cls(knots.round(4).tolist(), risks.tolist())
 
     def __call__(self, value: Floats) -> Floats:
-        return np.nan_to_num(np.interp(value, self.values, self.risks))
+        return filled(np.interp(value, *self._knots))
+
+    @cached_property
+    def _knots(self) -> tuple[Floats, Floats]:
+        return np.array(self.values), np.array(self.risks)
 
 
-class Score(Struct):
+class Score(Struct, dict=True):
     curves: list[Curve]
     steady_within: list[float]  # by input: a change no larger than this is no trend
     tables: list[list[float]]  # by trend: the risk of each combination of directions
@@ -77,21 +85,27 @@ class Score(Struct):
 
     def terms(self, features: Floats) -> Floats:
         """What each term adds to the log-odds: shape (terms, rows)."""
-        return self._risks(features) * (np.array(self.coefficients)[KIND] * self.correlations)[:, None]
+        return self._risks(features) * self._weights[:, None]
 
     def directions(self, features: Floats) -> Ints:
         """Shape (inputs, rows). What was not measured is steady."""
         changes, limit = features.T[len(INPUTS) :], np.array(self.steady_within)[:, None]
         return np.where(changes > limit, RISING, np.where(changes < -limit, FALLING, STEADY))
 
-    def _cells(self, features: Floats) -> list[Ints]:
-        directions = self.directions(features)
-        return [np.ravel_multi_index(tuple(directions[list(members)]), [3] * len(members)) for members in TRENDS]
+    def _cells(self, features: Floats) -> Ints:
+        return (_PLACES @ self.directions(features)).astype(np.int64)
 
     def _risks(self, features: Floats) -> Floats:
         of_levels = [curve(level) for curve, level in zip(self.curves, features.T[: len(INPUTS)], strict=True)]
-        of_trends = [np.take(table, cell) for table, cell in zip(self.tables, self._cells(features), strict=True)]
-        return np.array([*of_levels, *of_trends])
+        return np.concatenate([of_levels, self._every_table[self._cells(features) + _TABLE_STARTS[:, None]]])
+
+    @cached_property
+    def _every_table(self) -> Floats:
+        return np.concatenate(self.tables)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.array(self.coefficients)[KIND] * self.correlations
 
 
 def _risk(cases: Floats | Ints, rows: Floats | Ints, base_rate: float) -> Floats:

@@ -24,6 +24,11 @@ class Onsets(NamedTuple):
     high: Floats
     kind: Ints  # into KINDS
 
+    @classmethod
+    def unknown(cls, rows: int) -> "Onsets":
+        hours, low, high = np.full((3, rows), np.nan)
+        return cls(hours, low, high, np.full(rows, NOT_ESTIMATED))
+
 
 class Tolerances(Struct, frozen=True):
     farthest: list[float]  # the distance of the last close match, for 1 to 4 points

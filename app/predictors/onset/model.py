@@ -32,6 +32,8 @@ class OnsetModel:
         """For adults with a suspected infection, or when ungated for whoever has vital signs."""
         library = self.library
         asked = ungated | (adult(course)[rows] & (course.episodes.state[rows] > 0))
+        if not asked.any():
+            return Onsets.unknown(len(rows))
         since_suspicion = np.where(asked, hours_since_suspicion(course)[rows], np.nan)
         matches = Matches(np.full(len(rows), np.nan), np.full(len(rows), np.nan), np.zeros(len(rows), dtype=np.int64))
         # Once the chart alone says more than the library can, there is nothing to look up.

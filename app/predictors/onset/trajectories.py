@@ -11,8 +11,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from app.chart.arrays import Floats, Ints, pick
+from app.chart.arrays import Floats, Ints, filled
 from app.chart.grid import Grid
+from app.chart.time import HOUR
 
 Trajectories: TypeAlias = NDArray[np.float32]
 
@@ -40,11 +41,10 @@ def trajectories(grid: Grid, rows: Ints, concepts: Sequence[str], spacing: int) 
     back = np.arange(POINTS * spacing).reshape(POINTS, spacing)
     earlier = np.where(back <= grid.step[rows, None, None], rows[:, None, None] - back, -1)
     values = np.full((len(rows), len(concepts), POINTS), np.nan)
-    for column, concept in enumerate(concepts):
-        if concept in VITALS:
-            values[:, column] = _mean(pick(_fresh(grid, concept, VITAL_LASTS), earlier))
-        else:
-            values[:, column, 0] = _fresh(grid, concept, LAB_LASTS)[rows]
+    vital = np.array([concept in VITALS for concept in concepts])
+    fresh = _fresh(grid, concepts, np.where(vital, VITAL_LASTS, LAB_LASTS))
+    values[:, :, 0] = fresh[:, rows].T
+    values[:, vital] = _mean(np.where(earlier < 0, np.nan, fresh[vital][:, earlier])).swapaxes(0, 1)
     return np.log(np.maximum(values, SMALLEST)).astype(np.float32)
 
 
@@ -67,10 +67,12 @@ def points_in(values: Trajectories, concepts: Sequence[str]) -> Ints:
     return (charted.sum(axis=2) * charted[:, :, 0]).max(axis=1, initial=0)
 
 
-def _fresh(grid: Grid, concept: str, hours: float) -> Floats:
-    return np.where(grid.age_hours(concept) <= hours, grid.value(concept), np.nan)
+def _fresh(grid: Grid, concepts: Sequence[str], hours: Ints) -> Floats:
+    """Shape (concepts, rows): each one's held value, while it is no older than its hours."""
+    value, time, _ = np.array([grid.held(concept) for concept in concepts]).swapaxes(0, 1)
+    return np.where((grid.time - time) / HOUR <= hours[:, None], value, np.nan)
 
 
 def _mean(values: Floats) -> Floats:
     count = (~np.isnan(values)).sum(axis=-1)
-    return np.nansum(values, axis=-1) / np.where(count, count, np.nan)
+    return filled(values).sum(axis=-1) / np.where(count, count, np.nan)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.chart.arrays import Floats, argmax_by, pick
+from app.chart.arrays import Floats, argmax_by, filled, pick
 from app.chart.grid import Grid
 from app.chart.time import HOUR
 from app.clinical import sofa
-from app.clinical.definitions import SofaRules
+from app.clinical.definitions import DEFAULT, SofaRules
 from app.clinical.intake_output import urine_volume
 from app.clinical.shock import LACTATE_RAISED
 from app.terminology.catalog import MEASUREMENTS
@@ -115,7 +115,7 @@ class _Flowsheet:
             case "now":
                 return self._now(concept)
             case "mean" | "min" | "max":
-                return np.round(getattr(np, how)(self._history(concept)[:hours], axis=0), 3)
+                return getattr(self._history(concept)[:hours], how)(axis=0).round(3)
             case "change":
                 return self._now(concept) - self._history(concept)[hours - 1]
             case "lowest reading":
@@ -134,7 +134,7 @@ class _Flowsheet:
         if concept == "age":
             return np.floor(self._grid.age_years)
         if concept == "respiratory_rate":
-            return np.nan_to_num(self._grid.value(concept), nan=USUAL_RESPIRATORY_RATE) * self._in_full_charts
+            return filled(self._grid.value(concept), USUAL_RESPIRATORY_RATE) * self._in_full_charts
         if MEASUREMENTS[concept].hold_hours > LONGEST_HOLD:
             return self._drawn_within(concept, LONGEST_HOLD)
         return self._grid.value(concept)
@@ -157,7 +157,7 @@ class _Flowsheet:
     def _sofa(self, concept: str) -> Floats:
         grid = self._grid
         if concept == "map":
-            return sofa.cardiovascular(grid, _LAST_DAY_ONLY).points * self._in_full_charts
+            return sofa.cardiovascular(grid, DEFAULT.sofa).points * self._in_full_charts
         if concept == "pao2":
             return sofa.respiration(grid, _LAST_DAY_ONLY).points
         return sofa.POINTS[concept](grid.highest(grid.series(concept), 24, sign=WORSE[concept]).value)
