@@ -70,6 +70,6 @@ class Drug(Concept, kw_only=True):
 
 
 class Care(Concept, kw_only=True):
-    role: Literal["culture", "test", "support", "goal", "place", "vessel", "marker", "route"]
+    role: Literal["culture", "test", "support", "device", "goal", "place", "setting", "vessel", "marker", "route"]
     needs: list[str] = []
     unless: list[str] = []

@@ -7,7 +7,8 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from app.errors import InputError
-from app.sources.fhir.resources import AnyResource, Bundle, Element, Entry, Link, Reference, Unreadable
+from app.sources.fhir.limits import MAX_ENTRIES, MAX_NESTING, too_deep, too_many_entries
+from app.sources.fhir.resources import AnyResource, Bundle, Element, Entry, Link, Reference, Response, Unreadable
 
 
 class _Head(Element, frozen=True):
@@ -24,49 +25,81 @@ class _RawBundle(Element, frozen=True):
 class _RawEntry(Element, frozen=True):
     full_url: str | None = None
     resource: Raw = Raw(b"null")
+    response: Response | None = None
 
 
 _resource: Decoder[AnyResource] = Decoder(AnyResource)
 _entry = Decoder(Entry)
+_raw_entry = Decoder(_RawEntry)
 _head = Decoder(_Head)
 _TYPES_WE_READ = {tag.lower(): tag for tag in (str(it.__struct_config__.tag) for it in get_args(AnyResource))}
 
 
-def decode(text: bytes | Raw) -> AnyResource | None:
+def decode(text: bytes | Raw, most_entries: float = MAX_ENTRIES) -> AnyResource | None:
     """One resource, or None if it is of a type we do not read."""
     try:
-        return _decode(text)
+        resource = _Decoding(most_entries).resource(text, 0)
     except msgspec.ValidationError as error:
         raise InputError(f"This is JSON but not a FHIR resource: {error}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise too_deep() from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"This is not valid UTF-8 JSON: {error}") from None
+    if isinstance(resource, Bundle) and entries_in(resource) > most_entries:
+        raise too_many_entries()
+    return resource
 
 
-def _decode(text: bytes | Raw) -> AnyResource | None:
-    try:
-        return _resource.decode(text)
-    except msgspec.ValidationError:
-        head = _head.decode(text)
-    if head.resource_type == "Bundle":
-        bundle = msgspec.json.decode(text, type=_RawBundle)
-        return Bundle(link=bundle.link, entry=tuple(map(_decode_entry, bundle.entry or ())))
-    kind = _TYPES_WE_READ.get(head.resource_type.strip(" .").lower())
-    if kind is None:
-        return None
-    subject = head.subject.get("reference") if isinstance(head.subject, dict) else None
-    return Unreadable(
-        kind=kind,
-        id=head.id if isinstance(head.id, str) else None,
-        subject=Reference(reference=subject) if isinstance(subject, str) else None,
-    )
+def entries_in(bundle: Bundle, depth: int = 1) -> int:
+    """With those of the Bundles inside it."""
+    if depth > MAX_NESTING:
+        raise too_deep()
+    inner = [it.resource for it in bundle.entry if type(it.resource) is Bundle]
+    return len(bundle.entry) + sum(entries_in(it, depth + 1) for it in inner)
 
 
-def _decode_entry(text: Raw) -> Entry:
-    try:
-        return _entry.decode(text)
-    except msgspec.ValidationError:
+class _Decoding:
+    """Entry by entry where the whole will not parse. That is slow, so it minds the limits as it goes."""
+
+    def __init__(self, most_entries: float) -> None:
+        self._room = most_entries
+
+    def resource(self, text: bytes | Raw, depth: int) -> AnyResource | None:
         try:
-            entry = msgspec.json.decode(text, type=_RawEntry)
-            return Entry(full_url=entry.full_url, resource=_decode(entry.resource))
+            return _resource.decode(text)
+        except msgspec.ValidationError:
+            head = _head.decode(text)
+        if head.resource_type == "Bundle":
+            return self._bundle(text, depth + 1)
+        kind = _TYPES_WE_READ.get(head.resource_type.strip(" .").lower())
+        if kind is None:
+            return None
+        subject = head.subject.get("reference") if isinstance(head.subject, dict) else None
+        return Unreadable(
+            kind=kind,
+            id=head.id if isinstance(head.id, str) else None,
+            subject=Reference(reference=subject) if isinstance(subject, str) else None,
+        )
+
+    def _bundle(self, text: bytes | Raw, depth: int) -> Bundle:
+        if depth > MAX_NESTING:
+            raise too_deep()
+        bundle = msgspec.json.decode(text, type=_RawBundle)
+        entries = bundle.entry or []
+        self._room -= len(entries)
+        if self._room < 0:
+            raise too_many_entries()
+        return Bundle(link=bundle.link, entry=tuple(self._entry(it, depth) for it in entries))
+
+    def _entry(self, text: Raw, depth: int) -> Entry:
+        try:
+            return _entry.decode(text)
+        except msgspec.ValidationError:
+            pass
+        try:
+            entry = _raw_entry.decode(text)
+            return Entry(
+                full_url=entry.full_url, resource=self.resource(entry.resource, depth), response=entry.response
+            )
         except msgspec.ValidationError:
             return Entry(resource=Unreadable(kind="entry"))

@@ -4,12 +4,13 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from app.chart.chart import Antibiotic, Gap, SetAside, Treatment
 from app.chart.time import DAY, FOREVER, HOUR, MINUTE
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.elements import UnusableError, care, day_or_instant, names, start_and_end, status_of
+from app.sources.fhir.elements import UnusableError, care, day_or_instant, names, number, start_and_end, status_of
 from app.sources.fhir.products import Product, Products, amount
 from app.sources.fhir.record import PatientRecord
 from app.terminology.concepts import Drug
@@ -99,7 +100,10 @@ class MedicationReader:
                 until = end or (start + DAY if status_of(given) == "in-progress" else start)
                 self.antibiotics.append(_antibiotic(product, self._route(instructions), reason, start, known, until))
         elif not product.local and self._route(instructions) in (None, "intravenous"):
-            self._read_intravenous(given, product.drug, product.per_ml, known, end and max(end, known))
+            per_ml = product.per_ml
+            if order and not per_ml and (ordered := self._products.of(order)).drug is product.drug:
+                per_ml = ordered.per_ml
+            self._read_intravenous(given, product.drug, per_ml, known, end and max(end, known))
 
     def _read_intravenous(
         self, given: fhir.MedicationAdministration, drug: Drug, per_ml: Dose | None, start: float, end: float | None
@@ -107,14 +111,19 @@ class MedicationReader:
         dosage, status = given.dosage or _NO_DOSAGE, status_of(given)
         ratio, dose = dosage.rate_ratio, amount(dosage.dose)
         rate = amount(ratio.numerator, ratio.denominator) if ratio else amount(dosage.rate_quantity)
-        if rate is None and dose and dose.per_minute:
+        # Beside a pump's mL/h, the dose may be the rate of the drug itself, which needs no concentration.
+        pumped = rate and rate.value and rate.of == "mL" and drug.role != "fluid"
+        if dose and dose.per_minute and (rate is None or (pumped and dose.of != "mL")):
             rate, dose = dose, None
         elif rate is None and dose and end is not None and end - start > 5 * MINUTE:
             rate = dose._replace(value=dose.value / (end - start) * MINUTE, per_minute=True)
         has_rate = bool(rate or ratio or dosage.rate_quantity)
         entries = self._entries[drug.name]
 
+        took = _infused_over(given)
         if drug.role == "fluid":
+            if end is None and took and dose and not dose.per_minute:
+                rate, end = dose._replace(value=dose.value / took * MINUTE, per_minute=True), start + took
             if rate and rate.of == "mL" and not rate.per_kg and (end or not dose or status == "in-progress"):
                 # An open bag runs until it is empty.
                 until = end or start + (dose.value / rate.value * MINUTE if dose and rate.value else HOUR)
@@ -127,7 +136,7 @@ class MedicationReader:
             if status == "in-progress":
                 guess = FOREVER if given.effective_period else RUNS_FOR_IF_IN_PROGRESS
             else:
-                guess = RUNS_FOR_WITH_A_RATE if has_rate else RUNS_FOR_WITHOUT_A_RATE
+                guess = max(took, RUNS_FOR_WITH_A_RATE if has_rate else RUNS_FOR_WITHOUT_A_RATE)
             closed = end is not None and end > start
             value, per_kg = _infusion_rate(drug, rate, per_ml)
             until = end if end is not None and closed else start + guess
@@ -138,6 +147,16 @@ class MedicationReader:
             if found := care(route, "route", self._terminology, *(str(it.code) for it in route.coding)):
                 return found
         return None
+
+
+def _infused_over(given: fhir.MedicationAdministration) -> float:
+    """Oracle charts a bag at one moment, and how many minutes it took in an extension. 0 if it does not."""
+    for it in given.extension:
+        if it.url.endswith("/infuse-over-time") and it.value_quantity and it.value_quantity.code in (None, "min"):
+            with suppress(UnusableError):
+                if MINUTE <= (took := number(it.value_quantity) * MINUTE) <= 2 * DAY:
+                    return took
+    return 0
 
 
 def _is_unknown(product: Product) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from app.chart.chart import Beats, Culture, Measurements, SetAside
 from app.chart.time import HOUR
 from app.sources.fhir import resources as fhir
+from app.sources.fhir.devices import is_device
 from app.sources.fhir.elements import UnusableError, care, instant, meanings, names, number, start_and_end, status_of
 from app.sources.fhir.record import PatientRecord
 from app.terminology.catalog import MEASUREMENTS
@@ -29,11 +30,15 @@ class ObservationReader:
         self._sampled: list[np.ndarray] = []
         self.cultures: list[Culture] = []
         self.beats: list[Beats] = []
+        self.devices: list[fhir.Observation] = []
         self.set_aside: list[SetAside] = []
 
     def read(self) -> Measurements:
         for observation in self._record.all(fhir.Observation):
-            if (observation.component or self._meaning(observation.code)) and status_of(observation) not in _WITHDRAWN:
+            own = self._meaning(observation.code)
+            if not (own and isinstance(own.concept, Measurement)) and is_device(observation):
+                self.devices += [observation] if status_of(observation) not in _WITHDRAWN else []
+            elif (own or observation.component) and status_of(observation) not in _WITHDRAWN:
                 parts: list[fhir.Observation | fhir.Component] = [observation, *observation.component]
                 for part in parts:
                     if meaning := self._meaning(part.code):

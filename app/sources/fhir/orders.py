@@ -26,7 +26,9 @@ class OrderReader:
         self.procedures: list[Procedure] = []
         self.set_aside: list[SetAside] = []
 
-    def read(self) -> list[Treatment]:
+    def read(self, devices: list[tuple[Treatment, bool]]) -> list[Treatment]:
+        """An extubation also ends the support from `devices` whose removal was not charted."""
+        self._support += devices
         readers: dict[type[fhir.Clinical], Callable[[Any], None]] = {
             fhir.Procedure: self._read_procedure,
             fhir.ServiceRequest: self._read_request,

@@ -71,7 +71,7 @@ class Products:
         found.visited.add(name)
         medication: fhir.Medication | None
         if name.startswith("#"):
-            medication = next((it for it in contained if it.id == name[1:]), None)
+            medication = next((it for it in contained if str(it.id) == name[1:]), None)
         elif medication := self._record.medications.get(self._record.id_of(reference)):
             contained = medication.contained
         if medication is None:

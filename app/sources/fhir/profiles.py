@@ -1,16 +1,129 @@
-"""How one make of EHR differs from the standard."""
+"""How one make of EHR is asked, and how its cards are shaped. Reading what comes back needs no profile."""
 
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from app.errors import ConfigurationError
+from app.terminology.catalog import MEASUREMENTS
+
+SHIPPED = Path(__file__).parent / "data"
+MAKES = ("hapi", "epic", "oracle")
+
+Group = Literal["bedside", "results", "chronic", "devices"]
+Dated = Literal["Observation", "MedicationAdministration", "MedicationRequest", "Procedure", "Specimen"]
 
 
-@dataclass(frozen=True)
-class Profile:
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, eq=False):
+    pass
+
+
+class Selection(_Table, frozen=True):
+    """One search for Observations. An empty one asks for all of them."""
+
+    category: str | None = None
+    codes: bool = False
+    but: frozenset[str] = frozenset()  # concepts whose codes are left out
+
+    def __post_init__(self) -> None:
+        if unknown := self.but - {*MEASUREMENTS, "panel"}:
+            raise ValueError(f"unknown concepts: {', '.join(sorted(unknown))}")
+
+
+class Outcomes(_Table, frozen=True):
+    withheld: frozenset[str] = frozenset()
+    harmless: frozenset[str] = frozenset()
+
+
+class Orders(_Table, frozen=True):
+    system: str | None = None
+    codes: dict[Literal["lactate", "cultures"], str] = {}
+    category: dict[Literal["system", "code"], str] = {}
+
+    def __post_init__(self) -> None:
+        if self.codes and not self.system:
+            raise ValueError("codes need a system")
+
+
+class Profile(_Table, frozen=True):
+    """data/hapi.toml explains each key."""
+
     name: str
+    signs: tuple[str, ...] = ()
+    fall_back_to: tuple[str, ...] = ()
+    batch: bool = False
+    post: bool = False
+    includes: bool = False
+    page_size: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    search_patient: bool = False
+    lacks: frozenset[Literal["Specimen", "Medication"]] = frozenset()
+    dates: dict[Dated, str] = {}
+    by_day: frozenset[Dated] = frozenset()
+    closed_ranges: bool = False
+    observations: dict[Group, tuple[Selection, ...]] = {}
+    outcomes: Outcomes = Outcomes()
+    orders: Orders = Orders()
+
+    @property
+    def ways(self) -> list["Profile"]:
+        """Itself, and then those whose way of asking is tried when the server refuses."""
+        return [self, *map(_shipped, self.fall_back_to)]
 
 
 def profile_named(name: str = "hapi") -> Profile:
-    if name != "hapi":
-        raise ConfigurationError(f"There is no EHR profile named {name!r}.")
-    return Profile(name)
+    """A shipped profile by name, or a site's by path."""
+    if name.strip().lower() in MAKES:
+        return _shipped(name.strip().lower())
+    if not Path(name).is_file():
+        raise ConfigurationError(f"There is no EHR profile {name!r}. Choose {', '.join(MAKES)}, or a file's path.")
+    return _read(Path(name))
+
+
+def make_of(systems: Iterable[str | None]) -> Profile | None:
+    """The make that gives itself away in these code or identifier systems."""
+    seen = set(filter(None, systems))
+    return next((it for it in map(_shipped, MAKES) if any(sign in each for sign in it.signs for each in seen)), None)
+
+
+@cache
+def known_outcomes() -> Outcomes:
+    """Of every make, since a Bundle may come from any."""
+    each = [_shipped(name).outcomes for name in MAKES]
+    return Outcomes(
+        withheld=frozenset().union(*(it.withheld for it in each)),
+        harmless=frozenset().union(*(it.harmless for it in each)),
+    )
+
+
+@cache
+def _shipped(name: str) -> Profile:
+    return _read(_shipped_file(name))
+
+
+def _shipped_file(name: object) -> Path:
+    path = SHIPPED / f"{name}.toml"
+    if not path.is_file():
+        raise ValueError(f"no profile is named {name!r}")
+    return path
+
+
+def _read(path: Path) -> Profile:
+    try:
+        profile = msgspec.convert(_table(path) | {"name": path.stem}, Profile)
+        for name in profile.fall_back_to:
+            _shipped_file(name)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise ConfigurationError(f"Cannot read the EHR profile {path}: {error}. See docs/ehr/hapi.md.") from None
+    return profile
+
+
+def _table(path: Path) -> dict[str, Any]:
+    """Laid over the profile that it extends, table by table."""
+    own = tomllib.loads(path.read_text("utf-8-sig"))
+    base = _table(_shipped_file(own.pop("extends"))) if "extends" in own else {}
+    tables = (key for key, it in own.items() if isinstance(it, dict) and isinstance(base.get(key), dict))
+    return base | own | {key: base[key] | own[key] for key in tables}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from app.chart.chart import Chart, Diagnosis, Encounter, Gap, Origin, Patient, SetAside, Treatment
 from app.chart.time import FOREVER
 from app.sources.fhir import resources as fhir
+from app.sources.fhir.devices import DeviceReader
 from app.sources.fhir.elements import UnusableError, care, day_or_instant, latest_moment, status_of
 from app.sources.fhir.medications import MedicationReader
 from app.sources.fhir.observations import ObservationReader
@@ -23,11 +24,12 @@ def read_chart(record: PatientRecord, terminology: Terminology) -> Chart:
     medications = MedicationReader(record, terminology)
     orders = OrderReader(record, terminology)
     measurements = observations.read()
-    treatments = medications.read() + orders.read()
     encounters, unusable_encounters = read_encounters(record, terminology)
+    devices = DeviceReader(terminology, encounters)
+    treatments = medications.read() + orders.read(devices.read(observations.devices))
 
     set_aside = [SetAside(f"{it.kind}: malformed") for it in record.all(fhir.Unreadable)]
-    set_aside += [SetAside("not this patient's")] * record.foreign
+    set_aside += [SetAside("not this patient's")] * record.foreign + devices.set_aside
     return Chart(
         _read_patient(record, terminology, last_seen=measurements.known.max(initial=-FOREVER)),
         encounters,
@@ -75,7 +77,7 @@ def read_encounters(record: PatientRecord, terminology: Terminology) -> tuple[li
     encounters, set_aside = [], []
     for id, it in record.resources.get(fhir.Encounter, {}).items():
         assert isinstance(it, fhir.Encounter)
-        setting = str(it.class_.code).upper() if it.class_ else ""
+        setting = _setting(it.class_, terminology)
         if status_of(it) in _NEVER_BEGAN or (setting in _NOT_IN_HOSPITAL and not (it.hospitalization or it.part_of)):
             continue
         period = it.period or fhir.Period()
@@ -95,6 +97,15 @@ def read_encounters(record: PatientRecord, terminology: Terminology) -> tuple[li
             encounter = encounter._replace(kind="emergency")
         encounters.append(encounter)
     return sorted(encounters), set_aside
+
+
+def _setting(coded: fhir.Coding | None, terminology: Terminology) -> str:
+    """The standard's code for an Encounter's class. Epic sends numbers of its own, with names."""
+    code = str(coded.code).upper() if coded else ""
+    if coded is None or not code.isdecimal():
+        return code
+    named = care(fhir.CodeableConcept(coding=(coded,)), "setting", terminology)
+    return {"outpatient_visit": "AMB", "emergency_visit": "EMER"}.get(named or "", code)
 
 
 def _read_diagnoses(record: PatientRecord) -> list[Diagnosis]:

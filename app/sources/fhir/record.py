@@ -5,20 +5,22 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
 
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.elements import UnusableError, instant, status_of, target
+from app.sources.fhir.outcomes import WITHHELD, means_missing_data
+from app.sources.fhir.profiles import Profile, make_of
 
 R = TypeVar("R", bound=fhir.Resource)
 Filed = dict[type, dict[str, fhir.Resource]]  # by type, then id
 
 _STATUS_RANK = {"entered-in-error": 3, "cancelled": 3, "corrected": 2, "amended": 2}
 _UNSETTLED = {"registered", "preliminary", "in-progress", "active"}
-# An outcome that rides in a 200 and means that data is missing. The numbers are Epic's.
-_WITHHELD = {"suppressed", "incomplete", "forbidden", "security", "too-costly", "timeout", "59204", "4119", "4113"}
+_ENOUGH_TO_TELL = 200
 
 
 @dataclass
@@ -40,6 +42,12 @@ class PatientRecord:
         own = {(kind, id): it for kind, filed in self.resources.items() for id, it in filed.items()}
         return own | {(fhir.MedicationResource, id): it for id, it in self.medications.items()}
 
+    def make(self) -> Profile | None:
+        """The make of EHR that wrote these, if they show it."""
+        codes = {it.code for it in islice(self.all(fhir.Observation), _ENOUGH_TO_TELL) if it.code}
+        identifiers = [each.system for it in self.all(fhir.Patient) for each in it.identifier]
+        return make_of([*identifiers, *(each.system for it in codes for each in it.coding)])
+
     def id_of(self, reference: fhir.Reference | None) -> str:
         name = target(reference)
         return self.aliases.get(name) or name.rpartition("/")[2]
@@ -58,7 +66,9 @@ class Records:
         self.gaps: set[str] = set()
 
     def add(self, resource: fhir.AnyResource | None, full_url: str | None = None) -> None:
-        if isinstance(resource, fhir.Clinical):
+        if type(resource) is not fhir.Observation and means_missing_data(resource):
+            self.gaps.add(WITHHELD)
+        elif isinstance(resource, fhir.Clinical):
             self._file(self._by_subject[target(resource.subject)], self._key(resource, full_url), resource)
         elif isinstance(resource, fhir.Patient):
             key = self._key(resource, full_url)
@@ -69,8 +79,6 @@ class Records:
             self.add_page(resource)
             if resource.link_to("next"):
                 self.gaps.add("a Bundle is one page of several")
-        elif isinstance(resource, fhir.OperationOutcome) and any(map(_means_missing_data, resource.issue)):
-            self.gaps.add("the EHR withheld or could not return some data")
 
     def add_page(self, bundle: fhir.Bundle) -> None:
         """A Bundle whose further pages are the caller's business."""
@@ -139,11 +147,6 @@ class Records:
             self.gaps | self._own_gaps[patient_id],
             foreign=sum(len(resources) for filed in others for resources in filed.values()),
         )
-
-
-def _means_missing_data(issue: fhir.Issue) -> bool:
-    codes = {issue.code, *(str(it.code) for it in (issue.details.coding if issue.details else ()))}
-    return issue.severity in ("error", "fatal") or bool(codes & _WITHHELD)
 
 
 def _recency(resource: fhir.Resource) -> tuple[int, float, int, bytes]:

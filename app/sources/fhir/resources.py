@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from msgspec import Raw, Struct, field
 
+from app.sources.fhir.limits import MAX_NESTING, too_deep
+
 
 class Element(Struct, rename="camel", frozen=True, gc=False, kw_only=True, omit_defaults=True):
     pass
@@ -76,6 +78,7 @@ class Clinical(Resource, frozen=True):
 class Extension(Element, frozen=True):
     url: str = ""
     value_coding: Coding | None = None
+    value_quantity: Quantity | None = None
     extension: tuple[Extension, ...] = ()
 
 
@@ -111,6 +114,7 @@ class Component(Element, frozen=True):
     value_string: str | None = None
     value_codeable_concept: CodeableConcept | None = None
     value_sampled_data: SampledData | None = None
+    value_date_time: str | None = None
 
 
 class Observation(Clinical, frozen=True):
@@ -144,10 +148,18 @@ class Medication(Element, frozen=True):
     code: CodeableConcept | None = None
     ingredient: tuple[Ingredient, ...] = ()
     amount: Ratio | None = None
+    contained: tuple[Medication, ...] = ()
+
+    def __post_init__(self) -> None:
+        inside = self.contained
+        for _ in range(MAX_NESTING - 1):
+            inside = inside and tuple(each for it in inside for each in it.contained)
+        if inside:
+            raise too_deep()
 
 
 class MedicationResource(Medication, frozen=True, tag_field="resourceType", tag="Medication"):
-    contained: tuple[Medication, ...] = ()
+    pass
 
 
 class MedicationUse(Clinical, frozen=True):
@@ -170,6 +182,7 @@ class MedicationAdministration(MedicationUse, frozen=True):
     effective_date_time: str | None = None
     effective_period: Period | None = None
     request: Reference | None = None
+    extension: tuple[Extension, ...] = ()
     dosage: Dosage | None = None
 
 
