@@ -47,12 +47,12 @@ def _doubts(it: Assessment) -> Iterator[str]:
 
 def _criteria(it: Assessment) -> Iterator[str]:
     if it.shock:
-        yield f"**Shock criteria met** {_when(it.shock, it)}: sepsis with {listed(map(amount, it.shock.evidence))}."
+        yield f"**Shock criteria met** {event_time(it.shock, it)}: sepsis with {listed(map(amount, it.shock.evidence))}."
     elif it.sepsis:
-        yield f"**Sepsis criteria met** {_when(it.sepsis, it)}."
+        yield f"**Sepsis criteria met** {event_time(it.sepsis, it)}."
 
 
-def _when(event: Event, it: Assessment) -> str:
+def event_time(event: Event, it: Assessment) -> str:
     onset, knowable = (ago(hours_since(moment, it.time)) for moment in (event.onset_at, event.knowable_at))
     return onset if onset == knowable else f"{onset} (on the chart {knowable})"
 
@@ -67,12 +67,17 @@ def _risks(it: Assessment, alert: Alert, demo: bool) -> list[str]:
 
 
 def _quiet_risk(risk: Risk, it: Assessment) -> str:
-    sentences = [f"**{risk.title}** is below its alert level: {_risk_figure(risk)}."]
+    return " ".join([f"**{risk.title}** is below its alert level: {_risk_figure(risk)}.", *quiet_notes(risk, it)])
+
+
+def quiet_notes(risk: Risk, it: Assessment) -> list[str]:
+    """What to know of a model that is not alerting."""
+    sentences = []
     if it.on_vasopressor and risk.grade == "proxy":
         sentences.append("It does not know of the vasopressor, so it is no reassurance.")
     if risk.overall_ppv:
         sentences.append(f"When it does alert, its PPV is {risk.overall_ppv:.0%} among {risk.ppv_population}.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _risk_figure(risk: Risk) -> str:
@@ -98,13 +103,13 @@ def _infection(it: Assessment) -> Iterator[str]:
         treated = f"Last antibiotic dose {ago(hours_since(dose, it.time))}." if dose else "No dose is charted yet."
         yield (
             f"**Infection suspected {ago(infection.hours)}** ({infection.culture}, {infection.antibiotic}). "
-            f"{treated}{_began(it.onset)}"
+            f"{treated}{onset_sentence(it.onset)}"
         )
     elif it.score and it.state != "cannot-assess":
         yield "**No suspected infection** on the chart: no culture together with an antibiotic."
 
 
-def _began(onset: Onset) -> str:
+def onset_sentence(onset: Onset) -> str:
     if onset.grade is None or onset.kind == "not-estimated":
         return ""
     grade = f"grade {onset.grade}: {GRADES[onset.grade]}"

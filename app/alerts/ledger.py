@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, insert
 
+from app.alerts.brief import Brief, brief_of
 from app.alerts.cards import card_for, quietened
 from app.alerts.lifecycle import COMFORT_CARE, Change, Standing, change, level_of, score_of
 from app.alerts.messages import Channel, Event, messages
@@ -23,17 +24,6 @@ from cds_hooks import Card
 Reassess = Callable[[float], Assessment]
 
 
-class Brief(msgspec.Struct, frozen=True):
-    """The latest assessment, as the census lists it."""
-
-    state: str
-    score: int | None
-    level: int
-    indicator: str | None
-    summary: str | None
-    risks: dict[str, float | None]
-
-
 class Ledger:
     def __init__(self, database: Database, channels: tuple[Channel, ...] = (), *, demo: bool = False) -> None:
         self.database, self._channels, self.demo = database, channels, demo
@@ -43,12 +33,9 @@ class Ledger:
         entry = _Entry(connection, patient.key, it)
         self._update_alerts(entry, reassess, may_close=True)
         it, now = entry.assessment, entry.now
-        alert = decide(it, demo=self.demo)
-        risks = {name: risk.probability for name, risk in it.risks.items()}
-        brief = Brief(it.state, it.score.total if it.score else None, level_of(alert), None, None, risks)
-        if alert:
-            brief = replace(brief, indicator=alert.indicator, summary=summary(it, alert))
-        if patient.brief is None or patient.brief["state"] != it.state or patient.stored_at // HOUR != now // HOUR:
+        before = msgspec.convert(patient.brief, Brief | None)
+        brief = brief_of(it, before, int(now // HOUR - (patient.assessed_at or now) // HOUR), demo=self.demo)
+        if before is None or before.state != it.state or patient.stored_at // HOUR != now // HOUR:
             entry.stored()
         stored_at = now if entry.id else patient.stored_at
         patients.change(connection, patient.key, assessed_at=now, stored_at=stored_at, brief=msgspec.to_builtins(brief))

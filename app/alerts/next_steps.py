@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from app.alerts.phrases import ago, duration, hours_since
 from app.alerts.policy import Alert, Topic, outstanding
-from app.assessment.assessment import Assessment, BundleStep
+from app.assessment.assessment import Assessment, Bundle, BundleStep
 from app.clinical.shock import LACTATE_HOURS
 from app.terminology.lookup import LOINC
 from cds_hooks import Action, Suggestion
@@ -27,15 +27,22 @@ def _is_running(it: Assessment) -> bool:
     return it.bundle is not None and it.time - it.bundle.began_at < SHOWN_FOR
 
 
+def shown_bundle(it: Assessment) -> Bundle | None:
+    """For as long as it is shown: the steps that are indicated, the most pressing first."""
+    if not it.bundle or not (_is_running(it) or outstanding(it, "antibiotics")):
+        return None
+    steps = [step for step in it.bundle.steps if step.status != "not-indicated"]
+    steps.sort(key=lambda step: ("overdue", "due", "not-found", "done").index(step.status))
+    return Bundle(it.bundle.began_at, steps)
+
+
 def bundle_line(it: Assessment) -> Iterator[str]:
-    if it.bundle and (_is_running(it) or outstanding(it, "antibiotics")):
-        steps = [step for step in it.bundle.steps if step.status != "not-indicated"]
-        steps.sort(key=lambda step: ("overdue", "due", "not-found", "done").index(step.status))
-        elapsed = duration(hours_since(it.bundle.began_at, it.time))
-        yield f"**Bundle, {elapsed} in:** {' · '.join(_step(step, it) for step in steps)}"
+    if bundle := shown_bundle(it):
+        elapsed = duration(hours_since(bundle.began_at, it.time))
+        yield f"**Bundle, {elapsed} in:** {' · '.join(step_phrase(step, it) for step in bundle.steps)}"
 
 
-def _step(step: BundleStep, it: Assessment) -> str:
+def step_phrase(step: BundleStep, it: Assessment) -> str:
     label = LABELS[step.name]
     if step.name == "fluids":
         weight = it.values["weight"].value if "weight" in it.values else None
