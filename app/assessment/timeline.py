@@ -2,7 +2,8 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from typing import TextIO
+from io import StringIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,20 +19,41 @@ Column = NDArray[np.object_]
 _WHOLE = np.array([*map(str, range(100)), ""], dtype=object)
 
 
+class Part(NamedTuple):
+    """Some stays' share of a timeline."""
+
+    header: str
+    rows: str
+    stays: int
+    hours: int
+
+
 def write_timeline(charts: Iterable[Chart], method: Method, out: TextIO) -> tuple[int, int]:
     """Returns how many stays and hours were written."""
-    writer = csv.writer(out, lineterminator="\n")
-    stays = hours = 0
+    return write_parts(timeline_parts(charts, method), out)
+
+
+def timeline_parts(charts: Iterable[Chart], method: Method) -> Iterator[Part]:
     for group in batches(charts):
         batch = Batch(group, method)
         rows = np.flatnonzero(batch.grid.in_stay & (batch.grid.time % HOUR == 0))
         columns = {name: column[rows].tolist() for name, column in _columns(batch)}
         columns |= {name: column.tolist() for name, column in _onset_columns(batch, rows)}
-        if not stays:
-            writer.writerow(columns)
-        writer.writerows(zip(*columns.values(), strict=True))
-        stays, hours = stays + len(group), hours + len(rows)
+        yield Part(_csv([columns]), _csv(zip(*columns.values(), strict=True)), len(group), len(rows))
+
+
+def write_parts(parts: Iterable[Part], out: TextIO) -> tuple[int, int]:
+    stays = hours = 0
+    for part in parts:
+        out.write(part.rows if stays else part.header + part.rows)
+        stays, hours = stays + part.stays, hours + part.hours
     return stays, hours
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> str:
+    text = StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def _columns(batch: Batch) -> Iterator[tuple[str, Column]]:

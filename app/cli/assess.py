@@ -2,13 +2,14 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.arguments import Definition, SourceName, every_chart, site_of
+from app.cli.arguments import Definition, SourceName, site_of
 from app.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,22 +68,30 @@ def timeline(
     ungated: Annotated[bool, typer.Option("--ungated", help="Score every hour, whatever the state or age.")] = False,
 ) -> None:
     """Write every stay, hour by hour, as it was known at each hour."""
+    from contextlib import closing
+    from itertools import chain
     from tempfile import TemporaryDirectory
 
-    from app.assessment.timeline import write_timeline
+    from app.assessment.timeline import Part, timeline_parts, write_parts
+    from app.cli.reading import Reading
 
     if out.exists() and (not out.is_file() or (Path(source).exists() and out.samefile(source))):
         raise InputError(f"--out must be an ordinary file other than SOURCE, and {out} is not.")
     site = site_of(context, definition)
-    charts = (chart.in_hindsight() if hindsight else chart for chart in every_chart(site, source))
+    method = replace(site.method, ungated=ungated)
+
+    def parts_of(charts: Iterator["Chart"]) -> list[Part]:
+        return list(timeline_parts((chart.in_hindsight() if hindsight else chart for chart in charts), method))
+
+    shares = Reading(site.open(source)).in_shares(parts_of)
     # Written aside and moved into place, so that a failed run leaves the last good file as it was.
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".timeline-") as folder:
         draft = Path(folder) / out.name
         draft.touch(mode=0o600)
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            stays, hours = write_timeline(charts, replace(site.method, ungated=ungated), stream)
+        with draft.open("w", encoding="utf-8", newline="") as stream, closing(shares):
+            stays, hours = write_parts(chain.from_iterable(shares), stream)
         if not stays:
             raise InputError("SOURCE holds patients but no stay: no hospital Encounter, and no measurement we know.")
         draft.replace(out)

@@ -5,7 +5,9 @@ import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from io import BufferedReader
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO
 
@@ -29,6 +31,7 @@ class FileSource:
         if not path.exists():
             raise InputError(f"{path} does not exist. SOURCE is a FHIR base URL, a Bundle file or a folder.")
         self._path, self._terminology, self._memory_bytes = path, terminology, memory_bytes
+        self._meanings = lru_cache(maxsize=8192)(partial(meanings, terminology=terminology))
         self._has_read = False
         self.unreadable_lines = 0
         self.caveats: Sequence[str] = ()
@@ -78,7 +81,8 @@ class FileSource:
     def _files(self) -> list[Path]:
         if self._path.is_file():
             return [self._path]
-        return sorted(it for it in self._path.rglob("*") if not it.name.startswith(".") and it.is_file())
+        files = (it for it in self._path.rglob("*") if not it.name.startswith(".") and it.is_file())
+        return sorted(files, key=lambda it: it.parts)
 
     @staticmethod
     def _add_record(readers: Readers, file: Path, read: Callable[[Path], Chart]) -> None:
@@ -101,7 +105,7 @@ class FileSource:
     def _read_lines(self, file: Path, records: BoundedRecords) -> None:
         read = unread = 0
         with _opened(file) as stream:
-            for line in filter(bytes.strip, stream):
+            for line in filterfalse(bytes.isspace, stream):
                 try:
                     resource = self._parse(line)
                 except InputError:
@@ -121,14 +125,15 @@ class FileSource:
 
     def _matters(self, observation: fhir.Observation) -> bool:
         """Most of an export is flowsheet rows that we never read: keeping them would only cost memory."""
-        coded = meanings(observation.code, self._terminology)
+        coded = self._meanings(observation.code)
         return bool(coded or observation.component) or status_of(observation) == "entered-in-error"
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+def _opened(file: Path) -> Iterator[IO[bytes]]:
     try:
-        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+        # Buffered again, since a GzipFile hands out each line through Python.
+        with BufferedReader(gzip.open(file), 2**18) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
             yield stream
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{file} cannot be read: {error}") from None

@@ -7,7 +7,9 @@ import csv
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,9 +43,9 @@ _MISSING = {"", "na", "n/a", "nan", "null"}
 
 
 def read_2019(path: Path) -> Chart:
-    header, rows = _table(path, "iculos")
-    table = _numbers(path, rows, len(header))
-    column = dict(zip(header, table.T, strict=True))
+    text = _table(path, "iculos")
+    header, table = text.header, text.numbers()
+    column = {name: table[:, place] for place, name in enumerate(header) if name not in _INDEX}
     hours = column["iculos"]
     if (
         not len(hours)
@@ -54,7 +56,7 @@ def read_2019(path: Path) -> Chart:
     time = ADMITTED + hours * HOUR
 
     concept = np.array([_INDEX.get(name, -1) for name in header])
-    row, place = np.nonzero(~np.isnan(table) & (concept >= 0))
+    place, row = np.nonzero((~np.isnan(table) & (concept >= 0)).T)
     onset = None
     if "sepsislabel" in column:
         onset = float(time[column["sepsislabel"] == 1].min(initial=FOREVER)) + LABEL_LEAD
@@ -65,7 +67,8 @@ def read_2019(path: Path) -> Chart:
 
 
 def read_2012(path: Path) -> Chart:
-    header, rows = _table(path, "parameter")
+    text = _table(path, "parameter")
+    header, rows = text.header, text.rows()
     if not {"time", "value"} <= set(header) or any(len(row) != len(header) for row in rows):
         raise InputError(f"{path}: every row must have the columns Time, Parameter and Value, and no more.")
     column = {name: [row[place] for row in rows] for place, name in enumerate(header)}
@@ -123,22 +126,44 @@ def _measurements(concept: Ints, time: Floats, value: Floats) -> Measurements:
     return Measurements.of(concept[good], time[good], time[good], value[good])
 
 
-def _table(path: Path, heading: str) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows beneath it, whichever separator the file was saved with."""
+class _Table(NamedTuple):
+    path: Path
+    header: list[str]
+    lines: list[str]  # beneath the header
+    separator: str
+
+    def rows(self) -> list[list[str]]:
+        return [row for row in _cells(self.path, self.lines, self.separator) if any(map(str.strip, row))]
+
+    def numbers(self) -> Floats:
+        """numpy reads the files as they were published; the rest, and the errors, go cell by cell."""
+        if any(map(str.strip, self.lines)):
+            with suppress(ValueError):
+                table = np.loadtxt(self.lines, delimiter=self.separator, comments=None, ndmin=2)
+                if table.shape[1] == len(self.header):
+                    return table
+        return _numbers(self.path, self.rows(), len(self.header))
+
+
+def _table(path: Path, heading: str) -> _Table:
+    """Whichever separator the file was saved with."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        lines = path.read_bytes().decode("utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     for number, line in enumerate(lines):
         if heading in line.lower() and (separator := re.search(r"[|\t;,]", line)):
-            try:
-                header, *rows = csv.reader(lines[number:], delimiter=separator[0], skipinitialspace=True)
-            except csv.Error as error:
-                raise InputError(f"{path}: {error}") from None
-            header = [name.strip().lower() for name in header]
+            header = [name.strip() for name in _cells(path, [line.lower()], separator[0])[0]]
             if heading in header:
-                return header, [row for row in rows if any(map(str.strip, row))]
+                return _Table(path, header, lines[number + 1 :], separator[0])
     raise InputError(f"{path} has no header with a column {heading.upper()}, so it is not a PhysioNet record.")
+
+
+def _cells(path: Path, lines: list[str], separator: str) -> list[list[str]]:
+    try:
+        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _numbers(path: Path, rows: list[list[str]], width: int) -> Floats:

@@ -1,6 +1,8 @@
 """Records that outgrow memory: NDJSON lines filed by patient in a temporary file."""
 
+import os
 import struct
+import sys
 import weakref
 import zlib
 from collections import defaultdict
@@ -60,11 +62,17 @@ class Spill:
         """In the order they were added."""
         blocks, start = [bytes(self._waiting.get(key, b""))], self._last_block.get(key, _NONE)
         while start != _NONE:
-            self._file.seek(start)
-            start, length = _BLOCK.unpack(self._file.read(_BLOCK.size))
-            blocks.append(zlib.decompress(self._file.read(length)))
+            previous, length = _BLOCK.unpack(self._read(start, _BLOCK.size))
+            blocks.append(zlib.decompress(self._read(start + _BLOCK.size, length)))
+            start = previous
         for block in reversed(blocks):
             yield from block.split(b"\n")[:-1]
+
+    def _read(self, start: int, length: int) -> bytes:
+        if sys.platform == "linux":  # where forked workers share the file's position
+            return os.pread(self._file.fileno(), length, start)
+        self._file.seek(start)
+        return self._file.read(length)
 
 
 class BoundedRecords(Records):

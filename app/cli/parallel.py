@@ -1,0 +1,64 @@
+"""Work spread over the processor's cores."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from threading import Thread
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from app.errors import SepsisCdsError
+
+Share = TypeVar("Share")
+Result = TypeVar("Result")
+
+MOST_PROCESSES = 8
+
+_work: Callable[[Any], Any]  # in a worker
+
+
+def cores() -> int:
+    """Workers are forked, so that they start with the source read and the models loaded. Only Linux does it safely."""
+    return min(len(os.sched_getaffinity(0)), MOST_PROCESSES) if sys.platform == "linux" else 1
+
+
+@contextmanager
+def mapped(work: Callable[[Share], Result], shares: Sequence[Share], processes: int) -> Iterator[Iterator[Result]]:
+    """The result of each share, in order."""
+    if (processes := min(processes, len(shares))) < 2:
+        yield map(work, shares)
+        return
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start, (work,))
+    try:
+        yield pool.map(_do, shares)
+    except BrokenProcessPool:
+        raise SepsisCdsError("A worker process was killed, most likely for lack of memory.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    threadpool_limits(1)  # the libraries' threads do not survive a fork, and waiting for them would never end
+    gc.freeze()  # or a collection would copy all the memory that is shared with the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent to wind up
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _do(share: Any) -> Any:
+    return _work(share)
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
