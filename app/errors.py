@@ -25,8 +25,20 @@ class FhirServerError(SepsisCdsError):
         self.status = status
 
 
+class AuthServerError(SepsisCdsError):
+    """An authorization server did not give what was asked of it."""
+
+    def __init__(self, message: str, *, passing: bool = False) -> None:
+        super().__init__(message)
+        self.passing = passing
+
+
 class StoreError(SepsisCdsError):
     """The database cannot be opened or migrated."""
+
+
+class StoreUnreachableError(StoreError):
+    """The database's server does not take the connection."""
 
 
 class NotFoundError(InputError):

@@ -4,6 +4,7 @@ import logging
 import sys
 import traceback
 from pathlib import Path
+from typing import TextIO
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -17,12 +18,12 @@ def log_crash(error: BaseException) -> None:
     log.error("crash", error=type(error).__name__, frames=frames)
 
 
-def log_as_json() -> None:
+def log_as_json(stream: TextIO | None = None) -> None:
     """One JSON object a line, on standard error. Libraries may quote a URL or a row, so only their warnings pass."""
     stamp: list[Processor] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso", utc=True)]
     render = structlog.processors.JSONRenderer()
-    structlog.configure([*stamp, render], logger_factory=structlog.PrintLoggerFactory(sys.stderr))
-    handler = logging.StreamHandler()
+    structlog.configure([*stamp, render], logger_factory=structlog.PrintLoggerFactory(stream or sys.stderr))
+    handler = logging.StreamHandler(stream)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(foreign_pre_chain=stamp, processors=[_plain, render]))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)

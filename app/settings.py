@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import tomllib
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from app.errors import ConfigurationError
+
+SIGNING_KEY = "signing-key.pem"
 
 
 def is_loopback(host: str | None) -> bool:
@@ -31,7 +34,36 @@ def _items(value: Any) -> Any:
 
 
 Listed = BeforeValidator(_items)
-KeyHash = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+Role = Literal["clinician", "admin", "monitoring"]
+ROLES: tuple[Role, ...] = get_args(Role)
+_ROLE = f"({'|'.join(ROLES)})"
+KeyHash = Annotated[str, Field(pattern=rf"^sha256:[0-9a-f]{{64}}(:{_ROLE}(\+{_ROLE})*)?$")]
+
+
+def _confidential(text: str) -> str:
+    url = urlsplit(text)
+    if not url.hostname or (url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname))):
+        raise ValueError("it must be https or on loopback")
+    return text
+
+
+def _origin(text: str) -> str:
+    """As a browser writes it."""
+    origin = text.strip().lower().removesuffix("/")
+    if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?", origin):
+        raise ValueError("it must look like https://host.example.org, with no path or wildcard")
+    return origin.removesuffix(":443" if origin.startswith("https") else ":80")
+
+
+SecureUrl = Annotated[str, AfterValidator(_confidential)]
+SecureOrigin = Annotated[str, AfterValidator(_origin), AfterValidator(_confidential)]
+Origin = Annotated[str, AfterValidator(_origin)]
+
+
+class CdsClient(BaseModel, extra="forbid", frozen=True):
+    issuer: str
+    jwks_urls: list[SecureUrl] = Field(min_length=1)
+    fhir_urls: list[str] = []
 
 
 class Settings(BaseSettings):
@@ -39,8 +71,28 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=lambda: Path.home() / ".sepsis-cds")
     api_keys: Annotated[list[KeyHash], NoDecode, Listed] = []
+    public_url: SecureOrigin | None = None
+    cds_clients: list[CdsClient] = []
+    oidc_issuer: SecureUrl | None = None
+    oidc_audience: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scope: str = "openid profile"
+    oidc_roles_claim: str = "roles"
+    oidc_roles: dict[str, Role] = {it: it for it in ROLES}
+    smart_client_id: str | None = None
+    smart_client_secret: SecretStr | None = None
+    smart_scope: str = "launch openid fhirUser patient/Patient.read"
+    session_hours: float = Field(default=12, gt=0)
+    auth_origins: Annotated[list[SecureOrigin], NoDecode, Listed] = []
+    cors_origins: Annotated[list[Origin], NoDecode, Listed] = []
+    frame_ancestors: Annotated[list[Origin], NoDecode, Listed] = []
+
     fhir_url: str | None = None
     fhir_token: SecretStr | None = None
+    fhir_client_id: str | None = None
+    fhir_scope: str | None = None
+    signing_keys: Annotated[list[Path], NoDecode, Listed] = []
     fhir_origins: Annotated[list[str], NoDecode, Listed] = []
     fhir_profile: str = "hapi"
     fhir_profiles: dict[str, str] = {}
@@ -63,10 +115,20 @@ class Settings(BaseSettings):
     fhir_requests_per_second: float = Field(default=50, gt=0)
 
     write_risk_assessments: bool = False
-    webhook_url: str | None = None
+    webhook_url: SecureUrl | None = None
     webhook_secret: SecretStr | None = None
 
-    max_body_bytes: int = Field(default=128 * 2**20, gt=0)
+    max_body_bytes: int = Field(default=2**30, gt=0)
+    max_requests_per_second: float = Field(default=500, gt=0)
+
+    @property
+    def stale_after(self) -> float:
+        return max(self.stale_seconds, 2 * self.poll_seconds)
+
+    @property
+    def signing_key_files(self) -> list[Path]:
+        """The first signs, and all are published."""
+        return self.signing_keys or [it for it in [self.home / SIGNING_KEY] if it.is_file()]
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -74,12 +136,23 @@ class Settings(BaseSettings):
             raise ValueError("a census and write_risk_assessments need fhir_url")
         if self.census_locations and self.census_list:
             raise ValueError("set census_locations or census_list, not both")
-        if self.webhook_url:
-            url = urlsplit(self.webhook_url)
-            if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname)):
-                raise ValueError("webhook_url carries patient data, so it must be https or on loopback")
-            if not self.webhook_secret or len(self.webhook_secret.get_secret_value()) < 16:
-                raise ValueError("webhook_url needs a webhook_secret of at least 16 characters")
+        if self.webhook_url and len(self.webhook_secret or "") < 16:
+            raise ValueError("webhook_url needs a webhook_secret of at least 16 characters")
+        if self.fhir_client_id and (self.fhir_token or not self.fhir_url):
+            raise ValueError("fhir_client_id needs fhir_url, and takes the place of fhir_token")
+        return self
+
+    @model_validator(mode="after")
+    def _callers_are_told_apart(self) -> Self:
+        if (self.cds_clients or self.oidc_client_id or self.smart_client_id) and not self.public_url:
+            raise ValueError("cds_clients, oidc_client_id and smart_client_id need public_url")
+        if bool(self.oidc_issuer) != bool(self.oidc_audience or self.oidc_client_id):
+            raise ValueError("oidc_issuer goes with oidc_audience, for REST, or oidc_client_id, for the pages")
+        clients = self.cds_clients
+        if len({it.issuer for it in clients}) < len(clients):
+            raise ValueError("two cds_clients have one issuer")
+        if len(clients) > 1 and not all(it.fhir_urls for it in clients):
+            raise ValueError("each of several cds_clients needs fhir_urls, or it could ask for another's patients")
         return self
 
     @classmethod
@@ -116,8 +189,9 @@ def _read(file: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise ConfigurationError(f"Cannot read the settings file {file}: {error}") from None
     # A path in the file is relative to the file.
-    if isinstance(overlays := values.get("overlays"), list):
-        values["overlays"] = [str(file.parent / str(it)) for it in overlays]
+    for name in ("overlays", "signing_keys"):
+        if isinstance(paths := values.get(name), list):
+            values[name] = [str(file.parent / str(it)) for it in paths]
     if isinstance(models := values.get("models"), dict):
         values["models"] = {name: file.parent / str(it) for name, it in models.items()}
     return values

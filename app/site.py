@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import stamina
+
 from app.assessment.batch import Method
 from app.clinical.definitions import definition_named
-from app.errors import ConfigurationError
+from app.errors import ConfigurationError, StoreUnreachableError
 from app.registry.archive import NAMES, as_folder
 from app.registry.serving import Loader
 from app.settings import Settings
@@ -24,8 +26,10 @@ from app.terminology.lookup import Terminology
 if TYPE_CHECKING:  # only the service needs these, and they are slow to import
     from app.alerts.ledger import Ledger
     from app.registry.registry import Registry
+    from app.signing import SigningKey
     from app.store.database import Database
 
+DATABASE_WAIT = 60  # seconds
 OPTIONAL_PARTS = ("Encounter", "MedicationRequest", "Procedure", "ServiceRequest", "Specimen")
 
 
@@ -56,6 +60,19 @@ class Site:
         database = Database(database_url(url.get_secret_value() if url else None, self.settings.home))
         weakref.finalize(self, database.close)  # any command may open it, just by asking for the models
         return database
+
+    def wait_for_database(self) -> None:
+        """And load the models from it. The service and its workers may start before it, or while it restarts."""
+        from sqlalchemy.exc import OperationalError
+
+        from app.logs import log
+
+        away = (StoreUnreachableError, OperationalError)
+        for attempt in stamina.retry_context(on=away, attempts=None, timeout=DATABASE_WAIT, wait_max=2):
+            if attempt.num == 2:
+                log.warning("waiting for the database")
+            with attempt:
+                self.refresh_models()
 
     def ledger(self, *, demo: bool = False) -> "Ledger":
         from app.alerts.ledger import Ledger
@@ -118,8 +135,25 @@ class Site:
 
     @cached_property
     def _credentials(self) -> Credentials:
-        token = self.settings.fhir_token
-        return Credentials(token.get_secret_value() if token else None)
+        settings = self.settings
+        if not settings.fhir_client_id:
+            return Credentials(settings.fhir_token.get_secret_value() if settings.fhir_token else None)
+        from app.sources.fhir.backend import BackendServices
+
+        if not self.signing_keys:
+            raise ConfigurationError("fhir_client_id needs a key pair. Run `sepsis-cds new-keypair`.")
+        scopes = [f"system/{kind}.read" for kind in (*self.parts, "Medication", "Condition")]
+        scopes += ["system/Location.read"] * bool(settings.census_locations)
+        scopes += ["system/List.read"] * bool(settings.census_list)
+        scopes += ["system/RiskAssessment.write"] * settings.write_risk_assessments
+        scope = settings.fhir_scope or " ".join(scopes)
+        return BackendServices(self.source, settings.fhir_client_id, scope, self.signing_keys[0], settings.auth_origins)
+
+    @cached_property
+    def signing_keys(self) -> list["SigningKey"]:
+        from app.signing import SigningKey
+
+        return [SigningKey(it) for it in self.settings.signing_key_files]
 
     def open(self, source: str) -> Source:
         if is_server(source):

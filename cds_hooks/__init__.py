@@ -1,7 +1,16 @@
-"""The service side of CDS Hooks 2.0.1: messages, prefetch states and a FastAPI router. It knows nothing of sepsis."""
+"""The service side of CDS Hooks 2.0.1: messages, prefetch states, client JWTs and a FastAPI router."""
 
-from cds_hooks.errors import BadRequestError, CdsHooksError, MissingDataError, TooLargeError, UnknownServiceError
+from cds_hooks.clients import ClientVerifier
+from cds_hooks.errors import (
+    BadRequestError,
+    CdsHooksError,
+    InvalidTokenError,
+    MissingDataError,
+    TooLargeError,
+    UnknownServiceError,
+)
 from cds_hooks.http import json_body, json_response, read_body, read_message
+from cds_hooks.key_sets import KeySets, unverified
 from cds_hooks.messages import (
     Action,
     Card,
@@ -11,6 +20,7 @@ from cds_hooks.messages import (
     FeedbackBatch,
     HookRequest,
     HookResponse,
+    Link,
     Service,
     Source,
     Suggestion,
@@ -23,6 +33,7 @@ __all__ = [
     "BadRequestError",
     "Card",
     "CdsHooksError",
+    "ClientVerifier",
     "Coding",
     "Discovery",
     "Feedback",
@@ -30,6 +41,9 @@ __all__ = [
     "Handler",
     "HookRequest",
     "HookResponse",
+    "InvalidTokenError",
+    "KeySets",
+    "Link",
     "MissingDataError",
     "PrefetchState",
     "Service",
@@ -43,4 +57,5 @@ __all__ = [
     "read_body",
     "read_message",
     "router",
+    "unverified",
 ]

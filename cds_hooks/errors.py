@@ -16,6 +16,10 @@ class BadRequestError(CdsHooksError):
     status = 400
 
 
+class InvalidTokenError(Exception):
+    """The message is for the log. The caller gets a bare 401."""
+
+
 class UnknownServiceError(CdsHooksError):
     status = 404
 

@@ -66,6 +66,12 @@ class Suggestion(Message, frozen=True, kw_only=True):
     actions: list[Action] = []
 
 
+class Link(Message, frozen=True, kw_only=True):
+    label: str
+    url: str
+    type: Literal["absolute", "smart"]
+
+
 class Card(Message, frozen=True, kw_only=True):
     summary: str
     indicator: Literal["info", "warning", "critical"]
@@ -75,6 +81,7 @@ class Card(Message, frozen=True, kw_only=True):
     suggestions: list[Suggestion] = []
     selection_behavior: Literal["at-most-one", "any"] | None = None
     override_reasons: list[Coding] = []
+    links: list[Link] = []
 
     def __post_init__(self) -> None:
         if not 0 < len(self.summary) <= LONGEST_SUMMARY:

@@ -8,7 +8,7 @@ from cds_hooks.errors import BadRequestError, UnknownServiceError
 from cds_hooks.http import json_body, json_response, read_message
 from cds_hooks.messages import Card, Discovery, Feedback, FeedbackBatch, HookRequest, HookResponse, Service
 
-Handler = Callable[[HookRequest], Awaitable[list[Card]]]
+Handler = Callable[[HookRequest, Request], Awaitable[list[Card]]]
 
 
 def router(
@@ -41,7 +41,7 @@ def router(
         message = await read_message(request, HookRequest, max_body_bytes)
         if message.hook not in handlers:
             raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
-        return json_response(HookResponse(cards=await handlers[message.hook](message)))
+        return json_response(HookResponse(cards=await handlers[message.hook](message, request)))
 
     @routes.post("/{service_id}/feedback", openapi_extra={"requestBody": json_body(FeedbackBatch)})
     async def feedback(service_id: str, request: Request) -> Response:

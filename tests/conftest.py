@@ -1,10 +1,15 @@
+import logging
 import os
 import shutil
 import sys
+from io import StringIO
 from pathlib import Path
 from subprocess import PIPE, Popen
 
 import pytest
+
+from app.logs import log_as_json
+from tests.privacy import assert_private
 
 
 def require(available, reason):
@@ -13,8 +18,20 @@ def require(available, reason):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
+@pytest.fixture
+def logged():
+    """The log as the service writes it, searched at the end for anything that must not be there."""
+    stream, root = StringIO(), logging.getLogger()
+    before = root.handlers[:]
+    log_as_json(stream)
+    root.handlers += before
+    yield stream
+    root.handlers = before
+    assert_private(stream.getvalue())
+
+
 @pytest.fixture(autouse=True)
-def no_settings_of_this_machine(monkeypatch, tmp_path):
+def no_settings_of_this_machine(monkeypatch, tmp_path, logged):
     for name in [it for it in os.environ if it.startswith("SEPSIS_CDS_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("SEPSIS_CDS_HOME", str(tmp_path / "home"))

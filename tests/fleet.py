@@ -15,6 +15,7 @@ from sqlalchemy import func, select
 from app.store import tables
 from app.store.database import Database, database_url
 from tests.postgresql import free_port
+from tests.privacy import assert_private
 from tests.standin import StandIn
 from tests.story import NOW, Story
 
@@ -45,6 +46,7 @@ class Fleet:
         for process in self.processes:
             process.kill()
             process.wait()
+        assert_private(self.log.read_text())
 
     def _start(self, command):
         with self.log.open("a") as log:

@@ -2,15 +2,19 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 from uuid import uuid4
 
 import httpx
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.api.service import create_app
+from app.monitor.metrics import metrics_text
 from app.settings import Settings
 from app.site import Site
+from tests.privacy import assert_private
 from tests.story import NOW, bundle, seconds
 
 EHR = "http://127.0.0.1:9/fhir"  # never dialled: requests to it go to a FaultyEhr
@@ -37,6 +41,8 @@ class Service:
     def close_all(cls):
         while cls._open:
             service = cls._open.pop()
+            with suppress(SQLAlchemyError), service.site.database.reading() as connection:
+                assert_private(metrics_text(connection, service.site.settings, service.now).decode())
             service.api.state.jobs.stop()
             service.run(service.api.state.http.aclose())
             service._loop.close()
@@ -45,7 +51,9 @@ class Service:
     def run(self, coroutine):
         return self._loop.run(coroutine)
 
-    def request(self, method, path, *, client="127.0.0.1", **more):
+    def request(self, method, path, *, client="127.0.0.1", token=None, **more):
+        if token:
+            more["headers"] = {"Authorization": f"Bearer {token}", **more.get("headers", {})}
         http = httpx.AsyncClient(
             transport=httpx.ASGITransport(self.api, client=(client, 1)), base_url="http://localhost"
         )
@@ -65,10 +73,10 @@ class Service:
         """Oldest first."""
         return self.get(f"/v1/alerts?closed={closed}")["alerts"][::-1]
 
-    def hook(self, patient="p", **fields):
+    def hook(self, patient="p", token=None, **fields):
         context = {"userId": "Practitioner/1", "patientId": patient}
         body = {"hook": "patient-view", "hookInstance": str(uuid4()), "context": context, **fields}
-        return self.request("POST", "/cds-services/sepsis-risk", json=body)
+        return self.request("POST", "/cds-services/sepsis-risk", json=body, token=token)
 
     def headlines(self, patient="p", **fields):
         response = self.hook(patient, **fields)

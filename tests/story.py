@@ -18,6 +18,7 @@ from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import Records
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.lookup import LOINC, RXNORM, SNOMED, Terminology
+from tests.privacy import NAME
 
 NOW = datetime(2027, 1, 2, 12, tzinfo=UTC)
 TERMINOLOGY = Terminology()
@@ -74,6 +75,7 @@ class Story:
         self.id, self.admitted = id, admitted
         born = (NOW - timedelta(days=years * 365.25)).date().isoformat()
         self.resources = [{"resourceType": "Patient", "id": id, "birthDate": born, "gender": "female"}]
+        self.last["name"] = [{"family": NAME}]
         if admitted is not None:
             self.add("Encounter", status="in-progress", period=period(admitted), **{"class": {"code": "IMP"}})
 

@@ -17,7 +17,9 @@ MAX_CACHED_SERVERS = 32
 class Ehrs:
     def __init__(self, site: Site, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._site = site
-        self._origins = {origin(base_url(it)) for it in (site.settings.fhir_url, *site.settings.fhir_origins) if it}
+        settings = site.settings
+        of_clients = (url for client in settings.cds_clients for url in client.fhir_urls)
+        self._origins = {origin(base_url(it)) for it in (settings.fhir_url, *settings.fhir_origins, *of_clients) if it}
         self._medications: dict[httpx.URL, dict[str, fhir.MedicationResource]] = defaultdict(dict)
         self.http = connection_pool(site.settings.fhir_timeout, transport)
 

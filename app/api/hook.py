@@ -4,14 +4,18 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from fastapi import Request, Response
+from msgspec.structs import replace
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.access.login import patient_page
+from app.access.routes import caller_of, check, note
 from app.alerts.cards import card_for, failure_card
 from app.alerts.ledger import Ledger
 from app.alerts.responses import take_feedback
 from app.api.ehr import Ehrs
 from app.assessment.assess import assess
-from app.errors import ConfigurationError, InputError, PatientNotFoundError
+from app.errors import ConfigurationError, FhirServerError, InputError, PatientNotFoundError
 from app.logs import log_crash
 from app.monitor.top_up import top_up
 from app.site import Site
@@ -22,15 +26,20 @@ from app.sources.fhir.fetch import PARTS, ChartFetch
 from app.sources.fhir.prefetched import Prefetched
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import Records
+from app.sources.fhir.resources import Patient
+from app.store.audit import Touch
 from cds_hooks import (
     BadRequestError,
     Card,
     CdsHooksError,
     Feedback,
     HookRequest,
+    HookResponse,
+    Link,
     MissingDataError,
     PrefetchState,
     Service,
+    json_response,
     prefetch_state,
 )
 
@@ -55,8 +64,9 @@ def _template(kind: str) -> str:
 
 
 class SepsisRisk:
-    def __init__(self, site: Site, ehrs: Ehrs, ledger: Ledger, clock: Callable[[], float]) -> None:
+    def __init__(self, site: Site, ehrs: Ehrs, ledger: Ledger, clock: Callable[[], float], *, no_auth: bool) -> None:
         self._site, self._ehrs, self._ledger, self._clock = site, ehrs, ledger, clock
+        self._no_auth = no_auth
         self.service = Service(
             hook="patient-view",
             id="sepsis-risk",
@@ -66,7 +76,7 @@ class SepsisRisk:
             usage_requirements="Not a cleared medical device. Validate it on local patients before clinical use.",
         )
 
-    async def __call__(self, request: HookRequest) -> list[Card]:
+    async def __call__(self, request: HookRequest, http: Request) -> list[Card]:
         patient_id = request.context.get("patientId")
         if (
             not isinstance(patient_id, str)
@@ -76,9 +86,15 @@ class SepsisRisk:
         ):
             raise BadRequestError("context.patientId is required.")
         patient_id, now = patient_id.strip().removeprefix("Patient/"), self._clock()
+        source = _source(request) or caller_of(http).own_source
+        http.state.user = _user(request)
+        check(http, source, patient_id)
         try:
             records = await self._gather(request, patient_id, now)
-            return await asyncio.to_thread(self._cards, request, records, patient_id, now)
+            stored_as = source if await self._may_read(request, records, patient_id) else None
+            cards = await asyncio.to_thread(self._cards, request, records, stored_as, patient_id, now)
+            note(http, Touch(source, patient_id, named=bool(cards and stored_as)))
+            return [replace(it, links=self._links(http, source, patient_id)) for it in cards]
         except CdsHooksError:
             raise
         except PatientNotFoundError as error:
@@ -86,6 +102,34 @@ class SepsisRisk:
         except Exception as error:
             log_crash(error)
             return [failure_card()]
+
+    @staticmethod
+    def failure() -> Response:
+        return json_response(HookResponse(cards=[failure_card()]))
+
+    def _links(self, http: Request, source: str, patient_id: str) -> list[Link]:
+        """Only where the clinician could get in."""
+        settings, label = self._site.settings, "Trends and evidence"
+        if settings.smart_client_id and self._ehrs.client(source):
+            return [Link(label=label, url=f"{settings.public_url}/launch", type="smart")]
+        if settings.oidc_client_id or self._no_auth:
+            home = settings.public_url or str(http.base_url).rstrip("/")
+            return [Link(label=label, url=home + patient_page(source, patient_id), type="absolute")]
+        return []
+
+    async def _may_read(self, request: HookRequest, records: Records, patient_id: str) -> bool:
+        """Whether the EHR shows this patient to the user's own token. If not, our store neither tells nor learns."""
+        if not (proof := request.fhir_authorization):
+            return True
+        record = records.of(patient_id)
+        if record.all(Patient) and not records.gaps:
+            return True
+        if (client := self._ehrs.client(request.fhir_server, proof.access_token)) is None:
+            return bool(record.everything())
+        try:
+            return isinstance(await client.read("Patient", patient_id), Patient)
+        except FhirServerError:
+            return False
 
     async def take_feedback(self, batch: list[Feedback]) -> None:
         await asyncio.to_thread(take_feedback, self._ledger, batch, self._clock())
@@ -120,26 +164,32 @@ class SepsisRisk:
         except TimeoutError:
             prefetched.records.gaps.add("the EHR was too slow to send the whole chart")
 
-    def _cards(self, request: HookRequest, records: Records, patient_id: str, now: float) -> list[Card]:
+    def _cards(
+        self, request: HookRequest, records: Records, source: str | None, patient_id: str, now: float
+    ) -> list[Card]:
         assess_at = partial(
             assess, read_chart(records.of(patient_id), self._site.terminology), method=self._site.method
         )
-        assessment, user = assess_at(now), request.context.get("userId")
+        assessment = assess_at(now)
         try:
-            shown_to = user if isinstance(user, str) and user.isprintable() else None
-            card = self._ledger.show(_source(request), assessment, assess_at, shown_to)
+            if source:
+                return list(filter(None, [self._ledger.show(source, assessment, assess_at, _user(request))]))
         except SQLAlchemyError as error:  # the patient's card matters more than its record
             log_crash(error)
-            card = card_for(assessment, demo=self._ledger.demo)
-        return [card] if card else []
+        return list(filter(None, [card_for(assessment, demo=self._ledger.demo)]))
 
 
-def _source(request: HookRequest) -> str:
-    """A patient is (source, id). Callers that name no server share one source."""
+def _source(request: HookRequest) -> str | None:
+    """A patient is (source, id)."""
     try:
         return str(base_url(request.fhir_server or ""))
     except ConfigurationError:
-        return "hook"
+        return None
+
+
+def _user(request: HookRequest) -> str | None:
+    user = request.context.get("userId")
+    return user[:256] if isinstance(user, str) and user.isprintable() else None
 
 
 def _read_prefetch(request: HookRequest) -> Prefetched:

@@ -1,14 +1,13 @@
 """The model registry over REST."""
 
 import asyncio
-import re
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
-from app.api.keys import is_known, key_hash
-from app.api.unit import Id
+from app.access.routes import caller_of, needs
+from app.api.parameters import Id
 from app.errors import ConflictError, NotFoundError
 from app.registry.archive import REPORT
 from app.registry.jobs import Jobs, Line, Promotion, Training
@@ -51,7 +50,7 @@ MESSAGES = (Models, Versions, JobList, Training, Promotion, Rollback)
 
 
 def models_router(site: Site, jobs: Jobs) -> APIRouter:
-    routes = APIRouter(prefix="/v1/models", tags=["Models"])
+    routes = APIRouter(prefix="/v1/models", tags=["Models"], dependencies=[needs("admin", "monitoring")])
     registry = site.registry
 
     def statuses() -> dict[str, ModelStatus]:
@@ -61,18 +60,12 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
             for name, it in registry.standings().items()
         }
 
-    def actor(request: Request) -> str:
-        """A key goes by the start of its hash, as the `api_keys` setting lists it."""
-        offered = re.split(r"\s+", " ".join(request.headers.get(it, "") for it in ("authorization", "x-api-key")))
-        keys = (f"key {key_hash(it)[:19]}" for it in offered if is_known(it, site.settings.api_keys))
-        return next(keys, "a caller on loopback")
-
     def start(request: Request, name: str, asked: Training | Promotion, version: str | None = None) -> Response:
         if version:
             registry.version(name, version)
         if asked.source == "fhir" and not site.fhir_base:
             raise ConflictError("No FHIR server is configured. Set fhir_url, or use the source `store`.")
-        job = jobs.start(known(name), asked, actor(request), version)
+        job = jobs.start(known(name), asked, caller_of(request).name, version)
         response = json_response(job)
         response.status_code, response.headers["Location"] = 202, f"{routes.prefix}/jobs/{job.id}"
         return response
@@ -81,6 +74,7 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
         return {
             "openapi_extra": {"requestBody": json_body(body)},
             "status_code": 202,
+            "dependencies": [needs("admin")],
             "responses": {202: json_body(Job)},
         }
 
@@ -129,12 +123,15 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
         return await asyncio.to_thread(start, request, name, asked, version)
 
     @routes.post(
-        "/{name}/rollback", openapi_extra={"requestBody": json_body(Rollback)}, responses={200: json_body(ModelStatus)}
+        "/{name}/rollback",
+        dependencies=[needs("admin")],
+        openapi_extra={"requestBody": json_body(Rollback)},
+        responses={200: json_body(ModelStatus)},
     )
     async def roll_back(name: Id, request: Request) -> Response:
         """Return to the version that was live before. Every replica and worker follows within seconds."""
         asked = await read_message(request, Rollback)
-        await asyncio.to_thread(registry.roll_back, name, actor(request), asked.reason, asked.version)
+        await asyncio.to_thread(registry.roll_back, name, caller_of(request).name, asked.reason, asked.version)
         return json_response((await asyncio.to_thread(statuses))[name])
 
     return routes

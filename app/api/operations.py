@@ -1,12 +1,16 @@
 """For whoever runs the service."""
 
 from collections.abc import Callable
+from typing import Any
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from app.access.guard import JWKS_PATH
+from app.access.routes import needs
 from app.monitor.metrics import metrics_text
 from app.monitor.surveillance.report import Monitoring, monitoring
+from app.signing import key_set
 from app.site import Site
 from app.store import marks
 from cds_hooks import json_body, json_response
@@ -14,6 +18,7 @@ from cds_hooks import json_body, json_response
 
 def operations_router(site: Site, clock: Callable[[], float]) -> APIRouter:
     routes = APIRouter(tags=["Operations"])
+    watching, published = [needs("monitoring", "admin")], key_set(site.signing_keys)
 
     @routes.get("/health")
     async def health() -> dict[str, str]:
@@ -27,13 +32,18 @@ def operations_router(site: Site, clock: Callable[[], float]) -> APIRouter:
             marks.read(connection)
         return {"status": "ready"}
 
-    @routes.get("/metrics")
+    @routes.get(JWKS_PATH)
+    async def public_keys() -> dict[str, Any]:
+        """The keys that our requests for tokens are signed with."""
+        return published
+
+    @routes.get("/metrics", dependencies=watching)
     def metrics() -> Response:
         """In Prometheus's text format."""
         with site.database.reading() as connection:
             return Response(metrics_text(connection, site.settings, clock()), media_type=CONTENT_TYPE_LATEST)
 
-    @routes.get("/v1/monitoring", responses={200: json_body(Monitoring)})
+    @routes.get("/v1/monitoring", responses={200: json_body(Monitoring)}, dependencies=watching)
     def read_monitoring() -> Response:
         """Feed faults, drift, realised PPV and sensitivity, and override rates. Groups under 10 are censored."""
         with site.database.reading() as connection:

@@ -3,15 +3,19 @@
 import asyncio
 from codecs import BOM_UTF8
 from collections.abc import Callable
+from io import StringIO
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from app.access.routes import needs, saw
 from app.api.ehr import Ehrs
+from app.api.parameters import Id
 from app.assessment.assess import assess
 from app.assessment.assessment import Assessment
+from app.assessment.timeline import write_timeline
 from app.chart.time import parse_moment
-from app.errors import InputError, PatientNotFoundError
+from app.errors import FhirServerError, InputError, PatientNotFoundError
 from app.site import Site
 from app.sources.fhir.decoding import decode
 from app.sources.fhir.fetch import fetch_record
@@ -23,30 +27,43 @@ from cds_hooks import json_body, json_response, read_body
 At = Annotated[str | None, Query(description="Assess as of this time, such as 2027-01-02T05:00:00Z. Default: now.")]
 Whose = Annotated[str | None, Query(description="The patient's id, if the Bundle holds more than one.")]
 _BUNDLE = {"required": True, "content": {"application/fhir+json": {"schema": {"type": "object", "title": "Bundle"}}}}
+_CSV = {"content": {"text/csv": {"schema": {"type": "string"}}}}
 
 
 def rest_router(site: Site, ehrs: Ehrs, clock: Callable[[], float]) -> APIRouter:
-    routes = APIRouter(prefix="/v1", tags=["Assessments"], responses={200: json_body(Assessment)})
+    routes = APIRouter(prefix="/v1", tags=["Assessments"], dependencies=[needs("clinician")])
 
     def respond(record: PatientRecord, at: float) -> Response:
         return json_response(assess(read_chart(record, site.terminology), at, site.method))
 
-    @routes.post("/assessments", openapi_extra={"requestBody": _BUNDLE})
+    @routes.post("/assessments", openapi_extra={"requestBody": _BUNDLE}, responses={200: json_body(Assessment)})
     async def assess_bundle(request: Request, at: At = None, patient: Whose = None) -> Response:
         """Assess the patient in a FHIR Bundle. Nothing is fetched and nothing is stored."""
         moment = clock() if at is None else parse_moment(at)
         body = await read_body(request, site.settings.max_body_bytes)
         return await asyncio.to_thread(lambda: respond(_record_in(body, patient), moment))
 
-    @routes.get("/patients/{patient_id}/assessment")
-    async def assess_patient(patient_id: str, at: At = None) -> Response:
-        """Assess a patient of the configured FHIR server."""
-        moment = clock() if at is None else parse_moment(at)
+    async def fetched(request: Request, patient_id: str, at: float | None) -> PatientRecord:
         client = ehrs.client(site.settings.fhir_url)
         if client is None:
             raise HTTPException(503, "No FHIR server is configured. Set fhir_url, or POST a Bundle to /v1/assessments.")
-        record = await fetch_record(client, site.terminology, patient_id, moment, site.parts)
-        return await asyncio.to_thread(respond, record, moment)
+        saw(request, site.source, patient_id)
+        return await fetch_record(client, site.terminology, patient_id, at, site.parts)
+
+    @routes.get("/patients/{patient_id}/assessment", responses={200: json_body(Assessment)})
+    async def assess_patient(request: Request, patient_id: Id, at: At = None) -> Response:
+        """Assess a patient of the configured FHIR server."""
+        moment = clock() if at is None else parse_moment(at)
+        return await asyncio.to_thread(respond, await fetched(request, patient_id, moment), moment)
+
+    @routes.get("/patients/{patient_id}/timeline", response_class=Response, responses={200: _CSV})
+    async def patient_timeline(request: Request, patient_id: Id) -> Response:
+        """Every stay of a patient of the configured FHIR server, hour by hour, as the `timeline` command writes it."""
+        record, out = await fetched(request, patient_id, None), StringIO()
+        if record.gaps:  # a table has no place to say so
+            raise FhirServerError(f"The chart is incomplete: {min(record.gaps)}.")
+        await asyncio.to_thread(lambda: write_timeline([read_chart(record, site.terminology)], site.method, out))
+        return Response(out.getvalue(), media_type="text/csv")
 
     return routes
 

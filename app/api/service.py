@@ -10,20 +10,27 @@ from typing import Any
 
 import httpx
 import msgspec
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from sqlalchemy.exc import OperationalError
+from starlette.middleware.cors import CORSMiddleware
 
 import cds_hooks
+from app.access.authentication import Authentication
+from app.access.guard import LOGIN_PATHS, OPEN_PATHS, Guard, unavailable
+from app.access.login import login_router
+from app.access.routes import needs
+from app.access.trail import Trail
 from app.api import models, unit
+from app.api.audit import AuditTrail, audit_router
 from app.api.ehr import Ehrs
-from app.api.guard import OPEN_PATHS, Guard
 from app.api.hook import SepsisRisk
 from app.api.operations import operations_router
 from app.api.rest import rest_router
 from app.assessment.assessment import Assessment
 from app.errors import ConflictError, FhirServerError, InputError, ModelError, NotFoundError, PatientNotFoundError
 from app.logs import log, log_crash
+from app.monitor.charts import Charts
 from app.monitor.monitor import Monitor
 from app.monitor.surveillance.report import Monitoring
 from app.registry.jobs import Jobs
@@ -66,14 +73,22 @@ def create_app(
 
     # No /docs page: it would load its scripts from a CDN.
     api = FastAPI(title="sepsis-cds", version=version("sepsis-cds"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    api.add_middleware(Guard, key_hashes=site.settings.api_keys, no_auth=no_auth)
-    hook = SepsisRisk(site, ehrs, ledger, clock)
+    hook = SepsisRisk(site, ehrs, ledger, clock, no_auth=no_auth)
+    authentication = Authentication(site.settings, site.database, ehrs.http, no_auth=no_auth)
+    vital = {f"/cds-services/{hook.service.id}": hook.failure}
+    api.add_middleware(Guard, authentication=authentication, trail=Trail(site.database, clock), vital=vital)
+    if origins := site.settings.cors_origins:
+        api.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
+    api.include_router(login_router(authentication, ehrs.http, ehrs.client))
     api.include_router(
-        cds_hooks.router([(hook.service, hook)], hook.take_feedback, max_body_bytes=site.settings.max_body_bytes)
+        cds_hooks.router([(hook.service, hook)], hook.take_feedback, max_body_bytes=site.settings.max_body_bytes),
+        dependencies=[needs("clinician", "cds-client")],
     )
+    api.include_router(audit_router(site.database))
+    read_chart = Charts(site, ehrs.client, clock).read
     api.include_router(rest_router(site, ehrs, clock))
     api.include_router(unit.census_router(site, ledger, clock))
-    api.include_router(unit.alerts_router(ledger, clock))
+    api.include_router(unit.alerts_router(site, ledger, clock))
     api.include_router(models.models_router(site, jobs))
     api.include_router(operations_router(site, clock))
     api.state.monitor, api.state.http, api.state.jobs = monitor, ehrs.http, jobs
@@ -82,11 +97,11 @@ def create_app(
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
         return JSONResponse({"detail": str(error)}, status)
 
-    async def unavailable(_: Request, error: Exception) -> JSONResponse:
+    async def no_database(_: Request, error: Exception) -> Response:
         log_crash(error)
-        return JSONResponse({"detail": "The database cannot be reached. Try again."}, 503, {"Retry-After": "5"})
+        return unavailable()
 
-    api.add_exception_handler(OperationalError, unavailable)
+    api.add_exception_handler(OperationalError, no_database)
     for kind in _STATUSES:
         api.add_exception_handler(kind, refuse)
     _describe_messages(api)
@@ -102,6 +117,7 @@ def _describe_messages(api: FastAPI) -> None:
         messages = (
             Assessment,
             Monitoring,
+            AuditTrail,
             cds_hooks.Discovery,
             cds_hooks.HookRequest,
             cds_hooks.HookResponse,
@@ -114,7 +130,7 @@ def _describe_messages(api: FastAPI) -> None:
         components.setdefault("schemas", {}).update(schemas)
         components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"apiKey": []}]
-        for path in OPEN_PATHS:
+        for path in OPEN_PATHS - LOGIN_PATHS:
             document["paths"][path]["get"]["security"] = []
         return document
 

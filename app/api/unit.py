@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
 
+from app.access.routes import caller_of, needs, saw, saw_alert
 from app.alerts.ledger import Ledger
 from app.alerts.responses import set_status
+from app.api.parameters import Before, Filter, Id, Limit, Text
 from app.chart.time import MINUTE
 from app.errors import ConflictError, NotFoundError
 from app.monitor import census
@@ -16,13 +20,8 @@ from app.monitor.status import CensusStatus, census_status, origin_of
 from app.site import Site
 from app.store import alerts, history, patients
 from app.store.alerts import AlertRecord
+from app.store.purge import purge
 from cds_hooks import json_body, json_response, read_message
-
-PRINTABLE = r"^[^\x00-\x1f]{1,256}$"
-Text = Annotated[str, Meta(pattern=PRINTABLE)]
-Id = Annotated[str, Path(pattern=PRINTABLE)]
-Filter = Annotated[str | None, Query(pattern=PRINTABLE)]
-Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class RosterEntry(Struct, forbid_unknown_fields=True):
@@ -60,13 +59,21 @@ MESSAGES = (Roster, Snooze, Override, Alerts, History, AlertHistory, CensusStatu
 def census_router(site: Site, ledger: Ledger, clock: Callable[[], float]) -> APIRouter:
     routes = APIRouter(prefix="/v1", tags=["Census"])
 
-    @routes.get("/census", responses={200: json_body(CensusStatus)})
-    def read_census() -> Response:
+    @routes.get("/census", responses={200: json_body(CensusStatus)}, dependencies=[needs("clinician")])
+    def read_census(request: Request) -> Response:
         """Every watched patient, sickest first, with the age of their data."""
         with ledger.database.reading() as connection:
-            return json_response(census_status(connection, site.settings, clock()))
+            status = census_status(connection, site.settings, clock())
+        beds = [it for it in status.patients if caller_of(request).may_see(site.source, it.patient_id)]
+        saw(request, site.source, *(it.patient_id for it in beds))
+        return json_response(replace(status, patients=beds))
 
-    @routes.put("/census", openapi_extra={"requestBody": json_body(Roster)}, responses={200: json_body(CensusStatus)})
+    @routes.put(
+        "/census",
+        dependencies=[needs("admin")],
+        openapi_extra={"requestBody": json_body(Roster)},
+        responses={200: json_body(CensusStatus)},
+    )
     async def push_roster(request: Request) -> Response:
         """Replace the census with this roster. Whoever is not on it has left."""
         if not site.fhir_base:
@@ -78,68 +85,97 @@ def census_router(site: Site, ledger: Ledger, clock: Callable[[], float]) -> API
         ]
         roster = {it.patient_id.strip().removeprefix("Patient/"): it.place for it in entries}
         await asyncio.to_thread(census.apply, ledger, site.source, roster, clock())
-        return await asyncio.to_thread(read_census)
+        return await asyncio.to_thread(read_census, request)
 
-    @routes.get("/patients/{patient_id}/history", responses={200: json_body(History)})
+    @routes.get(
+        "/patients/{patient_id}/history", responses={200: json_body(History)}, dependencies=[needs("clinician")]
+    )
     def read_history(
-        patient_id: Id, before: Annotated[int | None, Query(ge=1, lt=2**63)] = None, limit: Limit = 100
+        request: Request, patient_id: Id, source: Filter = None, before: Before = None, limit: Limit = 100
     ) -> Response:
         """Stored assessments, with the cards that were shown and the feedback on them."""
         with ledger.database.reading() as connection:
-            return json_response(History(history.of_patient(connection, patient_id, before, limit)))
+            found = _source_meant(site, connection, request, patient_id, source)
+            if found is None:
+                return json_response(History([]))
+            saw(request, found, patient_id)
+            return json_response(History(history.of_patient(connection, found, patient_id, before, limit)))
 
-    @routes.delete("/patients/{patient_id}", status_code=204)
-    def purge(patient_id: Id, source: Filter = None) -> None:
+    @routes.delete("/patients/{patient_id}", status_code=204, dependencies=[needs("admin")])
+    def purge_patient(request: Request, patient_id: Id, source: Filter = None) -> None:
         """Delete everything stored about a patient. One who is still in the unit is admitted afresh."""
-        patients.purge(ledger.database, patient_id, source)
+        purge(ledger.database, patient_id, source, caller_of(request).name, clock())
 
     return routes
 
 
-def alerts_router(ledger: Ledger, clock: Callable[[], float]) -> APIRouter:
-    routes = APIRouter(prefix="/v1/alerts", tags=["Alerts"])
+def _source_meant(site: Site, connection: Connection, request: Request, id: str, source: str | None) -> str | None:
+    """Our own server's patient comes first. One whom the caller may not see is, to them, not stored."""
+    sources = [it for it in patients.sources_of(connection, id) if caller_of(request).may_see(it, id)]
+    return site.source if source is None and site.source in sources else patients.the_source(sources, source)
+
+
+def alerts_router(site: Site, ledger: Ledger, clock: Callable[[], float]) -> APIRouter:
+    routes = APIRouter(prefix="/v1/alerts", tags=["Alerts"], dependencies=[needs("clinician")])
     changed: dict[int | str, dict[str, object]] = {200: json_body(AlertRecord)}
+
+    def answer(request: Request, id: str, status: alerts.Status, **more: Any) -> Response:
+        with ledger.database.reading() as connection:
+            if record := alerts.record(connection, id):
+                saw_alert(request, record)
+        return json_response(set_status(ledger, id, status, clock(), **more))
 
     @routes.get("", responses={200: json_body(Alerts)})
     def list_alerts(
-        closed: bool = False, patient: Filter = None, before: Filter = None, limit: Limit = 1000
+        request: Request,
+        closed: bool = False,
+        patient: Filter = None,
+        source: Filter = None,
+        before: Filter = None,
+        limit: Limit = 1000,
     ) -> Response:
         """Active alerts, newest first; with `closed`, all. For the next page, pass the last id as `before`."""
         with ledger.database.reading() as connection:
-            found = alerts.listed(connection, closed_too=closed, patient_id=patient, before=before, limit=limit)
+            whose = caller_of(request).patient
+            if patient is not None:
+                if (meant := _source_meant(site, connection, request, patient, source)) is None:
+                    return json_response(Alerts([]))
+                whose = meant, patient
+            found = alerts.listed(connection, closed_too=closed, patient=whose, before=before, limit=limit)
+        for it in found:
+            saw_alert(request, it)
         return json_response(Alerts(found))
 
     @routes.get("/{alert_id}", responses={200: json_body(AlertHistory)})
-    def read_alert(alert_id: Id) -> Response:
+    def read_alert(alert_id: Id, request: Request) -> Response:
         """An alert with the assessment that raised it and every card shown for it."""
         with ledger.database.reading() as connection:
             row, record = alerts.find(connection, alert_id), alerts.record(connection, alert_id)
             if not row or not record:
                 raise NotFoundError("There is no such alert.")
+            saw_alert(request, record)
             return json_response(AlertHistory(history.of_alert(connection, alert_id, row.assessment), record))
 
     @routes.post("/{alert_id}/acknowledge", responses=changed)
-    def acknowledge(alert_id: Id) -> Response:
+    def acknowledge(alert_id: Id, request: Request) -> Response:
         """Quiet it until the patient gets worse."""
-        return json_response(set_status(ledger, alert_id, "acknowledged", clock()))
+        return answer(request, alert_id, "acknowledged")
 
     @routes.post("/{alert_id}/snooze", openapi_extra={"requestBody": json_body(Snooze)}, responses=changed)
     async def snooze(alert_id: Id, request: Request) -> Response:
         """Quiet it for a while, or until the patient gets worse."""
         until = clock() + (await read_message(request, Snooze)).minutes * MINUTE
-        return json_response(await asyncio.to_thread(set_status, ledger, alert_id, "snoozed", clock(), until=until))
+        return await asyncio.to_thread(answer, request, alert_id, "snoozed", until=until)
 
     @routes.post("/{alert_id}/override", openapi_extra={"requestBody": json_body(Override)}, responses=changed)
     async def override(alert_id: Id, request: Request) -> Response:
         """Dismiss it, with a reason. `comfort-care` silences the patient's alerts until this one is reopened."""
         reason = (await read_message(request, Override)).reason
-        return json_response(
-            await asyncio.to_thread(set_status, ledger, alert_id, "overridden", clock(), reason=reason)
-        )
+        return await asyncio.to_thread(answer, request, alert_id, "overridden", reason=reason)
 
     @routes.post("/{alert_id}/reopen", responses=changed)
-    def reopen(alert_id: Id) -> Response:
+    def reopen(alert_id: Id, request: Request) -> Response:
         """Undo an acknowledgement, a snooze or an override."""
-        return json_response(set_status(ledger, alert_id, "open", clock()))
+        return answer(request, alert_id, "open")
 
     return routes

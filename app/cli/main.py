@@ -1,5 +1,6 @@
 """The `sepsis-cds` command."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -7,15 +8,22 @@ from typing import Annotated
 
 import typer
 
-from app.cli import assess, check, demo, export, models, registry, serve, simulate
+from app.cli import assess, check, demo, export, keys, models, registry, serve, simulate
 from app.errors import SepsisCdsError
 
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help comes in half the time
+    context_settings={"max_content_width": 120},
+)
 for command in (
     demo.demo,
     serve.serve,
     serve.worker,
-    serve.new_key,
+    keys.new_key,
+    keys.new_keypair,
     serve.purge,
     assess.assess,
     assess.timeline,
@@ -39,6 +47,7 @@ def options(
 
 def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # idle model threads must not spin on a shared machine
+    gc.set_threshold(20_000)  # at Python's 700, collections take a tenth of the time of starting up and of reading
     try:
         cli()
     except (SepsisCdsError, OSError) as error:

@@ -27,7 +27,7 @@ VersionName = Annotated[
 
 def register(site: "Site", folder: Path) -> None:
     """Keep the model in this folder, in shadow, and say what to do next."""
-    added = site.registry.add(folder, _user())
+    added = site.registry.add(folder, user())
     print(f"{added.name} {added.version} is in the registry, at grade {added.grade} and stage {added.stage}.")
     print(f"Review it:   sepsis-cds models show {added.name} {added.version} --out FOLDER")
     print(f"Promote it:  sepsis-cds models promote {added.name} {added.version} --on SOURCE")
@@ -105,7 +105,7 @@ def promote(
 
     site = site_of(context)
     version, charts = _resolved(site, model, version), every_chart(site, on) if on else None
-    decision = promote(site.registry, model, version, charts, site.definition, actor=_user(), override=override)
+    decision = promote(site.registry, model, version, charts, site.definition, actor=user(), override=override)
     if verdict := decision.verdict:
         print(f"Judged on {verdict.patients}{' (simulated)' * verdict.simulated}.", *verdict.checks, sep="\n")
     if decision.action == "refused":
@@ -120,7 +120,7 @@ def rollback(
 ) -> None:
     """Return to the version that was live before, or to the shipped model."""
     site = site_of(context)
-    live = site.registry.roll_back(model, _user(), reason)
+    live = site.registry.roll_back(model, user(), reason)
     print(f"{model} {live} is live again." if live else f"The shipped {model} model is live again.")
     _mention_pins(site, model)
 
@@ -220,7 +220,7 @@ def _mention_pins(site: "Site", *names: str) -> None:
             print(f"The `models` setting pins {name} to {folder}, which is served instead until it is unset.")
 
 
-def _user() -> str:
+def user() -> str:
     from getpass import getuser
 
     try:

@@ -1,10 +1,11 @@
-"""`serve`, `worker`, `purge` and `new-key`."""
+"""`serve`, `worker` and `purge`."""
 
 from typing import Annotated
 
 import typer
 
 from app.cli.arguments import site_of
+from app.cli.registry import user
 from app.errors import ConfigurationError
 
 
@@ -32,8 +33,10 @@ def serve(
         raise ConfigurationError("--demo works on loopback only, since its cards come from unvalidated models.")
     site = site_of(context)
     log_as_json()
-    if not no_auth and not site.settings.api_keys:
+    settings = site.settings
+    if not (no_auth or settings.api_keys or settings.cds_clients or settings.oidc_issuer or settings.smart_client_id):
         log.warning("No API key is set, so only /health and /ready will answer. Run `sepsis-cds new-key`.")
+    site.wait_for_database()
     api = create_app(site, no_auth=no_auth, demo=demo)
     gc.freeze()  # or every full collection would walk the libraries again, in the middle of a request
     # No access log: a path may name a patient.
@@ -51,6 +54,7 @@ def worker(context: typer.Context) -> None:
 
     site = site_of(context)
     log_as_json()
+    site.wait_for_database()
     with suppress(asyncio.CancelledError), following(site.refresh_models, site.method):
         asyncio.run(work(site))
 
@@ -61,19 +65,11 @@ def purge(
     source: Annotated[str | None, typer.Option(help="The FHIR base URL, if several use that id.")] = None,
 ) -> None:
     """Delete everything stored about one patient."""
+    import time
     from contextlib import closing
 
-    from app.store.patients import purge
+    from app.store.purge import purge
 
     with closing(site_of(context).database) as database:
-        purge(database, patient, source)
+        purge(database, patient, source, user(), time.time())
     print("Purged.")
-
-
-def new_key() -> None:
-    """Make an API key. The caller gets the key, and the service only its hash."""
-    from app.api.keys import key_hash, new_key
-
-    key = new_key()
-    print(f"The caller sends:   Authorization: Bearer {key}")
-    print(f"The service needs:  SEPSIS_CDS_API_KEYS={key_hash(key)}")

@@ -1,6 +1,7 @@
 """Everything that runs on a timer. Any number of processes may run it: the store decides who does what."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -21,7 +22,7 @@ from app.monitor.surveillance.hourly import surveil
 from app.site import Site
 from app.sources.fhir.client import FhirClient
 from app.sources.fhir.pace import Pace
-from app.store import history, marks, outbox, patients
+from app.store import history, marks, outbox, patients, sessions
 
 Dispatch = Callable[[Sequence[int]], Awaitable[object]]
 DELIVER_EVERY = 2.0  # seconds
@@ -105,9 +106,10 @@ class Monitor:
             for topic, fault in faults.items():
                 ledger.operational(connection, topic, fault or None, now)
         end_snoozes(ledger, now)
-        if settings.retention_days:
-            with ledger.database.transaction() as connection:
-                if marks.advance(connection, marks.CLEANED_AT, now // 3600):
+        with ledger.database.transaction() as connection:
+            if marks.advance(connection, marks.CLEANED_AT, now // 3600):
+                sessions.forget_expired(connection, time.time())
+                if settings.retention_days:
                     history.forget_before(connection, now - settings.retention_days * DAY)
 
     def surveil(self) -> None:

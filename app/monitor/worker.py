@@ -27,7 +27,6 @@ _DROP_ORPHANS = text("DELETE FROM procrastinate_jobs WHERE status = 'doing' AND 
 async def work(site: Site) -> None:
     if not site.database.is_postgresql or not site.fhir_base:
         raise ConfigurationError("A worker needs fhir_url and a PostgreSQL database_url. With SQLite, `serve` polls.")
-    _install_queue(site.database)
     this = asyncio.current_task()
     assert this
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -47,6 +46,7 @@ async def work(site: Site) -> None:
 
 
 async def _serve_queue(site: Site, monitor: Monitor) -> None:
+    await asyncio.to_thread(_install_queue, site.database)
     url = site.database.url.set(drivername="postgresql").render_as_string(hide_password=False)
     queue = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=url, min_size=1, max_size=4, timeout=5))
 

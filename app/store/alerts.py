@@ -60,14 +60,14 @@ def listed(
     connection: Connection,
     *,
     closed_too: bool = False,
-    patient_id: str | None = None,
+    patient: tuple[str, str] | None = None,
     before: str | None = None,
     limit: int | None = None,
 ) -> list[AlertRecord]:
     """Newest first. `before` is the last alert of the previous page."""
     chosen: list[ColumnElement[bool]] = [] if closed_too else [alerts.c.slot.is_not(None)]
-    if patient_id is not None:
-        chosen.append(patients.c.id == patient_id)
+    if patient is not None:
+        chosen += [patients.c.source == patient[0], patients.c.id == patient[1]]
     if before is not None:
         last = alerts.alias()
         edge = select(last.c.raised_at).where(last.c.id == before).scalar_subquery()

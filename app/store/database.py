@@ -11,9 +11,9 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
-from app.errors import ConfigurationError, StoreError
+from app.errors import ConfigurationError, StoreError, StoreUnreachableError
 from app.packaged import packaged
 
 _SCHEMA_LOCK = 0x5E9515
@@ -87,7 +87,10 @@ class Database:
         except CommandError as error:
             raise StoreError(f"The database was written by a newer sepsis-cds, and is untouched: {error}") from None
         except DBAPIError as error:
-            raise StoreError(f"Cannot open the database {self.url.set(query={})}: {error.orig}") from None
+            self.close()
+            unreachable = self.is_postgresql and isinstance(error, OperationalError)
+            kind = StoreUnreachableError if unreachable else StoreError
+            raise kind(f"Cannot open the database {self.url.set(query={})}: {error.orig}") from None
 
 
 def upsert(connection: Connection, table: Table) -> Any:

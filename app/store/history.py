@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from sqlalchemy import ColumnElement, Connection, delete, exists, select
 
 from app.chart.time import to_datetime
+from app.store.audit import names
 from app.store.tables import alerts, assessments, cards, feedback, outbox, patients
 
 
@@ -36,8 +37,9 @@ class Entry(Struct, frozen=True):
     cards: list[Shown]
 
 
-def of_patient(connection: Connection, id: str, before: int | None, limit: int) -> list[Entry]:
-    return _entries(connection, [patients.c.id == id, *([assessments.c.id < before] if before else [])], limit)
+def of_patient(connection: Connection, source: str, id: str, before: int | None, limit: int) -> list[Entry]:
+    whose = [patients.c.source == source, patients.c.id == id]
+    return _entries(connection, [*whose, *([assessments.c.id < before] if before else [])], limit)
 
 
 def of_alert(connection: Connection, id: str, assessment: int | None) -> list[Entry]:
@@ -68,3 +70,4 @@ def forget_before(connection: Connection, time: float) -> None:
     cited = exists().where(alerts.c.assessment == assessments.c.id)
     connection.execute(delete(assessments).where(assessments.c.time < time, ~cited))
     connection.execute(delete(feedback).where(feedback.c.received_at < time))
+    connection.execute(delete(names).where(names.c.seen_at < time))

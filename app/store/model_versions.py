@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from app.chart.time import to_datetime
-from app.store import marks
+from app.store import audit, marks
 from app.store.database import upsert
 from app.store.tables import Serial, metadata
 
@@ -130,6 +130,9 @@ def archive(connection: Connection, name: str, version: str) -> tuple[bytes, str
 
 def record(connection: Connection, **event: Any) -> None:
     connection.execute(insert(events), event)
+    audit.record(
+        connection, event["time"], event["actor"], event["action"], model=f"{event['name']}/{event['version']}"
+    )
 
 
 def log(connection: Connection, name: str) -> list[LogEntry]:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
-from app.errors import ConflictError, PatientNotFoundError
-from app.store.database import Database, upsert
+from app.errors import ConflictError
+from app.store.database import upsert
 from app.store.tables import charts, patients
 
 _ON_CENSUS = patients.c.entered_at.is_not(None)
@@ -69,15 +69,13 @@ def save_chart(connection: Connection, key: int, halves: Mapping[str, bytes]) ->
         connection.execute(update(charts).where(charts.c.patient == key).values(**halves))
 
 
-def purge(database: Database, id: str, source: str | None = None) -> None:
-    """Everything about the patient with this id. Where two EHRs use the id, the source must say whose."""
-    with database.transaction() as connection:
-        found = connection.execute(select(*patients.c["key", "source"]).where(patients.c.id == id)).all()
-        chosen = [it for it in found if source is None or it.source.rstrip("/") == source.rstrip("/")]
-        if not chosen:
-            raise PatientNotFoundError("Nothing is stored about that patient.")
-        if len(chosen) > 1:
-            sources = ", ".join(it.source for it in chosen)
-            raise ConflictError(f"Patients of several sources have that id. Name the source, one of: {sources}")
-        connection.execute(delete(patients).where(patients.c.key == chosen[0].key))
-    database.scrub()
+def sources_of(connection: Connection, id: str) -> list[str]:
+    return list(connection.scalars(select(patients.c.source).where(patients.c.id == id)))
+
+
+def the_source(sources: Collection[str], named: str | None) -> str | None:
+    """Of those that use one id, the one that is meant. Two EHRs' patients are never taken together."""
+    chosen = sorted(it for it in sources if named is None or it.rstrip("/") == named.rstrip("/"))
+    if len(chosen) > 1:
+        raise ConflictError(f"Patients of several sources have that id. Name the source, one of: {', '.join(chosen)}")
+    return chosen[0] if chosen else None

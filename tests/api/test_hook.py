@@ -108,7 +108,7 @@ def test_our_token_goes_to_our_server_only():
     assert {(it.url.port, it.headers.get("authorization")) for it in ehr.requests} == {(9, "Bearer ours"), (10, None)}
 
 
-def test_a_crash_is_never_a_200_with_no_cards_and_its_message_is_not_logged(monkeypatch, capsys):
+def test_a_crash_is_never_a_200_with_no_cards_and_its_message_is_not_logged(monkeypatch, logged):
     def crash(*_):
         raise ValueError("lactate 4.6 of patient 12345")
 
@@ -117,7 +117,7 @@ def test_a_crash_is_never_a_200_with_no_cards_and_its_message_is_not_logged(monk
     ((indicator, summary),) = Service().headlines(prefetch=prefetch(Story().well()))
     assert (indicator, summary.startswith("Sepsis cannot be assessed")) == ("warning", True)
     assert Service().request("POST", "/v1/assessments", json=bundle(Story().well().resources)).status_code == 500
-    logged = "".join(capsys.readouterr())
+    logged = logged.getvalue()
     assert "ValueError" in logged
     assert "12345" not in logged
 

@@ -1,9 +1,11 @@
+import csv
+import json
 import re
 
 import httpx
 import pytest
 
-from app.api.keys import key_hash, new_key
+from tests.command import timeline
 from tests.service import FaultyEhr, Service
 from tests.story import Story, bundle
 
@@ -67,25 +69,14 @@ def test_openapi_describes_every_message_it_refers_to():
     assert "sofa" in response.json()["components"]["schemas"]["Assessment"]["properties"]
 
 
-def test_every_route_but_health_needs_a_key():
-    key = new_key()
-    service = Service(no_auth=False, api_keys=[key_hash(key)])
-    paths = service.request("GET", "/openapi.json", headers={"Authorization": f"Bearer {key}"}).json()["paths"]
-    routes = [(method, path) for path, methods in paths.items() for method in methods] + [("get", "/openapi.json")]
-    assert len(routes) >= 6
-    for method, path in routes:
-        for offered in ({}, {"Authorization": "Bearer "}, {"X-API-Key": key_hash(key)}, {"X-API-Key": new_key()}):
-            assert service.request(method, path, headers=offered).status_code == (
-                200 if path in ("/health", "/ready") else 401
-            )
-        assert service.request(method, path, headers={"X-API-Key": key}).status_code != 401
+def test_a_patients_timeline_is_the_commands(tmp_path):
+    resources = Story().in_shock().resources
+    (tmp_path / "chart.json").write_text(json.dumps(bundle(resources)))
+    response = Service(FaultyEhr(resources)).request("GET", "/v1/patients/p/timeline")
+    assert list(csv.DictReader(response.text.splitlines())) == timeline(tmp_path / "chart.json", tmp_path)
+    assert "septic-shock" in response.text
 
 
-def test_with_no_key_set_nobody_gets_in():
-    assert Service(no_auth=False).request("GET", "/cds-services", headers={"X-API-Key": ""}).status_code == 401
-
-
-def test_no_auth_is_for_loopback_callers_and_loopback_names():
-    assert Service().request("GET", "/cds-services").headers["cache-control"] == "no-store"
-    assert Service().request("GET", "/cds-services", client="elsewhere").status_code == 401
-    assert Service().request("GET", "/cds-services", headers={"Host": "rebound.example"}).status_code == 401
+def test_a_timeline_is_never_made_of_part_of_a_chart():
+    ehr = FaultyEhr(Story().in_shock().resources, lambda it: httpx.Response(403) if "Medic" in it.url.path else None)
+    assert Service(ehr).request("GET", "/v1/patients/p/timeline").status_code == 502

@@ -8,7 +8,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from app.api.keys import key_hash
+from app.access.keys import key_hash
 from app.cli.demo import cards_by_bed
 from app.errors import ConfigurationError
 from app.settings import load_settings

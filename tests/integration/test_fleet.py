@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.fleet import Fleet, admitted_now, eventually, ordeal
+from tests.service import EHR
 from tests.standin import StandIn
 
 
@@ -27,7 +28,18 @@ def test_two_replicas_and_two_workers_poll_each_patient_once_a_cycle(postgresql,
     assert polls == {(cycle, id): 1 for cycle in range(3) for id in ids}
     logged = fleet.log.read_text()
     assert all(json.loads(line)["event"] != "crash" for line in logged.splitlines())
-    assert "secret-" not in logged
+
+
+def test_a_replica_and_a_worker_that_start_before_the_database_wait_for_it(postgresql, tmp_path):
+    settings = {"database_url": postgresql.new_database(), "fhir_url": EHR}
+    postgresql.crash()
+    with Fleet(tmp_path, 1, 1, **settings) as fleet:
+        try:
+            eventually(lambda: fleet.log.read_text().count("waiting for the database") >= 2)
+        finally:
+            postgresql.start()
+        fleet.wait_until_up()
+        assert fleet.call("GET", "/ready").status_code == 200
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])

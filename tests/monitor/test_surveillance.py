@@ -99,7 +99,7 @@ def test_processes_that_race_take_each_hour_once_and_a_purge_takes_the_stay():
         list(pool.map(lambda it: it.monitor.surveil(), services * 2))
     (stay,) = kept_stays(services[0])
     assert stay.feeds["wbc"].mean == Mean(55, 10)
-    patients.purge(services[0].site.database, "p")
+    services[0].request("DELETE", "/v1/patients/p").raise_for_status()
     assert kept_stays(services[0]) == []
 
 

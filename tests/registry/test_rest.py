@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.api.keys import key_hash
+from app.access.keys import key_hash
 from app.registry.jobs import DEAD_AFTER, DIED
 from app.simulator import simulate_cohort
 from app.simulator.census import shifted

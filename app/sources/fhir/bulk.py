@@ -13,8 +13,8 @@ import msgspec
 from app.errors import FhirServerError
 from app.sources.export_folder import DATA, ERRORS, ExportFolder, Progress
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.client import MAX_PAGES, FhirClient
-from app.sources.fhir.downloads import LONGEST_WAIT, Downloads, PassingError, is_passing, parsed, patiently, retry_after
+from app.sources.fhir.client import MAX_PAGES, FhirClient, PassingError
+from app.sources.fhir.downloads import LONGEST_WAIT, Downloads, is_passing, parsed, patiently, retry_after
 
 SHORTEST_POLL, USUAL_POLL = 1.0, 60.0  # seconds
 _GONE, _FAILED = (404, 410), 500

@@ -36,7 +36,9 @@ PASSING = {408, 429, 500, 502, 503, 504}
 stamina.instrumentation.set_on_retry_hooks([])
 
 
-class _PassingError(FhirServerError):
+class PassingError(FhirServerError):
+    """Worth another try."""
+
     wait: float | None = None
 
 
@@ -138,7 +140,7 @@ class FhirClient:
                 try:
                     return await asyncio.to_thread(decode, body) if len(body) > 2**20 else decode(body)
                 except InputError:
-                    raise _PassingError("the answer was cut short, or not FHIR JSON") from None
+                    raise PassingError("the answer was cut short, or not FHIR JSON") from None
         raise AssertionError("the last attempt returns or raises")
 
     async def _send(self, url: httpx.URL, sent: Body | None, method: str = "POST") -> bytes:
@@ -153,15 +155,15 @@ class FhirClient:
         except httpx.TimeoutException:
             raise FhirServerError("the server did not answer in time") from None
         except httpx.HTTPError:
-            raise _PassingError("the server could not be reached") from None
+            raise PassingError("the server could not be reached") from None
         if response.is_success:
             return body
         message = f"the server answered {response.status_code}"
         if response.status_code == 401 and self._credentials.renew(proof):
-            raise _PassingError(message, 401)
+            raise PassingError(message, 401)
         if response.status_code not in PASSING:
             raise FhirServerError(message, response.status_code)
-        error = _PassingError(message, response.status_code)
+        error = PassingError(message, response.status_code)
         error.wait = retry_after_seconds(response.headers.get("Retry-After", ""))
         if self._pace and error.wait:
             self._pace.pause(error.wait)
@@ -189,7 +191,7 @@ def _encoded(parameter: tuple[str, str]) -> str:
 
 
 def _backoff(error: BaseException) -> bool | float:
-    if not isinstance(error, _PassingError):
+    if not isinstance(error, PassingError):
         return False
     return True if not error.wait else error.wait <= LONGEST_WAIT and error.wait
 

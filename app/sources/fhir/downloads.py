@@ -9,7 +9,7 @@ import httpx
 import msgspec
 
 from app.errors import FhirServerError
-from app.sources.fhir.client import PASSING, retry_after_seconds
+from app.sources.fhir.client import PASSING, PassingError, retry_after_seconds
 from app.sources.fhir.endpoint import Endpoint, origin
 
 T = TypeVar("T")
@@ -18,12 +18,6 @@ ATTEMPTS = 5
 FIRST_WAIT = 1.0  # seconds, doubled at each attempt
 LONGEST_WAIT = 600.0
 MOST_REDIRECTS = 5
-
-
-class PassingError(FhirServerError):
-    """Worth another try."""
-
-    wait: float | None = None
 
 
 def retry_after(response: httpx.Response) -> float | None:

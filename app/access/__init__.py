@@ -1,0 +1,1 @@
+"""Who may call, what they may see, and the record of it."""

@@ -1,0 +1,74 @@
+"""From what a request carries to who sent it."""
+
+import asyncio
+
+import httpx
+from starlette.requests import Request
+
+from app.access.caller import LOOPBACK, Caller
+from app.access.keys import callers_by_hash, key_hash
+from app.access.openid import OpenIdProvider, printable
+from app.access.sessions import Sessions
+from app.errors import AuthServerError
+from app.logs import log
+from app.settings import Settings, is_loopback
+from app.sources.fhir.endpoint import base_url
+from app.store import sessions
+from app.store.database import Database
+from cds_hooks import ClientVerifier, InvalidTokenError, KeySets, unverified
+
+
+class Authentication:
+    def __init__(self, settings: Settings, database: Database, http: httpx.AsyncClient, *, no_auth: bool) -> None:
+        self.settings, self.no_auth, self._database = settings, no_auth, database
+        self.keys, self.sessions = KeySets(http), Sessions(database, settings)
+        self.openid = OpenIdProvider(settings, settings.oidc_issuer, http, self.keys) if settings.oidc_issuer else None
+        self._by_key = callers_by_hash(settings.api_keys)
+        self._clients = ClientVerifier({it.issuer: it.jwks_urls for it in settings.cds_clients}, self.keys, self._spend)
+        self._sources = {
+            it.issuer: frozenset(str(base_url(url)) for url in it.fhir_urls) or None for it in settings.cds_clients
+        }
+
+    async def by_header(self, request: Request) -> Caller | None:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        for key in filter(None, (bearer, request.headers.get("x-api-key"))):
+            if caller := self._by_key.get(key_hash(key)):
+                return caller
+        try:
+            return await self._by_token(bearer, request.scope["path"]) if bearer else None
+        except (InvalidTokenError, AuthServerError) as error:
+            log.warning("token refused", cause=str(error))  # the caller is told nothing, so this is the only clue
+            return None
+
+    async def by_browser(self, request: Request) -> Caller | None:
+        """What a browser would send for any site that asked it to."""
+        if self.no_auth:
+            # The Host is checked too, or any web page could reach us by pointing its own name at loopback.
+            local = request.client is not None and is_loopback(request.client.host) and is_loopback(_host(request))
+            return LOOPBACK if local else None
+        secret = self.sessions.secret_of(request)
+        return await asyncio.to_thread(self.sessions.caller, secret) if secret else None
+
+    async def _by_token(self, token: str, path: str) -> Caller:
+        issuer, audience = unverified(token)[1].get("iss"), self.settings.oidc_audience
+        is_client = isinstance(issuer, str) and issuer in self._sources and path.split("/")[1:2] == ["cds-services"]
+        if not is_client and self.openid and audience and issuer == self.openid.issuer:
+            return self.openid.caller(await self.openid.claims(token, audience))
+        if not is_client:
+            raise InvalidTokenError("its issuer is not trusted for this route")
+        claims = await self._clients.claims(token, f"{self.settings.public_url}{path}")
+        tenant = f", tenant {printable(claims['tenant'])}" if claims.get("tenant") else ""
+        return Caller(f"client {issuer}{tenant}", frozenset(["cds-client"]), sources=self._sources[claims["iss"]])
+
+    async def _spend(self, token_id: str, expires_at: float) -> bool:
+        def spend() -> bool:
+            with self._database.transaction() as connection:
+                return sessions.spend(connection, token_id, expires_at)
+
+        return await asyncio.to_thread(spend)
+
+
+def _host(request: Request) -> str:
+    host = request.headers.get("host", "")
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]

@@ -1,0 +1,130 @@
+"""The door that every request comes through, before its body is read. A new route is closed without being told."""
+
+import math
+from collections.abc import Callable, Mapping
+from urllib.parse import urlencode
+
+from sqlalchemy.exc import SQLAlchemyError
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.access.authentication import Authentication
+from app.access.notice import notice
+from app.access.rate import RateLimit
+from app.access.trail import Trail
+from app.logs import log_crash
+
+JWKS_PATH = "/.well-known/jwks.json"
+LOGIN_PATHS = {"/login", "/launch", "/callback", "/logout"}
+OPEN_PATHS = {"/health", "/ready", JWKS_PATH, *LOGIN_PATHS}
+LOGINS_A_SECOND = 20  # from one address; each makes us call out
+
+
+class _WithheldError(Exception):
+    """The answer could not be put on record, so it does not leave."""
+
+
+def unavailable() -> Response:
+    return JSONResponse({"detail": "The database cannot be reached. Try again."}, 503, {"Retry-After": "5"})
+
+
+class Guard:
+    def __init__(
+        self, app: ASGIApp, authentication: Authentication, trail: Trail, vital: Mapping[str, Callable[[], Response]]
+    ) -> None:
+        """`vital` paths are answered even if that cannot be recorded. Each has an answer for an unproven caller."""
+        self._app, self._authentication, self._trail, self._vital = app, authentication, trail, vital
+        settings = self._settings = authentication.settings
+        self._calls, self._logins = RateLimit(settings.max_requests_per_second), RateLimit(LOGINS_A_SECOND)
+        self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+        self._headers["Referrer-Policy"] = "same-origin"
+        self._framing = " ".join(["frame-ancestors", *(settings.frame_ancestors or ["'none'"])])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope)
+        request.state.caller, request.state.touches = None, []
+
+        async def send_marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in self._headers.items():
+                    headers.setdefault(name, value)
+                headers.append("Content-Security-Policy", self._framing)
+            await send(message)
+
+        async def send_recorded(message: Message) -> None:
+            if message["type"] == "http.response.start" and request.state.caller:
+                try:
+                    await self._trail.write(request, message["status"])
+                except SQLAlchemyError as error:
+                    log_crash(error)
+                    if scope["path"] not in self._vital:
+                        raise _WithheldError from None
+            await send_marked(message)
+
+        try:
+            await (await self._refusal(request) or self._app)(scope, receive, send_recorded)
+        except ClientDisconnect:
+            pass
+        except _WithheldError:
+            await unavailable()(scope, receive, send_marked)
+        except Exception as error:
+            log_crash(error)
+            failure = JSONResponse({"detail": "The service failed; nothing was assessed."}, 500)
+            await failure(scope, receive, send_marked)
+        return None
+
+    async def _refusal(self, request: Request) -> Response | None:
+        path = request.scope["path"]
+        if path in LOGIN_PATHS:
+            return self._from_another_site(request) or _too_fast(
+                self._logins, str(request.client and request.client.host)
+            )
+        if path in OPEN_PATHS or path.startswith("/static/"):
+            return None
+        try:
+            proven = await self._authentication.by_header(request)
+            caller = proven or await self._authentication.by_browser(request)
+        except SQLAlchemyError as error:
+            log_crash(error)
+            return self._vital.get(path, unavailable)()
+        if caller is None:
+            return self._unknown(request)
+        if refusal := (not proven and self._from_another_site(request)) or _too_fast(self._calls, caller.name):
+            return refusal
+        request.state.caller = caller
+        if not caller.roles:
+            return JSONResponse({"detail": "You have no role in this service."}, 403)
+        return None
+
+    def _unknown(self, request: Request) -> Response:
+        by_script = request.headers.get("sec-fetch-mode", "navigate") != "navigate"
+        if by_script or request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+            return JSONResponse({"detail": "Not authenticated."}, 401, {"WWW-Authenticate": "Bearer"})
+        if self._settings.oidc_client_id:
+            wanted = request.scope.get("raw_path", b"/").partition(b"?")[0], request.scope["query_string"]
+            return RedirectResponse(f"/login?{urlencode({'next': b'?'.join(filter(None, wanted))})}", 303)
+        return notice(401, "Not signed in", "Open this page from the patient's chart in the EHR.", offer_login=False)
+
+    def _from_another_site(self, request: Request) -> Response | None:
+        """A browser would send our cookie, or reach loopback, for a form on any page."""
+        origin = request.headers.get("origin")
+        if request.method in ("GET", "HEAD") or origin is None or origin == self._settings.public_url:
+            return None
+        if self._authentication.no_auth and origin in (
+            f"http://{request.headers.get('host')}",
+            *self._settings.cors_origins,
+        ):
+            return None
+        return JSONResponse({"detail": "This request came from another site."}, 403)
+
+
+def _too_fast(limit: RateLimit, caller: str) -> Response | None:
+    if wait := limit.wait_for(caller):
+        detail = f"Over the limit of {limit.per_second:g} requests a second."
+        return JSONResponse({"detail": detail}, 429, {"Retry-After": str(math.ceil(wait))})
+    return None

@@ -1,0 +1,27 @@
+"""API keys. They are long and random, so one round of SHA-256 is all that storing them needs."""
+
+import secrets
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from app.access.caller import Caller
+from app.settings import ROLES
+
+
+def new_key() -> str:
+    return f"scds_{secrets.token_urlsafe(32)}"
+
+
+def key_hash(key: str) -> str:
+    return f"sha256:{sha256(key.encode()).hexdigest()}"
+
+
+def callers_by_hash(api_keys: Iterable[str]) -> dict[str, Caller]:
+    """Of entries like `sha256:HEX:clinician+admin`. A key goes by the start of its hash."""
+    callers = {}
+    for entry in api_keys:
+        digest, _, named = entry.removeprefix("sha256:").partition(":")
+        roles: Any = named.split("+") if named else ROLES
+        callers[f"sha256:{digest}"] = Caller(f"key sha256:{digest[:12]}", frozenset(roles))
+    return callers

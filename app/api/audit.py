@@ -1,0 +1,27 @@
+"""The audit trail over REST."""
+
+from fastapi import APIRouter, Response
+from msgspec import Struct
+
+from app.access.routes import needs
+from app.api.parameters import Before, Filter, Limit
+from app.store import audit
+from app.store.database import Database
+from cds_hooks import json_body, json_response
+
+
+class AuditTrail(Struct):
+    entries: list[audit.AuditEntry]  # newest first
+
+
+def audit_router(database: Database) -> APIRouter:
+    routes = APIRouter(prefix="/v1", tags=["Audit"], dependencies=[needs("admin")])
+
+    @routes.get("/audit", responses={200: json_body(AuditTrail)})
+    def read_audit(patient: Filter = None, actor: Filter = None, before: Before = None, limit: Limit = 100) -> Response:
+        """Who saw which patient, and who changed which model. For the next page, pass the last number as `before`."""
+        with database.reading() as connection:
+            entries = audit.listed(connection, patient_id=patient, actor=actor, before=before, limit=limit)
+        return json_response(AuditTrail(entries))
+
+    return routes

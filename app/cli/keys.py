@@ -1,0 +1,48 @@
+"""`new-key` and `new-keypair`."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Role(StrEnum):
+    CLINICIAN = "clinician"
+    ADMIN = "admin"
+    MONITORING = "monitoring"
+
+
+class Algorithm(StrEnum):
+    RS384 = "RS384"
+    ES384 = "ES384"
+
+
+def new_key(
+    role: Annotated[
+        list[Role] | None, typer.Option(help="What it may do; repeat for more. Default: all three.")
+    ] = None,
+) -> None:
+    """Make an API key. The caller gets the key, and the service only its hash."""
+    from app.access.keys import key_hash, new_key
+
+    key, roles = new_key(), f":{'+'.join(dict.fromkeys(role))}" if role else ""
+    print(f"The caller sends:   Authorization: Bearer {key}")
+    print(f"The service needs:  SEPSIS_CDS_API_KEYS={key_hash(key)}{roles}")
+
+
+def new_keypair(
+    context: typer.Context,
+    out: Annotated[Path | None, typer.Option(help="For the private key. Default: signing-key.pem in home.")] = None,
+    algorithm: Annotated[Algorithm, typer.Option(case_sensitive=False)] = Algorithm.RS384,
+) -> None:
+    """Make our key pair for SMART Backend Services, and print its public half as a JWKS."""
+    from app.settings import SIGNING_KEY, load_settings
+    from app.signing import key_set, make_key
+
+    file = out or load_settings(context.obj).home / SIGNING_KEY
+    print(json.dumps(key_set([make_key(file, algorithm)]), indent=2))
+    advice = "List it in signing_keys, and register" if out else "Register"
+    print(f"The private key is in {file}. {advice} /.well-known/jwks.json with the EHR.", file=sys.stderr)

@@ -1,0 +1,81 @@
+"""An authorization server, as its discovery document describes it."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, TypeVar
+
+import httpx
+import msgspec
+
+from app.errors import AuthServerError
+
+T = TypeVar("T")
+SMART, OPENID = ".well-known/smart-configuration", ".well-known/openid-configuration"
+# RFC 6749's. Anything else that a server puts there may quote what we sent.
+_ERRORS = ("invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "invalid_scope")
+
+
+class Tokens(msgspec.Struct, frozen=True):
+    access_token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
+    expires_in: Annotated[float, msgspec.Meta(gt=0)] = 300
+    id_token: str | None = None
+    patient: str | None = None
+
+    def __repr__(self) -> str:
+        return "Tokens(...)"
+
+
+class AuthServer:
+    def __init__(self, http: httpx.AsyncClient, described: Mapping[str, Any], origins: Collection[str]) -> None:
+        self._http, self._described, self._origins = http, described, origins
+        issuer = described.get("issuer")
+        self.issuer = issuer if isinstance(issuer, str) else None
+
+    @classmethod
+    async def discover(
+        cls, http: httpx.AsyncClient, base: str, document: str, origins: Collection[str]
+    ) -> "AuthServer":
+        """`origins` are those beside its own that the document may point to."""
+        request = http.build_request("GET", f"{base.rstrip('/')}/{document}", headers={"Accept": "application/json"})
+        return cls(http, await _answer(http, request, dict[str, Any], document), [base, *origins])
+
+    def names(self, endpoint: str) -> bool:
+        return endpoint in self._described
+
+    def url(self, endpoint: str) -> str:
+        if not isinstance(link := self._described.get(endpoint), str):
+            raise AuthServerError(f"the authorization server names no {endpoint}")
+        return vetted(link, self._origins, endpoint)
+
+    async def tokens(self, form: Mapping[str, str], secret: httpx.BasicAuth | None = None) -> Tokens:
+        headers = {"Accept": "application/json"}
+        request = self._http.build_request("POST", self.url("token_endpoint"), data=form, headers=headers)
+        return await _answer(self._http, request, Tokens, "the token endpoint", secret)
+
+
+def vetted(link: str, origins: Collection[str], what: str) -> str:
+    try:
+        url = httpx.URL(link)
+        allowed = any((url.scheme, url.netloc) == (it.scheme, it.netloc) for it in map(httpx.URL, origins))
+    except (httpx.InvalidURL, ValueError):
+        raise AuthServerError(f"the authorization server's {what} is unreadable") from None
+    if not allowed or url.userinfo:
+        place = f"{url.scheme}://{url.netloc.decode()}"
+        raise AuthServerError(f"the {what} is at {place}. If you trust that, add it to auth_origins")
+    return link
+
+
+async def _answer(
+    http: httpx.AsyncClient, request: httpx.Request, kind: type[T], what: str, secret: httpx.BasicAuth | None = None
+) -> T:
+    try:
+        response = await http.send(request, auth=secret)
+    except httpx.HTTPError:
+        raise AuthServerError(f"{what} could not be reached", passing=True) from None
+    if not response.is_success:
+        why = next((f", {it}" for it in _ERRORS if it in response.text), "")
+        passing = response.is_server_error or response.status_code == 429
+        raise AuthServerError(f"{what} answered {response.status_code}{why}", passing=passing)
+    try:
+        return msgspec.json.decode(response.content, type=kind, strict=False)  # expires_in may be quoted
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise AuthServerError(f"the answer of {what} is unreadable") from None

@@ -1,0 +1,113 @@
+"""The audit trail, which the database keeps append-only.
+
+It knows a patient by a digest. The id is kept beside it, so that a purge removes the id and leaves the trail whole.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from hashlib import sha256
+from typing import NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import Column, Connection, Double, Integer, Table, Text, delete, insert, select
+
+from app.chart.time import to_datetime
+from app.store.database import upsert
+from app.store.tables import Serial, metadata
+
+trail = Table(
+    "audit",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("status", Integer),
+    Column("source", Text),
+    Column("patient", Text, index=True),
+    Column("model", Text),
+)
+
+names = Table(
+    "audit_names",
+    metadata,
+    Column("patient", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("seen_at", Double, nullable=False),
+)
+_APPEND = insert(trail)
+
+
+class Touch(NamedTuple):
+    source: str
+    patient_id: str
+    named: bool = True  # whether the id may be kept
+
+
+class AuditEntry(Struct, frozen=True):
+    number: int
+    time: datetime
+    actor: str
+    action: str  # a route, a command, or what was done to the model
+    status: int | None  # of the answer, where there was a request
+    source: str | None
+    patient_digest: str | None
+    patient_id: str | None  # null once purged, and if nothing about them was shown
+    model: str | None  # name/version
+
+
+def _digest(patient_id: str) -> str:
+    return sha256(patient_id.encode()).hexdigest()
+
+
+def record(
+    connection: Connection,
+    time: float,
+    actor: str,
+    action: str,
+    touches: Sequence[Touch] = (),
+    *,
+    status: int | None = None,
+    model: str | None = None,
+) -> None:
+    """An entry for each patient, or one for none."""
+    entry = {"time": time, "actor": actor, "action": action, "status": status, "model": model}
+    whose = [{"source": it.source, "patient": _digest(it.patient_id)} for it in touches]
+    connection.execute(_APPEND, [entry | it for it in whose] or entry)
+    # Sorted, so that two replicas lock the rows in one order.
+    if named := sorted({(it.source, it.patient_id) for it in touches if it.named}):
+        naming = upsert(connection, names)
+        connection.execute(
+            naming.on_conflict_do_update(index_elements=["patient", "source"], set_={"seen_at": time}),
+            [{"source": source, "patient": _digest(id), "id": id, "seen_at": time} for source, id in named],
+        )
+
+
+def sources_naming(connection: Connection, patient_id: str) -> list[str]:
+    return list(connection.scalars(select(names.c.source).where(names.c.patient == _digest(patient_id))))
+
+
+def forget_name(connection: Connection, source: str, patient_id: str) -> None:
+    connection.execute(delete(names).where(names.c.patient == _digest(patient_id), names.c.source == source))
+
+
+def listed(
+    connection: Connection, *, patient_id: str | None, actor: str | None, before: int | None, limit: int
+) -> list[AuditEntry]:
+    """Newest first."""
+    query = select(trail, names.c.id).outerjoin(
+        names, (names.c.patient == trail.c.patient) & (names.c.source == trail.c.source)
+    )
+    if patient_id is not None:
+        query = query.where(trail.c.patient == _digest(patient_id))
+    if actor is not None:
+        query = query.where(trail.c.actor.startswith(actor, autoescape=True))
+    if before is not None:
+        query = query.where(trail.c.number < before)
+    return [
+        AuditEntry(
+            it.number, to_datetime(it.time), it.actor, it.action, it.status, it.source, it.patient, it.id, it.model
+        )
+        for it in connection.execute(query.order_by(trail.c.number.desc()).limit(limit))
+    ]

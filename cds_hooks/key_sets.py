@@ -1,0 +1,97 @@
+"""Checking a JWT against the keys that its issuer publishes."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+import jwt
+
+from cds_hooks.errors import InvalidTokenError
+
+KEPT_FOR = 300.0  # seconds, so that a withdrawn key soon stops working
+KEPT_IN_AN_OUTAGE = 3600.0
+BETWEEN_FETCHES = 1.0  # anyone can name an unknown key, and must not turn us on the issuer
+CLOCK_SKEW = 60  # allowed a token that seems to come early, never one that is late
+
+
+@dataclass
+class _KeySet:
+    keys: list[jwt.PyJWK] = field(default_factory=list)
+    fetched_at: float = -math.inf
+    tried_at: float = -math.inf
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def named(self, kid: str | None, no_older_than: float) -> list[jwt.PyJWK]:
+        fresh = time.monotonic() - self.fetched_at < no_older_than
+        return [it for it in self.keys if fresh and kid in (None, it.key_id)]
+
+
+def unverified(token: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Header and claims, good only for choosing whose keys to check them with."""
+    try:
+        parts = jwt.decode_complete(token, options={"verify_signature": False})
+    except (jwt.PyJWTError, ValueError, RecursionError):
+        raise InvalidTokenError("it is not a JWT") from None
+    return parts["header"], parts["payload"]
+
+
+class KeySets:
+    """It fetches whatever URL it is given, so give it none that a token chose."""
+
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self._http = http
+        self._sets: dict[str, _KeySet] = defaultdict(_KeySet)
+
+    async def verified(
+        self, token: str, urls: Sequence[str], algorithms: Collection[str], *, issuer: str, audience: str
+    ) -> dict[str, Any]:
+        """The claims of an unexpired token that this issuer signed for this audience."""
+        header, _ = unverified(token)
+        algorithm = header.get("alg")
+        if not isinstance(algorithm, str) or algorithm not in algorithms:
+            raise InvalidTokenError(f"its algorithm is not one of {', '.join(algorithms)}")
+        for key in await self._keys(urls, header.get("kid")):
+            try:
+                claims = jwt.decode(
+                    token,
+                    key.key,
+                    [algorithm],
+                    {"require": ["exp"], "enforce_minimum_key_length": True},
+                    issuer=issuer,
+                    audience=audience,
+                    leeway=CLOCK_SKEW,
+                )
+            except (jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):  # the last: a key of another type
+                continue
+            except (jwt.PyJWTError, OverflowError) as error:
+                raise InvalidTokenError(f"a claim is wrong ({type(error).__name__})") from None
+            if float(claims["exp"]) <= time.time():
+                raise InvalidTokenError("it has expired")
+            return claims
+        raise InvalidTokenError("no key that its issuer publishes has signed it")
+
+    async def _keys(self, urls: Sequence[str], kid: str | None) -> list[jwt.PyJWK]:
+        if known := [key for url in urls for key in self._sets[url].named(kid, KEPT_FOR)]:
+            return known
+        await asyncio.gather(*map(self._fetch, urls))
+        return [key for url in urls for key in self._sets[url].named(kid, KEPT_IN_AN_OUTAGE)]
+
+    async def _fetch(self, url: str) -> None:
+        """Callers who come together share one fetch. A new key may have to wait its turn, but is never turned away."""
+        held, asked_at = self._sets[url], time.monotonic()
+        async with held.lock:
+            if held.tried_at >= asked_at:
+                return
+            await asyncio.sleep(max(held.tried_at + BETWEEN_FETCHES - time.monotonic(), 0))
+            held.tried_at = time.monotonic()
+            try:
+                published = (await self._http.get(url, timeout=3)).raise_for_status().json()["keys"]
+                keys = jwt.PyJWKSet(published).keys if published else []
+            except (httpx.HTTPError, jwt.PyJWTError, ValueError, LookupError, TypeError, AttributeError):
+                return
+            held.keys, held.fetched_at = [it for it in keys if it.public_key_use in (None, "sig")], held.tried_at
