@@ -47,7 +47,8 @@ def _doubts(it: Assessment) -> Iterator[str]:
 
 def _criteria(it: Assessment) -> Iterator[str]:
     if it.shock:
-        yield f"**Shock criteria met** {event_time(it.shock, it)}: sepsis with {listed(map(amount, it.shock.evidence))}."
+        evidence = listed(map(amount, it.shock.evidence))
+        yield f"**Shock criteria met** {event_time(it.shock, it)}: sepsis with {evidence}."
     elif it.sepsis:
         yield f"**Sepsis criteria met** {event_time(it.sepsis, it)}."
 

@@ -6,10 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
 import httpx
-import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from sqlalchemy.exc import OperationalError
@@ -17,12 +15,13 @@ from starlette.middleware.cors import CORSMiddleware
 
 import cds_hooks
 from app.access.authentication import Authentication
-from app.access.guard import LOGIN_PATHS, OPEN_PATHS, Guard, unavailable
+from app.access.guard import Guard, unavailable
 from app.access.login import login_router
 from app.access.routes import needs
 from app.access.trail import Trail
 from app.api import models, unit
 from app.api.audit import AuditTrail, audit_router
+from app.api.description import describe
 from app.api.ehr import Ehrs
 from app.api.hook import SepsisRisk
 from app.api.operations import operations_router
@@ -36,6 +35,7 @@ from app.monitor.surveillance.report import Monitoring
 from app.registry.jobs import Jobs
 from app.registry.serving import following, versions_in
 from app.site import Site
+from app.web.pages import pages_router
 
 _STATUSES = {
     PatientNotFoundError: 404,
@@ -45,6 +45,17 @@ _STATUSES = {
     FhirServerError: 502,
     ModelError: 409,
 }
+_MESSAGES = (
+    Assessment,
+    Monitoring,
+    AuditTrail,
+    cds_hooks.Discovery,
+    cds_hooks.HookRequest,
+    cds_hooks.HookResponse,
+    cds_hooks.FeedbackBatch,
+    *unit.MESSAGES,
+    *models.MESSAGES,
+)
 
 
 def create_app(
@@ -91,6 +102,7 @@ def create_app(
     api.include_router(unit.alerts_router(site, ledger, clock))
     api.include_router(models.models_router(site, jobs))
     api.include_router(operations_router(site, clock))
+    api.include_router(pages_router(site, ledger, jobs, clock, read_chart, demo=demo))
     api.state.monitor, api.state.http, api.state.jobs = monitor, ehrs.http, jobs
 
     async def refuse(_: Request, error: Exception) -> JSONResponse:
@@ -104,34 +116,5 @@ def create_app(
     api.add_exception_handler(OperationalError, no_database)
     for kind in _STATUSES:
         api.add_exception_handler(kind, refuse)
-    _describe_messages(api)
+    describe(api, _MESSAGES)
     return api
-
-
-def _describe_messages(api: FastAPI) -> None:
-    """FastAPI knows only pydantic's schemas, and nothing of the guard."""
-    generate = api.openapi
-
-    def openapi() -> dict[str, Any]:
-        document = generate()
-        messages = (
-            Assessment,
-            Monitoring,
-            AuditTrail,
-            cds_hooks.Discovery,
-            cds_hooks.HookRequest,
-            cds_hooks.HookResponse,
-            cds_hooks.FeedbackBatch,
-            *unit.MESSAGES,
-            *models.MESSAGES,
-        )
-        _, schemas = msgspec.json.schema_components(messages, ref_template="#/components/schemas/{name}")
-        components = document.setdefault("components", {})
-        components.setdefault("schemas", {}).update(schemas)
-        components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"apiKey": []}]
-        for path in OPEN_PATHS - LOGIN_PATHS:
-            document["paths"][path]["get"]["security"] = []
-        return document
-
-    api.openapi = openapi  # type: ignore[method-assign]

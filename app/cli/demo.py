@@ -1,79 +1,48 @@
-"""`demo`: a few simulated patients through the real hook."""
+"""`demo`: the service on a simulated ICU."""
 
-import asyncio
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, NamedTuple
+import os
+import socket
+import sys
+from typing import Annotated
 
-if TYPE_CHECKING:
-    from cds_hooks import Card
+import typer
 
-SEED = 1
+from app.errors import ConfigurationError
 
-
-class Bed(NamedTuple):
-    story: str  # what the simulator knows, and the service does not
-    scenario: str
-    number: int
-    hour: float  # of the ICU stay
-    child: bool = False
+HOST, USUAL_PORT = "127.0.0.1", 8000
 
 
-BEDS = (
-    Bed("in septic shock", "septic-shock", 1, 66),
-    Bed("newly septic", "sepsis", 13, 54),
-    Bed("infected, and nobody has noticed yet", "sepsis", 38, 67),
-    Bed("bleeding", "bleeding", 32, 3),
-    Bed("a child in septic shock", "septic-shock", 41, 5, child=True),
-    Bed("after surgery, on prophylaxis", "post-surgery", 50, 12),
-)
+def demo(
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8000, or any if that is taken.")] = None,
+    browser: Annotated[bool, typer.Option(help="Open the unit board, if there is a browser.")] = True,
+) -> None:
+    """Run the service on a simulated ICU, on loopback. There is nothing to set up, and nothing is left behind."""
+    import asyncio
+    import signal
+    from contextlib import suppress
+    from pathlib import Path
+    from tempfile import TemporaryDirectory
+
+    # A training job is a process of its own, and would take this machine's database from these.
+    for name in [it for it in os.environ if it.upper().startswith("SEPSIS_CDS_")]:
+        del os.environ[name]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), _listening(port) as listener, TemporaryDirectory(prefix="sepsis-cds-") as home:
+        print("Admitting simulated patients...", flush=True)
+        from app.demo.serving import serve
+
+        asyncio.run(serve(listener, Path(home), browser=browser and _has_a_screen()))
 
 
-def demo() -> None:
-    """Show the cards of a small simulated ICU. There is nothing to set up."""
-    from app.cli.display import show_card
-
-    print("Every patient here is simulated. Each chart goes to POST /cds-services/sepsis-risk, as from an EHR.")
-    for number, (bed, cards) in enumerate(zip(BEDS, asyncio.run(cards_by_bed(datetime.now(UTC))), strict=True), 1):
-        show_card(f"Bed {number} (simulated: {bed.story})", cards[0] if cards else None)
-    print("To connect your own FHIR server, see docs/service.md.")
-
-
-async def cards_by_bed(now: datetime) -> list[list["Card"]]:
-    import httpx
-    import msgspec
-
-    from app.api.service import create_app
-    from app.settings import Settings
-    from app.site import Site
-    from cds_hooks import HookResponse
-
-    now = now.replace(minute=0, second=0, microsecond=0)  # so that every run shows the same cards
-    with TemporaryDirectory() as home:  # none of this machine's settings, and nothing left behind
-        site = Site(Settings.model_construct(home=Path(home)))
-        api = create_app(site, no_auth=True, demo=True, clock=now.timestamp)
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(api), base_url="http://localhost") as ehr:
-            answers = [await ehr.post("/cds-services/sepsis-risk", json=_patient_view(bed, now)) for bed in BEDS]
-        site.database.close()
-    return [msgspec.json.decode(it.raise_for_status().content, type=HookResponse).cards for it in answers]
+def _listening(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server((HOST, USUAL_PORT if port is None else port))
+    except OSError:
+        if port is None:
+            return socket.create_server((HOST, 0))
+        raise ConfigurationError(f"Port {port} is taken or not allowed. Choose another, or leave out --port.") from None
 
 
-def _patient_view(bed: Bed, now: datetime) -> dict[str, Any]:
-    from uuid import uuid4
-
-    from app.simulator import simulate_patient
-
-    admitted = now - timedelta(hours=bed.hour)
-    patient = simulate_patient(SEED, bed.number, admitted=admitted, scenario=bed.scenario, child=bed.child)
-    chart = {
-        "resourceType": "Bundle",
-        "type": "collection",
-        "entry": [{"resource": it} for it in patient.resources(now)],
-    }
-    return {
-        "hook": "patient-view",
-        "hookInstance": str(uuid4()),
-        "context": {"userId": "Practitioner/demo", "patientId": patient.id},
-        "prefetch": {"chart": chart},
-    }
+def _has_a_screen() -> bool:
+    """Without one, Python would start a text browser in this terminal."""
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

@@ -11,8 +11,6 @@ from app.chart.time import HOUR, to_datetime
 from app.settings import Settings
 from app.store import alerts, marks, patients
 
-_UNALERTED = {"cannot-assess": -2, "suspected-infection": -1}  # these come before the other patients of their level
-
 
 class Bed(Brief, frozen=True, kw_only=True):
     source: str
@@ -40,21 +38,21 @@ def origin_of(settings: Settings) -> str:
 def census_status(connection: Connection, settings: Settings, now: float) -> CensusStatus:
     active = {(it.source, it.patient_id): it for it in alerts.listed(connection)}
     beds = [bed_of(row, active.get((row.source, row.id)), settings, now) for row in patients.census(connection)]
-    beds.sort(key=lambda it: (-it.level, _UNALERTED.get(it.state, 0), -(it.score or 0), it.patient_id))
+    beds.sort(key=_rank)
 
     origin, seen = origin_of(settings), marks.read(connection)
     read_at = seen.get(marks.CENSUS_READ_AT)
     if origin == "roster":
         stale = bool(beds) and read_at is not None and now - read_at > settings.roster_stale_hours * HOUR
     else:
-        stale = now - (read_at or seen.get(marks.CENSUS_EXPECTED_FROM, now)) > _stale_after(settings)
+        stale = now - (read_at or seen.get(marks.CENSUS_EXPECTED_FROM, now)) > settings.stale_after
     return CensusStatus(origin, to_datetime(read_at) if read_at else None, stale, beds)
 
 
 def bed_of(row: Row[Any], alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
     """From the row of a patient who is on the census."""
     age = max(now - (row.read_at or row.entered_at), 0)
-    stale, brief = age > _stale_after(settings), msgspec.convert(row.brief, Brief | None)
+    stale, brief = age > settings.stale_after, msgspec.convert(row.brief, Brief | None)
     # Old news of illness still counts. Old news of health does not.
     if brief is None or (stale and not brief.level):
         brief = Brief(state="cannot-assess")
@@ -72,5 +70,7 @@ def bed_of(row: Row[Any], alert: alerts.AlertRecord | None, settings: Settings, 
     )
 
 
-def _stale_after(settings: Settings) -> float:
-    return max(settings.stale_seconds, 2 * settings.poll_seconds)
+def _rank(it: Bed) -> tuple[object, ...]:
+    """Within a level: the unknown, then those whose card interrupts, then those who have a card at all."""
+    within = it.state != "cannot-assess", it.indicator not in ("critical", "warning"), it.indicator is None
+    return -it.level, *within, -(it.score or 0), it.patient_id

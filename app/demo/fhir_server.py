@@ -1,0 +1,100 @@
+"""The simulated ICU's FHIR server. It lives in this process, behind httpx's transport, and opens no socket."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from functools import lru_cache
+from urllib.parse import parse_qsl
+
+import httpx
+import msgspec
+
+from app.demo.icu import Bed, Icu
+from app.simulator.fhir.elements import Json
+
+# One bed's vital signs and results go down for a while each day, to show what "cannot assess" looks like.
+FAULTY_BED, OUTAGE, OUTAGE_EVERY = "ICU 1", timedelta(hours=3), timedelta(hours=24)
+
+
+class FhirServer:
+    """Searches honour the patient, and an Observation's code and date. A server may ignore the rest, and this does."""
+
+    def __init__(self, icu: Icu, base: str, first_outage: datetime) -> None:
+        self._icu, self._root, self._first_outage = icu, httpx.URL(base).path, first_outage
+        self._charts: dict[str, tuple[datetime, dict[str, list[Json]]]] = {}  # by bed
+
+    def __call__(self, request: httpx.Request) -> httpx.Response:
+        path = request.url.path.removeprefix(self._root).strip("/").removesuffix("/_search")
+        if path:
+            status, answer = self._answer(path, (request.url.query or request.content).decode())
+        else:
+            urls = (it["request"]["url"].partition("?") for it in msgspec.json.decode(request.content)["entry"])
+            answers = (self._answer(kind, query) for kind, _, query in urls)
+            entries = [{"response": {"status": str(status)}, "resource": it} for status, it in answers]
+            status, answer = 200, {"resourceType": "Bundle", "type": "batch-response", "entry": entries}
+        return httpx.Response(status, content=msgspec.json.encode(answer))
+
+    def _answer(self, path: str, query: str) -> tuple[int, Json]:
+        kind, _, id = path.partition("/")
+        parameters = [_parameter(it) for it in query.split("&") if it]
+        named = dict(parameters)
+        patient_id = id or named.get("patient") or named.get("_id")
+        if patient_id is None:
+            census = [it for bed in self._icu.occupied() for it in self._chart(bed)[kind]]
+            return 200, _searchset(census if kind == "Encounter" else [])
+        bed = next((it for it in self._icu.beds if it.patient.id == patient_id), None)
+        if bed is None:
+            return _outcome(404, "not-found") if id else (200, _searchset([]))
+        if kind == "Observation" and bed.name == FAULTY_BED and self._is_down():
+            return _outcome(403, "forbidden")  # a 503 would be tried again, and hold up the clock
+        found = self._chart(bed)[kind]
+        if kind == "Observation":
+            found = _observations(found, parameters)
+        return (200, found[0]) if id else (200, _searchset(found))
+
+    def _is_down(self) -> bool:
+        return self._icu.now >= self._first_outage and (self._icu.now - self._first_outage) % OUTAGE_EVERY < OUTAGE
+
+    def _chart(self, bed: Bed) -> dict[str, list[Json]]:
+        now = self._icu.now
+        if bed.name not in self._charts or self._charts[bed.name][0] != now:
+            by_type = defaultdict(list)
+            for resource in bed.patient.resources(now):
+                by_type[resource["resourceType"]].append(resource)
+            for encounter in by_type["Encounter"]:
+                for place in encounter.get("location", ()):
+                    place["location"]["display"] = bed.name
+            self._charts[bed.name] = now, by_type
+        return self._charts[bed.name][1]
+
+
+@lru_cache(maxsize=256)
+def _parameter(text: str) -> tuple[str, str]:
+    """Cached, since a list of codes runs to 20 kB."""
+    return parse_qsl(text, keep_blank_values=True)[0]
+
+
+def _observations(found: list[Json], parameters: list[tuple[str, str]]) -> list[Json]:
+    """The simulator and the client both write times in UTC, to the second, so they compare as text."""
+    for name, value in parameters:
+        if name == "date" and value.startswith("ge"):
+            found = [it for it in found if _time(it, "end") >= value[2:]]
+        elif name == "date" and value.startswith("lt"):
+            found = [it for it in found if _time(it, "start") < value[2:]]
+        elif name == "code":
+            codes = set(value.split(","))
+            found = [
+                it for it in found if any(f"{c['system']}|{c['code']}" in codes for c in it["code"].get("coding", ()))
+            ]
+    return found
+
+
+def _time(observation: Json, edge: str) -> str:
+    return observation.get("effectiveDateTime") or observation["effectivePeriod"][edge]
+
+
+def _searchset(resources: list[Json]) -> Json:
+    return {"resourceType": "Bundle", "type": "searchset", "entry": [{"resource": it} for it in resources]}
+
+
+def _outcome(status: int, code: str) -> tuple[int, Json]:
+    return status, {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": code}]}

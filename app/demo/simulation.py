@@ -1,0 +1,88 @@
+"""The service, the simulated ICU that it watches, and the clock that they share."""
+
+import asyncio
+import time
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import httpx
+
+from app.alerts.responses import set_status
+from app.api.service import create_app
+from app.demo.ehr import ehr_router
+from app.demo.fhir_server import FhirServer
+from app.demo.icu import HISTORY, Icu
+from app.logs import log_crash
+from app.monitor.monitor import Monitor
+from app.settings import Settings
+from app.simulator.fhir.admission import ADULT_ICU, PEDIATRIC_ICU
+from app.site import Site
+from app.store import alerts
+
+HOUR = timedelta(hours=1)
+STEP = timedelta(minutes=10)
+ANSWERED_AFTER = timedelta(hours=4)  # by the simulated staff, if you have not
+
+
+class Simulation:
+    """The clock moves a step only when the poller has caught up, so a slow machine makes it slower and never stale."""
+
+    refresh_seconds = 3  # a step
+    seconds_an_hour = refresh_seconds * HOUR / STEP
+
+    def __init__(self, home: Path, origin: str, opens: datetime) -> None:
+        self._opens = opens.replace(second=0, microsecond=0)
+        self.paused = False
+        self.icu = Icu(self._opens)
+        # Unvalidated, because that is the way to leave out this machine's own settings.
+        settings = Settings.model_construct(
+            home=home,
+            fhir_url=f"{origin}/fhir",
+            census_locations=[ADULT_ICU, PEDIATRIC_ICU],
+            reread_minutes=360,
+            stale_seconds=1.5 * HOUR.total_seconds(),
+            fhir_requests_per_second=1e6,
+            retention_days=45,
+        )
+        self.site = Site(settings)
+        transport = httpx.MockTransport(FhirServer(self.icu, self.site.source, first_outage=self._opens - STEP))
+        self.api = create_app(self.site, no_auth=True, demo=True, clock=self.clock, transport=transport)
+        # The service's own timers go by the real clock. This one is run at each step, as a worker would be.
+        self._ledger = self.site.ledger(demo=True)
+        self._monitor = Monitor(self.site, self._ledger, httpx.AsyncClient(transport=transport), self.clock)
+        self.api.state.simulation = self
+        self.api.include_router(ehr_router(self.site, self.clock))
+
+    def clock(self) -> float:
+        return self.icu.now.timestamp()
+
+    async def live_through_history(self) -> None:
+        await self.step(timedelta())
+        for _ in range(HISTORY // HOUR):
+            await self.step(HOUR)
+
+    async def run(self) -> None:
+        took = 0.0
+        while True:
+            await asyncio.sleep(max(self.refresh_seconds - took, took))  # at most half of a core
+            began = time.monotonic()
+            try:
+                if not self.paused:
+                    await self.step(STEP)
+            except Exception as error:
+                log_crash(error)
+            took = time.monotonic() - began
+
+    async def step(self, by: timedelta) -> None:
+        self.icu.advance(by)
+        await self._monitor.cycle()
+        await asyncio.to_thread(self._after_polling)
+
+    def _after_polling(self) -> None:
+        self._monitor.keep_watch()
+        with self.site.database.reading() as connection:
+            active = alerts.listed(connection)
+        for alert in active:
+            unanswered = alert.patient_id and alert.status == "open"
+            if unanswered and self.icu.now - (alert.status_at or alert.raised_at) >= ANSWERED_AFTER:
+                set_status(self._ledger, alert.id, "acknowledged", self.clock())

@@ -1,0 +1,218 @@
+"""One patient's course as lanes on one time axis."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from app.alerts.detail import ORGANS
+from app.alerts.phrases import amount, capital, percent
+from app.assessment.batch import STATES, Batch
+from app.assessment.evidence import value_of
+from app.chart.arrays import Floats
+from app.chart.time import HOUR, to_datetime
+from app.clinical.intake_output import highest_dose
+from app.clinical.shock import LACTATE_RAISED, LOW_MAP
+from app.terminology.catalog import CARE, DRUGS, INOTROPES, MEASUREMENTS, VASOPRESSORS
+from app.web import wording
+from app.web.plot import Scale, line, runs
+
+# The least that each axis spans, so that noise in a steady patient does not look like a swing.
+AXES = {
+    "heart_rate": (60, 120),
+    "map": (55, 95),
+    "respiratory_rate": (10, 30),
+    "spo2": (90, 100),
+    "temperature": (36, 39),
+    "lactate": (0, 4),
+}
+LONGEST_GAP = 6 * HOUR  # between readings that a line joins
+MOST_DOTS = 60
+TICK_HOURS = (1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 720, 2160)
+MOST_TICKS = 6
+
+
+class Block(NamedTuple):
+    x: float
+    width: float
+    text: str
+    tone: str
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    text: str
+    time: datetime
+    shape: str = "dot"
+
+
+@dataclass
+class Lane:
+    """A plot has a path; a strip has only blocks or points."""
+
+    label: str
+    said: str  # the whole lane in words, for a screen reader
+    latest: str = ""
+    unit: str = ""
+    grade: str | None = None
+    path: str = ""
+    axis: list[tuple[float, str]] = field(default_factory=list)
+    guide: tuple[float, str] | None = None
+    blocks: list[Block] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)
+
+
+class Timeline:
+    """Of a batch of one stay, over its last so many hours, or else all of it."""
+
+    def __init__(self, batch: Batch, hours: float | None) -> None:
+        self._batch, self._grid = batch, batch.grid
+        self._stay = batch.grid.stays[0]
+        self._now = self._stay.end
+        start = max(self._stay.admitted, self._now - (hours or math.inf) * HOUR)
+        self._axis = Scale(min(start, self._now - HOUR), self._now)
+        self._rows = np.flatnonzero(batch.grid.time >= self._axis.low)
+        self._x = self._axis.x(batch.grid.time[self._rows])
+
+    def groups(self) -> dict[str, list[Lane]]:
+        score = self._batch.course.defining_score(-1)
+        organs = [self._points(ORGANS[name], organ.points, 1) for name, organ in score.organs.items()]
+        return {
+            "State and risk": [self._state(), *self._risks()],
+            f"{score.name} by organ": [self._points("Total", score.total, 3), *organs],
+            "Vital signs and lactate": [self._measured(concept) for concept in AXES],
+            "Vasoactives": list(self._vasoactives()),
+            "Antibiotics": list(self._antibiotics()),
+            "Cultures": list(self._cultures()),
+        }
+
+    def ticks(self) -> list[tuple[float, datetime]]:
+        low, high = self._axis
+        step = HOUR * next((it for it in TICK_HOURS if high - low <= MOST_TICKS * it * HOUR), TICK_HOURS[-1])
+        times = np.arange(math.ceil(low / step), high // step + 1) * step
+        return [(x, to_datetime(time)) for time in times if 4 < (x := self._at(time)) < 92]
+
+    def onsets(self) -> list[Point]:
+        """Of every episode, each as it was last dated."""
+        times = self._batch.course.episodes.times
+        named = {"suspected_at": "Infection suspected", "sepsis_onset": "Sepsis onset", "shock_onset": "Shock onset"}
+        marks = []
+        for (name, label), tone in zip(named.items(), ("infection", "sepsis", "shock"), strict=True):
+            known = ~np.isnan(times[name])
+            for time in times[name][known & ~np.append(known[1:], False)]:
+                if time >= self._axis.low:
+                    marks.append(Point(self._at(time), 0, label, to_datetime(time), tone))
+        return marks
+
+    def _at(self, time: float) -> float:
+        return float(self._axis.x(time))
+
+    def _stretches(self, values: Floats) -> Iterator[tuple[float, float, float]]:
+        """(x, width, value). A row tells of the hour up to it, so that the newest has a width too."""
+        shown, edges = values[self._rows], np.append(0, self._x)
+        for first, stop in runs(shown):
+            yield float(edges[first]), round(float(edges[stop] - edges[first]), 2), float(shown[first])
+
+    def _state(self) -> Lane:
+        looks = [
+            (x, width, wording.STATES[STATES[int(it)]]) for x, width, it in self._stretches(self._batch.state * 1.0)
+        ]
+        blocks = [Block(x, width, look.label, look.tone) for x, width, look in looks]
+        return Lane("State", ", then ".join(it.text for it in blocks), blocks=blocks)
+
+    def _risks(self) -> Iterator[Lane]:
+        for scored in self._batch.risks.values():
+            values, card = scored.probability[self._rows], scored.model.card
+            if np.isnan(values).all():
+                continue
+            highest, level = float(np.nanmax(values)), f"alert level {card.threshold * 100:.2g}%"
+            scale = Scale(0, min(math.ceil(max(highest, 1.5 * card.threshold, 0.01) * 100) / 100, 1))
+            yield Lane(
+                scored.model.predictor.title,
+                f"at most {percent(highest)}, with an {level}",
+                latest="" if np.isnan(values[-1]) else percent(values[-1]),
+                grade=card.grade,
+                path=line(self._x, scale.y(values)),
+                axis=[(float(scale.y(it)), f"{it:.0%}") for it in scale],
+                guide=(float(scale.y(card.threshold)), level),
+            )
+
+    def _points(self, label: str, points: Floats, points_a_shade: int) -> Lane:
+        blocks = [
+            Block(x, width, "unmeasured", "unknown")
+            if math.isnan(it)
+            else Block(x, width, f"{it:.0f}", f"points-{min(math.ceil(it / points_a_shade), 4)}")
+            for x, width, it in self._stretches(points)
+        ]
+        latest = "?" if np.isnan(points[-1]) else f"{points[-1]:.0f}"
+        return Lane(label, ", then ".join(it.text for it in blocks[-8:]), latest, blocks=blocks)
+
+    def _measured(self, concept: str) -> Lane:
+        about, series = MEASUREMENTS[concept], self._grid.series(concept)
+        series = series.where((series.time >= self._axis.low) & (series.time <= self._now))
+        if not len(series):
+            return Lane(about.label, "none charted", blocks=[Block(0, 100, "None charted in this time", "calm")])
+        lowest, highest = float(series.value.min()), float(series.value.max())
+        scale = Scale(min(AXES[concept][0], math.floor(lowest)), max(AXES[concept][1], math.ceil(highest)))
+        x, y = self._axis.x(series.time), scale.y(series.value)
+        lane = Lane(
+            about.label,
+            f"from {lowest:g} to {highest:g} {about.unit}",
+            path=line(x, y, 100 * LONGEST_GAP / (self._now - self._axis.low)),
+            axis=[(float(scale.y(it)), f"{it:g}") for it in scale],
+        )
+        if not np.isnan(held := self._grid.value(concept)[-1]):
+            value = value_of(concept, held, self._now, self._now)
+            lane.latest, lane.unit = f"{value.comparator}{round(held, 0 if held >= 50 else 1):g}", about.unit
+        guides = {"lactate": LACTATE_RAISED} | ({} if self._batch.course.child[-1] else {"map": LOW_MAP})
+        if concept in guides:
+            lane.guide = float(scale.y(guides[concept])), f"{guides[concept]:g}"
+        for index in range(len(series)) if len(series) <= MOST_DOTS else [-1]:
+            it = value_of(concept, series.value[index], series.time[index], self._now)
+            lane.points.append(Point(float(x[index]), float(y[index]), capital(amount(it)), it.time))
+        return lane
+
+    def _vasoactives(self) -> Iterator[Lane]:
+        """A bar for as long as it ran, so that a drug shows even where its dose is unknown."""
+        for drug in (*VASOPRESSORS, *INOTROPES):
+            spans = self._grid.spans(drug)
+            spans = spans.where(spans.end > self._axis.low)
+            if not len(spans):
+                continue
+            doses = highest_dose(self._grid, drug, spans, 1).value[self._rows]
+            highest, unit = float(np.nanmax(doses, initial=0)), value_of(drug, 0, 0, 0).unit
+            scale, running = Scale(0, highest or 1), bool((spans.end >= self._now).any())
+            starts, ends = self._axis.x(spans.start), self._axis.x(spans.end)
+            yield Lane(
+                capital(DRUGS[drug].label),
+                f"at most {highest:g} {unit}" if highest else "dose unknown",
+                latest="Running" if running else "Stopped",
+                unit=f"highest each hour, {unit}" if highest else "dose unknown",
+                path=line(self._x, scale.y(doses)) or "M0 0",
+                axis=[(float(scale.y(it)), f"{it:g}") for it in scale] if highest else [],
+                blocks=[Block(a, round(max(b - a, 0.2), 2), "", "ran") for a, b in zip(starts, ends, strict=True)],
+            )
+
+    def _antibiotics(self) -> Iterator[Lane]:
+        return self._events(
+            (it.drug, it.time, it.known, "given" if it.given else "ordered")
+            for it in self._stay.chart.antibiotics
+            if it.route != "local"
+        )
+
+    def _cultures(self) -> Iterator[Lane]:
+        return self._events((CARE[it.kind].label, it.time, it.known, "sent") for it in self._stay.chart.cultures)
+
+    def _events(self, events: Iterator[tuple[str, float, float, str]]) -> Iterator[Lane]:
+        by_name: dict[str, list[Point]] = defaultdict(list)
+        for name, time, known, what in events:
+            if self._axis.low <= time and max(time, known) <= self._now:
+                by_name[capital(name)].append(Point(self._at(time), 50, capital(what), to_datetime(time), what))
+        for name, points in by_name.items():
+            said = f"last {points[-1].shape} at {points[-1].time:%d %b %H:%M} UTC"
+            yield Lane(name, said, points=points)

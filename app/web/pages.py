@@ -1,0 +1,37 @@
+"""Every page, put together."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import FileResponse
+
+from app.alerts.ledger import Ledger
+from app.registry.jobs import Jobs
+from app.site import Site
+from app.web.answers import answers_router
+from app.web.board import board_router
+from app.web.models import models_router
+from app.web.patient import ReadChart, patient_router
+from app.web.rendering import Pages
+
+STATIC = {it.name: it for it in (Path(__file__).parent / "static").iterdir()}
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}  # the system's table may be wrong
+
+
+def pages_router(
+    site: Site, ledger: Ledger, jobs: Jobs, clock: Callable[[], float], read_chart: ReadChart, *, demo: bool
+) -> APIRouter:
+    pages, routes = Pages(clock, demo=demo), APIRouter(include_in_schema=False)
+    routes.include_router(board_router(pages, site))
+    routes.include_router(patient_router(pages, site, read_chart))
+    routes.include_router(answers_router(pages, ledger))
+    routes.include_router(models_router(pages, site, jobs))
+
+    @routes.get("/static/{name}")
+    async def static(name: str) -> FileResponse:
+        if name not in STATIC:
+            raise HTTPException(404)
+        return FileResponse(STATIC[name], media_type=_TYPES[STATIC[name].suffix])
+
+    return routes

@@ -1,0 +1,100 @@
+"""The patient's page: where they stand, why, and how they got there."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from app.access.routes import needs, saw
+from app.alerts.brief import Brief, brief_of
+from app.alerts.lifecycle import COMFORT_CARE
+from app.assessment.assess import assess, describe
+from app.assessment.assessment import Assessment
+from app.assessment.batch import Batch, Method
+from app.chart.chart import Chart
+from app.chart.stays import stay_at
+from app.chart.time import DAY, YEAR
+from app.errors import PatientNotFoundError
+from app.monitor.status import bed_of
+from app.site import Site
+from app.store import alerts, history, patients
+from app.web.lanes import Timeline
+from app.web.rendering import Pages
+
+ReadChart = Callable[[str, str], Awaitable[Chart | None]]
+Window = Literal["24", "72", "all"]
+PRINTABLE = r"^[^\x00-\x1f]{1,256}$"
+
+
+def patient_router(pages: Pages, site: Site, read_chart: ReadChart) -> APIRouter:
+    routes = pages.router()
+
+    def shown(source: str, patient_id: str, chart: Chart | None, hours: Window) -> dict[str, Any]:
+        now = pages.clock()
+        with site.database.reading() as connection:
+            row = patients.find(connection, source, patient_id)
+            raised = alerts.listed(connection, closed_too=True, patient=(source, patient_id))
+            stored = [] if chart else history.of_patient(connection, source, patient_id, None, 1)
+        alert = next((it for it in raised if it.closed_at is None), None)
+        bed = bed_of(row, alert, site.settings, now) if row and row.entered_at is not None else None
+
+        if chart:
+            it, batch = _assessed(chart, now, site.method)
+        elif stored:
+            it, batch = msgspec.json.decode(stored[0].assessment, type=Assessment), None
+        else:
+            raise PatientNotFoundError(
+                "This patient's chart cannot be read, and no assessment is stored. That says nothing about the patient."
+            )
+        if alert and alert.status == "overridden" and alert.reason == COMFORT_CARE:
+            it = msgspec.structs.replace(it, comfort_care=True)
+        brief = brief_of(it, None, 0, demo=pages.demo)
+        return {
+            "it": it,
+            "brief": brief if chart or brief.level or it.deceased else Brief(state="cannot-assess"),
+            "answering": list(brief.trends),
+            "current": chart is not None,
+            "who": _who(chart, now) if chart else [],
+            "bed": bed,
+            "alert": alert,
+            "raised": raised,
+            "timeline": batch and Timeline(batch, None if hours == "all" else float(hours)),
+        }
+
+    @routes.get("/patients/{patient_id:path}", dependencies=[needs("clinician")])
+    async def patient(
+        request: Request,
+        patient_id: Annotated[str, Path(pattern=PRINTABLE)],
+        source: Annotated[str | None, Query(pattern=r"^[^\x00-\x1f]{0,2000}$")] = None,
+        hours: Window = "72",
+    ) -> Response:
+        whose = source or site.source
+        saw(request, whose, patient_id)
+        chart = await read_chart(whose, patient_id)
+        return await asyncio.to_thread(
+            lambda: pages.render(
+                request, "patient.html", source=whose, hours=hours, **shown(whose, patient_id, chart, hours)
+            )
+        )
+
+    return routes
+
+
+def _assessed(chart: Chart, now: float, method: Method) -> tuple[Assessment, Batch | None]:
+    """One batch gives both the hours and the present. What it cannot take, `assess` explains or refuses."""
+    stay = stay_at(chart, now)
+    if stay is None or (method.simulated_only and chart.patient.origin != "simulated"):
+        return assess(chart, now, method), None
+    batch = Batch([stay], method)
+    return describe(batch, len(batch.grid) - 1), batch
+
+
+def _who(chart: Chart, now: float) -> list[str]:
+    age = now - chart.patient.born
+    units = (("years", YEAR, 2), ("months", YEAR / 12, 2), ("days", DAY, 0))
+    aged = next(
+        (f"{age // length:.0f} {unit}" for unit, length, least in units if age >= least * length), "age unknown"
+    )
+    return [aged, *([chart.patient.sex] if chart.patient.sex else [])]

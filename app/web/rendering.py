@@ -1,0 +1,100 @@
+"""Templates in, pages out: with their security policy, and with refusals that a person can read."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+
+from app.access.caller import LOOPBACK
+from app.access.routes import caller_of
+from app.chart.time import to_datetime
+from app.errors import ConflictError, InputError, ModelError, NotFoundError, PatientNotFoundError
+from app.logs import log_crash
+from app.web import wording
+from app.web.markdown import markdown
+from cds_hooks import CdsHooksError, read_body
+
+Form = TypeVar("Form", bound=msgspec.Struct)
+Handler = Callable[[Request], Awaitable[Response]]
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'self'"
+)
+LONGEST_FORM = 16_384  # bytes
+_STATUSES = {PatientNotFoundError: 404, NotFoundError: 404, ConflictError: 409, ModelError: 409, InputError: 400}
+
+
+class Pages:
+    def __init__(self, clock: Callable[[], float], *, demo: bool, templates: Sequence[Path] = ()) -> None:
+        self.clock, self.demo = clock, demo
+        self._templates = Environment(
+            loader=FileSystemLoader([Path(__file__).parent / "templates", *templates]),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.globals |= wording.GLOBALS
+        self._templates.filters |= wording.FILTERS | {"markdown": markdown}
+
+    def render(self, request: Request, template: str, status: int = 200, **context: Any) -> Response:
+        shared = {
+            "now": to_datetime(self.clock()),
+            "caller": caller_of(request),
+            "signed_in": caller_of(request) is not LOOPBACK,
+            "demo": self.demo,
+            "simulation": getattr(request.app.state, "simulation", None),
+            "path": request.url.path,
+        }
+        page = self._templates.get_template(template).render(shared | context)
+        return HTMLResponse(page, status, {"Content-Security-Policy": POLICY})
+
+    def router(self, **options: Any) -> APIRouter:
+        """One whose refusals are pages too."""
+        explained = self._explained
+
+        class Route(APIRoute):
+            def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+                return partial(explained, handler=super().get_route_handler())
+
+        return APIRouter(route_class=Route, include_in_schema=False, **options)
+
+    async def _explained(self, request: Request, handler: Handler) -> Response:
+        try:
+            return await handler(request)
+        except HTTPException as error:
+            if error.status_code not in (403, 404):  # the rest carry headers that a client acts on
+                raise
+            status, message = error.status_code, error.detail
+        except RequestValidationError:
+            status, message = 400, "That address cannot be read."
+        except (InputError, ModelError) as error:
+            status, message = next(it for kind, it in _STATUSES.items() if isinstance(error, kind)), str(error)
+        except Exception as error:
+            log_crash(error)
+            status = 503 if isinstance(error, OperationalError) else 500
+            message = "The service failed, and its log says where. That says nothing about any patient. Try again."
+        refused_change = request.method == "POST" and status < 500
+        return self.render(request, "refusal.html", status, message=message, refused_change=refused_change)
+
+
+async def read_form(request: Request, kind: type[Form]) -> Form:
+    """A field that was left empty is one that was not given."""
+    try:
+        fields = parse_qsl((await read_body(request, LONGEST_FORM)).decode(), errors="strict")
+        return msgspec.convert({name: value.strip() for name, value in fields}, kind, strict=False)
+    except (ValueError, CdsHooksError) as error:
+        detail = f": {error}" if isinstance(error, msgspec.ValidationError) else ""
+        raise InputError(f"The form cannot be read{detail}.") from None
