@@ -43,7 +43,9 @@ def router(
             raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
         return json_response(HookResponse(cards=await handlers[message.hook](message, request)))
 
-    @routes.post("/{service_id}/feedback", openapi_extra={"requestBody": json_body(FeedbackBatch)})
+    @routes.post(
+        "/{service_id}/feedback", response_class=Response, openapi_extra={"requestBody": json_body(FeedbackBatch)}
+    )
     async def feedback(service_id: str, request: Request) -> Response:
         """What clinicians did with cards. It is safe to send twice."""
         handlers_of(service_id)

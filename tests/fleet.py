@@ -33,7 +33,9 @@ def eventually(condition, within=120):
 class Fleet:
     def __init__(self, folder, replicas, workers, **settings):
         self.ports = [free_port() for _ in range(replicas)]
-        self._commands = [["serve", "--no-auth", "--port", str(it)] for it in self.ports] + [["worker"]] * workers
+        self._commands = [
+            ["serve", *["--no-auth"] * ("api_keys" not in settings), "--port", str(it)] for it in self.ports
+        ] + [["worker"]] * workers
         settings = {"home": folder, **settings}
         self._environment = os.environ | {f"SEPSIS_CDS_{name.upper()}": str(it) for name, it in settings.items() if it}
         self.log = folder / "log"

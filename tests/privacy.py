@@ -8,7 +8,7 @@ _MARKS = {
     "a name": NAME,
     "a token": r"eyJ[\w-]{10}|scds_[\w-]{20}|secret-token|Bearer [\w-]{4}",
     "a patient's id": r"secret-\d|Patient/|patient(_id|Id)?[\"']?[=:]",
-    "a value": r"valueQuantity|effectiveDateTime|\d ?(mmol|mg/|mm\[?Hg|/min|×10)|SOFA \d",
+    "a value": r"valueQuantity|effectiveDateTime|\d ?(mmol|mg/|mm\[?Hg|/min|10⁹)|SOFA \d",
 }
 
 

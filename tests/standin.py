@@ -119,7 +119,10 @@ class StandIn:
         elif scope["path"] == "/webhook":
             self.deliveries.append(json.loads(body))
         else:
-            answer = self.answer(scope["path"], scope["query_string"].decode(), body)
+            try:
+                answer = self.answer(scope["path"], scope["query_string"].decode(), body)
+            except KeyError:  # no such patient
+                status = 404
         if fault == "hang":
             await asyncio.sleep(3)
         await send({"type": "http.response.start", "status": status, "headers": headers})

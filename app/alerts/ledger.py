@@ -22,6 +22,7 @@ from app.store.database import Database, upsert
 from cds_hooks import Card
 
 Reassess = Callable[[float], Assessment]
+Fit = Callable[[Card], Card]  # to the EHR that asked
 
 
 class Ledger:
@@ -40,8 +41,10 @@ class Ledger:
         stored_at = now if entry.id else patient.stored_at
         patients.change(connection, patient.key, assessed_at=now, stored_at=stored_at, brief=msgspec.to_builtins(brief))
 
-    def show(self, source: str, it: Assessment, reassess: Reassess, user: str | None) -> Card | None:
-        """The card for a hook, on record before it is shown."""
+    def show(
+        self, source: str, it: Assessment, reassess: Reassess, user: str | None, fit: Fit = lambda card: card
+    ) -> Card | None:
+        """The card for a hook, on record as it is shown, and before."""
         if decide(it, demo=self.demo) is None:
             with self.database.reading() as connection:
                 if patients.find(connection, source, it.patient_id) is None:
@@ -56,6 +59,7 @@ class Ledger:
                 return None
             if standing and card.override_reasons and is_quiet(standing, entry.now):
                 card = quietened(card, standing.status)
+            card = fit(card)
             shown = {
                 "uuid": card.uuid,
                 "assessment": entry.stored(),

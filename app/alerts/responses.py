@@ -46,12 +46,12 @@ def take_feedback(ledger: Ledger, batch: list[Feedback], now: float) -> None:
             row = {
                 "digest": sha256(msgspec.json.encode(it)).hexdigest(),
                 "patient": card and card.patient,
-                "card": card.uuid if card else _text(it.card),
+                "card": card.uuid if card else it.card,
                 "outcome": it.outcome,
                 "time": it.outcome_timestamp.timestamp(),
                 "received_at": now,
-                "reason": _text(reason),
-                "comment": _text(it.reason.user_comment),
+                "reason": reason,
+                "comment": it.reason.user_comment,
                 "suggestions": [suggestion.id for suggestion in it.accepted_suggestions],
             }
             insert = upsert(connection, tables.feedback).values(row).on_conflict_do_nothing()
@@ -83,8 +83,3 @@ def _locked(connection: Connection, id: str | None) -> Row[Any] | None:
 
 def _is_comfort_care(alert: Row[Any]) -> bool:
     return alert.status == "overridden" and alert.reason == COMFORT_CARE
-
-
-def _text(text: str | None) -> str | None:
-    """PostgreSQL cannot hold a NUL."""
-    return text and text.replace("\0", "")

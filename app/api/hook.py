@@ -10,8 +10,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.access.login import patient_page
 from app.access.routes import caller_of, check, note
-from app.alerts.cards import card_for, failure_card
-from app.alerts.ledger import Ledger
+from app.alerts.cards import card_for, failure_card, shaped_for
+from app.alerts.ledger import Fit, Ledger
 from app.alerts.responses import take_feedback
 from app.api.ehr import Ehrs
 from app.assessment.assess import assess
@@ -22,8 +22,9 @@ from app.site import Site
 from app.sources.fhir.client import FhirClient
 from app.sources.fhir.decoding import decode
 from app.sources.fhir.endpoint import base_url
-from app.sources.fhir.fetch import PARTS, ChartFetch
-from app.sources.fhir.prefetched import Prefetched
+from app.sources.fhir.fetch import ChartFetch
+from app.sources.fhir.limits import LimitError
+from app.sources.fhir.prefetched import CALLED, Prefetched, searchable, templates
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import Records
 from app.sources.fhir.resources import Patient
@@ -39,6 +40,7 @@ from cds_hooks import (
     MissingDataError,
     PrefetchState,
     Service,
+    TooLargeError,
     json_response,
     prefetch_state,
 )
@@ -56,11 +58,10 @@ KEYS = {
 }
 
 
-def _template(kind: str) -> str:
-    if kind == "Patient":
-        return "Patient/{{context.patientId}}"
-    include = f"&_include={kind}:medication&_include:iterate=Medication:ingredient" if "Medication" in kind else ""
-    return f"{kind}?patient={{{{context.patientId}}}}{include}&_count=1000"
+def _prefetch(site: Site) -> dict[str, str]:
+    kinds = searchable(site.parts, site.profile)
+    each = (templates(key, kind, site.profile) for key, kind in KEYS.items() if kind in kinds)
+    return {key: query for it in each for key, query in it.items()}
 
 
 class SepsisRisk:
@@ -72,7 +73,7 @@ class SepsisRisk:
             id="sepsis-risk",
             title="Sepsis and septic shock",
             description="Whether an ICU patient meets sepsis or shock criteria or is heading there, with the evidence.",
-            prefetch={key: _template(kind) for key, kind in KEYS.items() if kind in site.parts},
+            prefetch=_prefetch(site),
             usage_requirements="Not a cleared medical device. Validate it on local patients before clinical use.",
         )
 
@@ -92,9 +93,11 @@ class SepsisRisk:
         try:
             records = await self._gather(request, patient_id, now)
             stored_as = source if await self._may_read(request, records, patient_id) else None
-            cards = await asyncio.to_thread(self._cards, request, records, stored_as, patient_id, now)
+            fit = partial(self._fitted, http, source, patient_id)
+            cards = await asyncio.to_thread(self._cards, request, records, stored_as, patient_id, now, fit)
             note(http, Touch(source, patient_id, named=bool(cards and stored_as)))
-            return [replace(it, links=self._links(http, source, patient_id)) for it in cards]
+            cards = [shaped_for(self._site.profile_for(source), it) for it in cards]
+            return cards
         except CdsHooksError:
             raise
         except PatientNotFoundError as error:
@@ -106,6 +109,10 @@ class SepsisRisk:
     @staticmethod
     def failure() -> Response:
         return json_response(HookResponse(cards=[failure_card()]))
+
+    def _fitted(self, http: Request, source: str, patient_id: str, card: Card) -> Card:
+        """The card as this EHR gets it."""
+        return replace(card, links=self._links(http, source, patient_id))
 
     def _links(self, http: Request, source: str, patient_id: str) -> list[Link]:
         """Only where the clinician could get in."""
@@ -137,20 +144,21 @@ class SepsisRisk:
     async def _gather(self, request: HookRequest, patient_id: str, now: float) -> Records:
         prefetched = await asyncio.to_thread(_read_prefetch, request)
         token = request.fhir_authorization.access_token if request.fhir_authorization else None
+        parts = searchable(self._site.parts, self._site.profile_for(_source(request) or ""))
         if client := self._ehrs.client(request.fhir_server, token):
-            incomplete = prefetched.unfinished or prefetched.to_fetch(self._site.parts)
+            incomplete = prefetched.unfinished or prefetched.to_fetch(parts)
             if incomplete and (copy := await top_up(self._site, client, patient_id, now, as_caller=bool(token))):
                 return copy
             await self._complete(prefetched, client, patient_id, now)
             return prefetched.records
 
-        lacking = prefetched.lacking(self._site.parts)
+        lacking = prefetched.lacking(parts, patient_id)
         if "Observation" in lacking:
             reason = "fhirServer is not a configured origin" if request.fhir_server else "there is no fhirServer"
             raise MissingDataError(f"The patient's Observations were not prefetched, and {reason}.")
         gaps = prefetched.records.gaps
         if lacking:
-            gaps.add(f"the EHR did not send {', '.join(PARTS[kind] for kind in lacking)}")
+            gaps.add(f"the EHR did not send {', '.join(CALLED[it] for it in lacking)}")
         if prefetched.unfinished or prefetched.unnamed_failures:
             gaps.add("the EHR sent only part of the chart")
         return prefetched.records
@@ -165,7 +173,7 @@ class SepsisRisk:
             prefetched.records.gaps.add("the EHR was too slow to send the whole chart")
 
     def _cards(
-        self, request: HookRequest, records: Records, source: str | None, patient_id: str, now: float
+        self, request: HookRequest, records: Records, source: str | None, patient_id: str, now: float, fit: Fit
     ) -> list[Card]:
         assess_at = partial(
             assess, read_chart(records.of(patient_id), self._site.terminology), method=self._site.method
@@ -173,10 +181,11 @@ class SepsisRisk:
         assessment = assess_at(now)
         try:
             if source:
-                return list(filter(None, [self._ledger.show(source, assessment, assess_at, _user(request))]))
+                return list(filter(None, [self._ledger.show(source, assessment, assess_at, _user(request), fit)]))
         except SQLAlchemyError as error:  # the patient's card matters more than its record
             log_crash(error)
-        return list(filter(None, [card_for(assessment, demo=self._ledger.demo)]))
+        card = card_for(assessment, demo=self._ledger.demo)
+        return [fit(card)] if card else []
 
 
 def _source(request: HookRequest) -> str | None:
@@ -203,6 +212,8 @@ def _read_prefetch(request: HookRequest) -> Prefetched:
                 prefetched.add(None, kind)
             elif resource := decode(value):
                 prefetched.add(resource, kind, more_pages=state == PrefetchState.PARTIAL)
+        except LimitError as error:
+            raise TooLargeError(str(error)) from None
         except InputError:
             prefetched.add_failure(kind)
     return prefetched

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from app.access.guard import JWKS_PATH
@@ -37,7 +38,7 @@ def operations_router(site: Site, clock: Callable[[], float]) -> APIRouter:
         """The keys that our requests for tokens are signed with."""
         return published
 
-    @routes.get("/metrics", dependencies=watching)
+    @routes.get("/metrics", response_class=PlainTextResponse, dependencies=watching)
     def metrics() -> Response:
         """In Prometheus's text format."""
         with site.database.reading() as connection:

@@ -24,7 +24,13 @@ from app.sources.fhir.record import PatientRecord, Records
 from app.sources.fhir.resources import Bundle
 from cds_hooks import json_body, json_response, read_body
 
-At = Annotated[str | None, Query(description="Assess as of this time, such as 2027-01-02T05:00:00Z. Default: now.")]
+At = Annotated[
+    str | None,
+    Query(
+        description="Assess as of this time, such as 2027-01-02T05:00:00Z. Default: now.",
+        json_schema_extra={"format": "date-time"},
+    ),
+]
 Whose = Annotated[str | None, Query(description="The patient's id, if the Bundle holds more than one.")]
 _BUNDLE = {"required": True, "content": {"application/fhir+json": {"schema": {"type": "object", "title": "Bundle"}}}}
 _CSV = {"content": {"text/csv": {"schema": {"type": "string"}}}}

@@ -9,11 +9,11 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Column, Connection, Double, Integer, Table, Text, delete, insert, select
+from sqlalchemy import Column, Connection, Double, Integer, Table, delete, insert, select
 
 from app.chart.time import to_datetime
 from app.store.database import upsert
-from app.store.tables import Serial, metadata
+from app.store.tables import Serial, Text, metadata
 
 trail = Table(
     "audit",

@@ -15,7 +15,6 @@ from sqlalchemy import (
     LargeBinary,
     Row,
     Table,
-    Text,
     insert,
     select,
     update,
@@ -24,7 +23,7 @@ from sqlalchemy import (
 from app.chart.time import to_datetime
 from app.store import audit, marks
 from app.store.database import upsert
-from app.store.tables import Serial, metadata
+from app.store.tables import Serial, Text, metadata
 
 Action = Literal["added", "promoted", "overridden", "refused", "rolled-back"]
 JobStatus = Literal["running", "succeeded", "failed"]

@@ -6,10 +6,10 @@ Only digests are kept, so that a copy of the database lets nobody in.
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import JSON, Column, Connection, Double, Row, Table, Text, delete, insert, select
+from sqlalchemy import JSON, Column, Connection, Double, Row, Table, delete, insert, select
 
 from app.store.database import upsert
-from app.store.tables import metadata
+from app.store.tables import Text, metadata
 
 KEPT_PAST_EXPIRY = 600.0  # seconds; replicas' clocks differ
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Column, Connection, Double, ForeignKey, Row, Table, Text, delete, exists, func, insert, select
+from sqlalchemy import Column, Connection, Double, ForeignKey, Row, Table, delete, exists, func, insert, select
 
 from app.chart.time import DAY
 from app.store.database import upsert
-from app.store.tables import alerts, assessments, cards, feedback, metadata
+from app.store.tables import Text, alerts, assessments, cards, feedback, metadata
 
 StayKey = tuple[int, str]  # the patient's key, and the encounter
 _WITHDRAWN_WITHIN = 30 * DAY

@@ -13,12 +13,22 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
+    TypeDecorator,
     UniqueConstraint,
+    types,
 )
 
 metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Text(TypeDecorator[str]):
+    """PostgreSQL cannot hold a NUL, and outside text may have one."""
+
+    impl, cache_ok = types.Text, True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
 def _belongs_to(name: str, target: str, **more: Any) -> Column[Any]:

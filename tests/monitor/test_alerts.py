@@ -173,7 +173,7 @@ def test_feedback_is_kept_once_with_the_card_its_values_and_its_models():
     assert (kept["card"], kept["shown_to"], [it["comment"] for it in kept["feedback"]]) == (
         shown,
         "Practitioner/1",
-        ["ab"],
+        ["a\ufffdb"],
     )
     assert entry["assessment"]["risks"]["sepsis"]["version"]
 
