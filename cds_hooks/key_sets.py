@@ -15,6 +15,7 @@ from cds_hooks.errors import InvalidTokenError
 
 KEPT_FOR = 300.0  # seconds, so that a withdrawn key soon stops working
 KEPT_IN_AN_OUTAGE = 3600.0
+RETRY_IN_AN_OUTAGE = 60.0
 BETWEEN_FETCHES = 1.0  # anyone can name an unknown key, and must not turn us on the issuer
 CLOCK_SKEW = 60  # allowed a token that seems to come early, never one that is late
 
@@ -25,6 +26,9 @@ class _KeySet:
     fetched_at: float = -math.inf
     tried_at: float = -math.inf
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def is_down(self) -> bool:
+        return self.tried_at > self.fetched_at and time.monotonic() - self.tried_at < RETRY_IN_AN_OUTAGE
 
     def named(self, kid: str | None, no_older_than: float) -> list[jwt.PyJWK]:
         fresh = time.monotonic() - self.fetched_at < no_older_than
@@ -78,7 +82,9 @@ class KeySets:
     async def _keys(self, urls: Sequence[str], kid: str | None) -> list[jwt.PyJWK]:
         if known := [key for url in urls for key in self._sets[url].named(kid, KEPT_FOR)]:
             return known
-        await asyncio.gather(*map(self._fetch, urls))
+        # While a URL is down, whoever brings a key that we know must not wait on it each time.
+        if not any(self._sets[url].is_down() and self._sets[url].named(kid, KEPT_IN_AN_OUTAGE) for url in urls):
+            await asyncio.gather(*map(self._fetch, urls))
         return [key for url in urls for key in self._sets[url].named(kid, KEPT_IN_AN_OUTAGE)]
 
     async def _fetch(self, url: str) -> None:

@@ -90,13 +90,12 @@ class SepsisRisk:
         source = _source(request) or caller_of(http).own_source
         http.state.user = _user(request)
         check(http, source, patient_id)
+        fit = partial(self._fitted, http, source, patient_id)
         try:
             records = await self._gather(request, patient_id, now)
             stored_as = source if await self._may_read(request, records, patient_id) else None
-            fit = partial(self._fitted, http, source, patient_id)
             cards = await asyncio.to_thread(self._cards, request, records, stored_as, patient_id, now, fit)
             note(http, Touch(source, patient_id, named=bool(cards and stored_as)))
-            cards = [shaped_for(self._site.profile_for(source), it) for it in cards]
             return cards
         except CdsHooksError:
             raise
@@ -104,7 +103,7 @@ class SepsisRisk:
             raise MissingDataError(str(error)) from None
         except Exception as error:
             log_crash(error)
-            return [failure_card()]
+            return [fit(failure_card())]
 
     @staticmethod
     def failure() -> Response:
@@ -112,7 +111,7 @@ class SepsisRisk:
 
     def _fitted(self, http: Request, source: str, patient_id: str, card: Card) -> Card:
         """The card as this EHR gets it."""
-        return replace(card, links=self._links(http, source, patient_id))
+        return shaped_for(self._site.profile_for(source), replace(card, links=self._links(http, source, patient_id)))
 
     def _links(self, http: Request, source: str, patient_id: str) -> list[Link]:
         """Only where the clinician could get in."""

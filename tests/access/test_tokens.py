@@ -110,7 +110,8 @@ def test_keys_are_fetched_once_and_rotate(hospital, monkeypatch):
     hospital.kids = ["es-2"]
     assert not works("rs-1")
     hospital.fault = lambda request: httpx.Response(503)
-    assert works("es-2")
+    hospital.requests.clear()
+    assert [works("es-2"), works("es-2"), len(hospital.asked("/keys"))] == [True, True, 1]
     monkeypatch.setattr(key_sets, "KEPT_IN_AN_OUTAGE", 0)
     assert not works("es-2")
 
