@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
-from app.alerts.lifecycle import level_of
+from app.alerts.lifecycle import LEVELS, level_of
 from app.alerts.next_steps import shown_bundle
 from app.alerts.policy import decide, leading_risk
 from app.alerts.summary import summary
@@ -41,6 +42,10 @@ class Brief(Struct, frozen=True, kw_only=True):
     vitals_at: datetime | None = None
     bundle: Bundle | None = None  # while the card shows it
     trends: dict[str, Trend] = {}  # of the models that answer, the one that matters most first
+
+    def __post_init__(self) -> None:
+        if self.topic is None and self.level:  # stored before a brief had a topic
+            force_setattr(self, "topic", next(topic.value for topic, level in LEVELS.items() if level == self.level))
 
 
 def brief_of(it: Assessment, before: Brief | None, hours_on: int, *, demo: bool) -> Brief:

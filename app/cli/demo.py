@@ -23,14 +23,17 @@ def demo(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
+    listener = _listening(port)
     # A training job is a process of its own, and would take this machine's database from these.
     for name in [it for it in os.environ if it.upper().startswith("SEPSIS_CDS_")]:
         del os.environ[name]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _listening(port) as listener, TemporaryDirectory(prefix="sepsis-cds-") as home:
-        print("Admitting simulated patients...", flush=True)
-        from app.demo.serving import serve
+    print("Starting...", flush=True)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing to tidy yet, and a library cut short in its import complains
+    from app.demo.serving import serve
 
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), listener, TemporaryDirectory(prefix="sepsis-cds-") as home:
         asyncio.run(serve(listener, Path(home), browser=browser and _has_a_screen()))
 
 

@@ -17,11 +17,12 @@ from app.demo.simulation import Simulation
 
 async def serve(listener: socket.socket, home: Path, *, browser: bool) -> None:
     """Until it is interrupted."""
+    # SIGTERM as Ctrl-C, which asyncio turns into a cancellation, so that it never lands in the middle of a write.
+    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGINT))
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    print("Admitting simulated patients, and polling their last 12 hours...", flush=True)
     origin = "http://{}:{}".format(*listener.getsockname())
     simulation = Simulation(home, origin, datetime.now(UTC))
-    # SIGTERM as Ctrl-C, which asyncio turns into a cancellation and so never lands in the middle of a callback.
-    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGINT) or signal.default_int_handler)
     await simulation.live_through_history()
 
     print(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.alerts.detail import ORGANS
-from app.alerts.phrases import amount, capital, percent
+from app.alerts.phrases import ago, amount, capital, percent
 from app.assessment.batch import STATES, Batch
 from app.assessment.evidence import value_of
 from app.chart.arrays import Floats
@@ -19,7 +19,7 @@ from app.clinical.intake_output import highest_dose
 from app.clinical.shock import LACTATE_RAISED, LOW_MAP
 from app.terminology.catalog import CARE, DRUGS, INOTROPES, MEASUREMENTS, VASOPRESSORS
 from app.web import wording
-from app.web.plot import Scale, line, runs
+from app.web.plot import COLUMNS, Scale, line, runs
 
 # The least that each axis spans, so that noise in a steady patient does not look like a swing.
 AXES = {
@@ -30,10 +30,13 @@ AXES = {
     "temperature": (36, 39),
     "lactate": (0, 4),
 }
-LONGEST_GAP = 6 * HOUR  # between readings that a line joins
-MOST_DOTS = 60
+LONGEST_GAP = {False: 6 * HOUR, True: 24 * HOUR}  # that a line joins: at the bedside, and from the laboratory
+MOST_DOTS = 80
+NEWEST_WIDTH = 1.5  # of 100
+FLAG_WIDTH = 5
 TICK_HOURS = (1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 720, 2160)
 MOST_TICKS = 6
+_DOSE = {True: "given", False: "ordered"}
 
 
 class Block(NamedTuple):
@@ -61,6 +64,7 @@ class Lane:
     unit: str = ""
     grade: str | None = None
     path: str = ""
+    dense: bool = False
     axis: list[tuple[float, str]] = field(default_factory=list)
     guide: tuple[float, str] | None = None
     blocks: list[Block] = field(default_factory=list)
@@ -78,6 +82,7 @@ class Timeline:
         self._axis = Scale(min(start, self._now - HOUR), self._now)
         self._rows = np.flatnonzero(batch.grid.time >= self._axis.low)
         self._x = self._axis.x(batch.grid.time[self._rows])
+        self.nothing = "none in what could be read" if batch.gaps else "none charted in this time"
 
     def groups(self) -> dict[str, list[Lane]]:
         score = self._batch.course.defining_score(-1)
@@ -98,29 +103,34 @@ class Timeline:
         return [(x, to_datetime(time)) for time in times if 4 < (x := self._at(time)) < 92]
 
     def onsets(self) -> list[Point]:
-        """Of every episode, each as it was last dated."""
+        """Of every episode, each as it was last dated. One that would cover another goes in the next row."""
         times = self._batch.course.episodes.times
         named = {"suspected_at": "Infection suspected", "sepsis_onset": "Sepsis onset", "shock_onset": "Shock onset"}
-        marks = []
+        marks: list[Point] = []
         for (name, label), tone in zip(named.items(), ("infection", "sepsis", "shock"), strict=True):
             known = ~np.isnan(times[name])
             for time in times[name][known & ~np.append(known[1:], False)]:
                 if time >= self._axis.low:
-                    marks.append(Point(self._at(time), 0, label, to_datetime(time), tone))
+                    x = self._at(time)
+                    row = max((it.y + 1 for it in marks if abs(it.x - x) < FLAG_WIDTH), default=0)
+                    marks.append(Point(x, row, label, to_datetime(time), tone))
         return marks
 
     def _at(self, time: float) -> float:
         return float(self._axis.x(time))
 
     def _stretches(self, values: Floats) -> Iterator[tuple[float, float, float]]:
-        """(x, width, value). A row tells of the hour up to it, so that the newest has a width too."""
-        shown, edges = values[self._rows], np.append(0, self._x)
+        """(x, width, value). A row holds until the next. What is new this minute borrows a little width."""
+        shown = values[self._rows]
+        edges = np.append(np.minimum(self._x, 100 - NEWEST_WIDTH), 100)
         for first, stop in runs(shown):
-            yield float(edges[first]), round(float(edges[stop] - edges[first]), 2), float(shown[first])
+            if width := round(float(edges[stop] - edges[first]), 2):
+                yield float(edges[first]), width, float(shown[first])
 
     def _state(self) -> Lane:
         looks = [
-            (x, width, wording.STATES[STATES[int(it)]]) for x, width, it in self._stretches(self._batch.state * 1.0)
+            (x, width, wording.STATES[STATES[int(it)]])
+            for x, width, it in self._stretches(self._batch.state.astype(float))
         ]
         blocks = [Block(x, width, look.label, look.tone) for x, width, look in looks]
         return Lane("State", ", then ".join(it.text for it in blocks), blocks=blocks)
@@ -156,19 +166,21 @@ class Timeline:
         about, series = MEASUREMENTS[concept], self._grid.series(concept)
         series = series.where((series.time >= self._axis.low) & (series.time <= self._now))
         if not len(series):
-            return Lane(about.label, "none charted", blocks=[Block(0, 100, "None charted in this time", "calm")])
+            return Lane(about.label, self.nothing, blocks=[Block(0, 100, capital(self.nothing), "calm")])
         lowest, highest = float(series.value.min()), float(series.value.max())
         scale = Scale(min(AXES[concept][0], math.floor(lowest)), max(AXES[concept][1], math.ceil(highest)))
         x, y = self._axis.x(series.time), scale.y(series.value)
         lane = Lane(
             about.label,
             f"from {lowest:g} to {highest:g} {about.unit}",
-            path=line(x, y, 100 * LONGEST_GAP / (self._now - self._axis.low)),
+            path=line(x, y, 100 * LONGEST_GAP[about.laboratory] / (self._now - self._axis.low)),
+            dense=len(series) > COLUMNS,
             axis=[(float(scale.y(it)), f"{it:g}") for it in scale],
         )
         if not np.isnan(held := self._grid.value(concept)[-1]):
             value = value_of(concept, held, self._now, self._now)
-            lane.latest, lane.unit = f"{value.comparator}{round(held, 0 if held >= 50 else 1):g}", about.unit
+            lane.latest = f"{value.comparator}{round(held, 0 if held >= 50 else 1):g}"
+            lane.unit = f"{about.unit}, {ago(self._grid.age_hours(concept)[-1])}"
         guides = {"lactate": LACTATE_RAISED} | ({} if self._batch.course.child[-1] else {"map": LOW_MAP})
         if concept in guides:
             lane.guide = float(scale.y(guides[concept])), f"{guides[concept]:g}"
@@ -192,7 +204,7 @@ class Timeline:
                 capital(DRUGS[drug].label),
                 f"at most {highest:g} {unit}" if highest else "dose unknown",
                 latest="Running" if running else "Stopped",
-                unit=f"highest each hour, {unit}" if highest else "dose unknown",
+                unit=unit if highest else "dose unknown",
                 path=line(self._x, scale.y(doses)) or "M0 0",
                 axis=[(float(scale.y(it)), f"{it:g}") for it in scale] if highest else [],
                 blocks=[Block(a, round(max(b - a, 0.2), 2), "", "ran") for a, b in zip(starts, ends, strict=True)],
@@ -200,13 +212,13 @@ class Timeline:
 
     def _antibiotics(self) -> Iterator[Lane]:
         return self._events(
-            (it.drug, it.time, it.known, "given" if it.given else "ordered")
+            (it.drug + " (prophylaxis)" * (it.reason == "prophylaxis"), it.time, it.known, _DOSE[it.given])
             for it in self._stay.chart.antibiotics
             if it.route != "local"
         )
 
     def _cultures(self) -> Iterator[Lane]:
-        return self._events((CARE[it.kind].label, it.time, it.known, "sent") for it in self._stay.chart.cultures)
+        return self._events((CARE[it.kind].label, it.time, it.known, "charted") for it in self._stay.chart.cultures)
 
     def _events(self, events: Iterator[tuple[str, float, float, str]]) -> Iterator[Lane]:
         by_name: dict[str, list[Point]] = defaultdict(list)

@@ -42,7 +42,11 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
     def render(request: Request, template: str, **context: Any) -> Response:
         with site.database.reading() as connection:
             figures = monitoring(connection, pages.clock())
-        shared = {"standings": registry.standings(), "pinned": site.settings.models, "labels": MEASUREMENTS}
+        shared: dict[str, Any] = {
+            "standings": registry.standings(),
+            "pinned": site.settings.models,
+            "labels": MEASUREMENTS,
+        }
         return pages.render(request, template, monitoring=figures, jobs=jobs.listed()[:JOBS_SHOWN], **shared, **context)
 
     @routes.get("", dependencies=reading)

@@ -20,7 +20,7 @@ class Scale(NamedTuple):
 
     def y(self, values: Floats | float) -> Floats:
         """With room for a dot at either edge."""
-        return np.round(90 - 0.8 * self.x(values), 1)
+        return np.round(86 - 0.72 * self.x(values), 1)
 
 
 def line(x: Floats, y: Floats, longest_gap: float = np.inf) -> str:

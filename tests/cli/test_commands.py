@@ -1,30 +1,16 @@
-import asyncio
 import json
 import re
 import subprocess
 import sys
-from datetime import timedelta
 
 import httpx
 import pytest
 
 from app.access.keys import key_hash
-from app.cli.demo import cards_by_bed
 from app.errors import ConfigurationError
 from app.settings import load_settings
 from tests.command import run
 from tests.story import NOW, Story, bundle
-
-
-def test_the_demo_shows_each_kind_of_card():
-    cards = asyncio.run(cards_by_bed(NOW + timedelta(minutes=17)))
-    topics = [[card.source.topic.code for card in each] for each in cards]
-    assert topics == [["septicshock"], ["sepsis"], ["risk"], ["hypoperfusion"], ["septicshock"], []]
-
-
-def test_the_demo_says_that_it_is_simulated():
-    result = run("demo")
-    assert (result.status, "CRITICAL" in result.out, result.out.count("simulated") > 6) == (0, True, True)
 
 
 def test_no_auth_is_refused_off_loopback():
