@@ -4,12 +4,19 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection, Row, Text, cast, select
 
 from app.alerts.brief import Brief
 from app.chart.time import HOUR, to_datetime
 from app.settings import Settings
-from app.store import alerts, marks, patients
+from app.store import alerts, marks
+from app.store.tables import patients
+
+# The brief comes as text: for a large unit, decoding it by way of dictionaries took longer than all the rest.
+_BEDS = select(
+    *patients.c["source", "id", "place", "entered_at", "read_at", "assessed_at", "error"], cast(patients.c.brief, Text)
+).where(patients.c.entered_at.is_not(None))
+_BRIEFS = msgspec.json.Decoder(Brief)
 
 
 class Bed(Brief, frozen=True, kw_only=True):
@@ -37,7 +44,7 @@ def origin_of(settings: Settings) -> str:
 
 def census_status(connection: Connection, settings: Settings, now: float) -> CensusStatus:
     active = {(it.source, it.patient_id): it for it in alerts.listed(connection)}
-    beds = [bed_of(row, active.get((row.source, row.id)), settings, now) for row in patients.census(connection)]
+    beds = [_bed(row, active.get((row.source, row.id)), settings, now) for row in connection.execute(_BEDS).all()]
     beds.sort(key=_rank)
 
     origin, seen = origin_of(settings), marks.read(connection)
@@ -49,22 +56,29 @@ def census_status(connection: Connection, settings: Settings, now: float) -> Cen
     return CensusStatus(origin, to_datetime(read_at) if read_at else None, stale, beds)
 
 
-def bed_of(row: Row[Any], alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
-    """From the row of a patient who is on the census."""
-    age = max(now - (row.read_at or row.entered_at), 0)
-    stale, brief = age > settings.stale_after, msgspec.convert(row.brief, Brief | None)
+def bed_of(
+    connection: Connection, source: str, id: str, alert: alerts.AlertRecord | None, settings: Settings, now: float
+) -> Bed | None:
+    row = connection.execute(_BEDS.where(patients.c.source == source, patients.c.id == id)).first()
+    return _bed(row, alert, settings, now) if row else None
+
+
+def _bed(row: Row[Any], alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
+    source, id, place, entered_at, read_at, assessed_at, error, text = row
+    age = max(now - (read_at or entered_at), 0)
+    stale, brief = age > settings.stale_after, _BRIEFS.decode(text) if text else None
     # Old news of illness still counts. Old news of health does not.
     if brief is None or (stale and not brief.level):
         brief = Brief(state="cannot-assess")
     return Bed(
-        source=row.source,
-        patient_id=row.id,
-        place=row.place,
-        entered_at=to_datetime(row.entered_at),
-        assessed_at=to_datetime(row.assessed_at) if row.assessed_at else None,
+        source=source,
+        patient_id=id,
+        place=place,
+        entered_at=to_datetime(entered_at),
+        assessed_at=to_datetime(assessed_at) if assessed_at else None,
         data_age_seconds=round(age, 1),
         stale=stale,
-        error=row.error,
+        error=error,
         alert=alert,
         **msgspec.structs.asdict(brief),
     )

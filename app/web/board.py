@@ -15,7 +15,7 @@ from app.web.plot import sparkline
 from app.web.rendering import Pages
 from app.web.wording import look_of
 
-BEDS_A_PAGE = 100
+BEDS_A_PAGE = 60
 _SAID_AFRESH = ("censusstale", "chartsstale")  # an alert's words are as it was raised, and the board counts for itself
 _FAULTS = select(alerts.c.summary).where(
     alerts.c.patient.is_(None), alerts.c.slot.is_not(None), alerts.c.topic.not_in(_SAID_AFRESH)
@@ -59,4 +59,4 @@ def board_router(pages: Pages, site: Site) -> APIRouter:
 
 
 def _matches(bed: Bed, find: str) -> bool:
-    return find.strip().casefold() in f"{bed.place or ''}\n{bed.patient_id}".casefold()
+    return not find or find.strip().casefold() in f"{bed.place or ''}\n{bed.patient_id}".casefold()

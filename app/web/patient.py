@@ -19,7 +19,7 @@ from app.chart.time import DAY, YEAR
 from app.errors import PatientNotFoundError
 from app.monitor.status import bed_of
 from app.site import Site
-from app.store import alerts, history, patients
+from app.store import alerts, history
 from app.web.lanes import Timeline
 from app.web.rendering import Pages
 
@@ -34,11 +34,10 @@ def patient_router(pages: Pages, site: Site, read_chart: ReadChart) -> APIRouter
     def shown(source: str, patient_id: str, chart: Chart | None, hours: Window) -> dict[str, Any]:
         now = pages.clock()
         with site.database.reading() as connection:
-            row = patients.find(connection, source, patient_id)
             raised = alerts.listed(connection, closed_too=True, patient=(source, patient_id))
+            alert = next((it for it in raised if it.closed_at is None), None)
+            bed = bed_of(connection, source, patient_id, alert, site.settings, now)
             stored = [] if chart else history.of_patient(connection, source, patient_id, None, 1)
-        alert = next((it for it in raised if it.closed_at is None), None)
-        bed = bed_of(row, alert, site.settings, now) if row and row.entered_at is not None else None
 
         if chart:
             it, batch = _assessed(chart, now, site.method)
