@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from app.alerts.detail import detail
 from app.alerts.lifecycle import LEVELS, OVERRIDE_REASONS
-from app.alerts.next_steps import suggestions
+from app.alerts.next_steps import in_site_terms, suggestions
 from app.alerts.policy import Topic, decide
 from app.alerts.summary import summary
 from app.assessment.assessment import Assessment
+from app.sources.fhir.profiles import Profile
 from cds_hooks import Card, Coding, Source
 
 _REASONS = [Coding(system="urn:sepsis-cds:override", code=code, display=it) for code, it in OVERRIDE_REASONS.items()]
@@ -39,6 +40,11 @@ def quietened(card: Card, status: str) -> Card:
         indicator="critical" if card.indicator == "critical" else "info",
         detail=f"*This alert was {status}. It is raised again if the patient gets worse.*\n\n{card.detail}",
     )
+
+
+def shaped_for(profile: Profile, card: Card) -> Card:
+    """Only orders differ by EHR: the rest of a card keeps to the strictest rules that we know, which are Epic's."""
+    return replace(card, suggestions=[in_site_terms(it, profile.orders) for it in card.suggestions])
 
 
 def failure_card() -> Card:

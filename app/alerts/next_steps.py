@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from datetime import timedelta
 from uuid import uuid4
 
+from msgspec.structs import replace
+
 from app.alerts.phrases import ago, duration, hours_since
 from app.alerts.policy import Alert, Topic, outstanding
 from app.assessment.assessment import Assessment, Bundle, BundleStep
 from app.clinical.shock import LACTATE_HOURS
+from app.sources.fhir.profiles import Orders
 from app.terminology.lookup import LOINC
 from cds_hooks import Action, Suggestion
 
@@ -70,6 +73,18 @@ def suggestions(it: Assessment, alert: Alert) -> list[Suggestion]:
     }
     wanted["lactate"] &= not it.lactate_ordered
     return [_draft(it, *TESTS[test]) for test, needed in wanted.items() if needed]
+
+
+def in_site_terms(suggestion: Suggestion, orders: Orders) -> Suggestion:
+    """With the site's own code for the test, where it has given one."""
+    (action,) = suggestion.actions
+    order = dict(action.resource or {})
+    if orders.category:
+        order["category"] = [{"coding": [orders.category]}]
+    for test, code in orders.codes.items():
+        if order["code"]["text"] == (name := TESTS[test][1]):
+            order["code"] = {"coding": [{"system": orders.system, "code": code}], "text": name}
+    return replace(suggestion, actions=[replace(action, resource=order)])
 
 
 def _draft(it: Assessment, code: str, name: str) -> Suggestion:

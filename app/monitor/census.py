@@ -10,7 +10,7 @@ from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, Query
 from app.sources.fhir.elements import UnusableError, day_or_instant, latest_moment, status_of, target
-from app.sources.fhir.record import Records
+from app.sources.fhir.outcomes import means_missing_data
 from app.store import alerts, marks, patients
 
 Census = dict[str, str | None]  # patient id -> bed or unit
@@ -39,13 +39,22 @@ async def by_location(client: FhirClient, units: Sequence[str], now: float) -> C
 
 
 async def by_list(client: FhirClient, list_id: str) -> Census:
-    found = await client.read("List", list_id.removeprefix("List/"))
+    """By its id, or by `system|value`: Epic's analysts know a patient list by its identifier."""
+    if "|" in list_id:
+        matches = await _search(client, "List", [("code", "patients"), ("identifier", list_id)], fhir.List)
+        found: fhir.AnyResource | None = matches[0] if len(matches) == 1 else None
+    else:
+        found = await client.read("List", list_id.removeprefix("List/"))
     if not isinstance(found, fhir.List) or found.status not in (None, "current"):
-        raise FhirServerError("that is not a current List")
+        raise FhirServerError("that is not one current List")
+    if found.empty_reason and any(it.code in ("withheld", "unavailable") for it in found.empty_reason.coding):
+        raise FhirServerError("the List was withheld")
     census: Census = {}
     for item in (it.item for it in found.entry if not it.deleted):
         kind, _, id = target(item).partition("/")
-        if kind == "Encounter" and isinstance(encounter := await client.read(kind, id), fhir.Encounter):
+        if kind == "Encounter":
+            if not isinstance(encounter := await client.read(kind, id), fhir.Encounter):
+                raise FhirServerError("an Encounter on the List was withheld or unreadable")
             kind, _, id = target(encounter.subject).partition("/")
         if kind == "Patient":
             census[id] = None
@@ -97,10 +106,7 @@ async def _search(client: FhirClient, name: str, query: Query, kind: type[R]) ->
     pages: list[fhir.Bundle] = []
     await client.search(name, query, pages)
     found = [entry.resource for page in pages for entry in page.entry]
-    outcomes = Records()
-    for it in found:
-        outcomes.add(it if isinstance(it, fhir.OperationOutcome) else None)
-    if outcomes.gaps or any(isinstance(it, fhir.Unreadable) and it.kind == name for it in found):
+    if any(means_missing_data(it) or (isinstance(it, fhir.Unreadable) and it.kind == name) for it in found):
         raise FhirServerError(f"part of the {name} search was withheld or unreadable")
     return [it for it in found if isinstance(it, kind)]
 

@@ -5,6 +5,7 @@ a correction, a retraction and a deletion alike, and needs no `_lastUpdated`. Th
 admission. Every so often both are read again, and the line between them moves.
 """
 
+import math
 import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -16,7 +17,6 @@ import msgspec
 
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
-from app.sources.fhir import searches
 from app.sources.fhir.client import FhirClient
 from app.sources.fhir.decoding import decode
 from app.sources.fhir.fetch import ChartFetch
@@ -37,7 +37,7 @@ def packed(resources: Resources) -> bytes:
 
 
 def unpacked(blob: bytes) -> Resources:
-    bundle = decode(zlib.decompress(blob))
+    bundle = decode(zlib.decompress(blob), most_entries=math.inf)
     assert isinstance(bundle, fhir.Bundle)
     found = (entry.resource for entry in bundle.entry if entry.resource)
     return {(type(it), str(it.id or number)): it for number, it in enumerate(found)}
@@ -67,19 +67,25 @@ class Reading:
 class ChartReader:
     def __init__(self, client: FhirClient, terminology: Terminology, parts: Collection[str], patient_id: str) -> None:
         self._client, self._terminology, self._parts, self._id = client, terminology, parts, patient_id
+        self._whole: Resources = {}
 
     async def whole(self, now: float) -> Reading:
         records = Records()
         fetch = ChartFetch(self._client, self._terminology, self._id, records)
         await fetch.run(now, self._parts)
-        return self._reading(records, fetch)
+        reading = self._reading(records, fetch)
+        self._whole = reading.resources
+        return reading
 
     async def recent(self, line: float) -> Reading:
         """`line` is when the whole was last read."""
         records = Records()
         fetch = ChartFetch(self._client, self._terminology, self._id, records)
-        await fetch.search_all([it for it in searches.recent(self._terminology, line) if it[0] in self._parts])
-        return self._reading(records, fetch)
+        await fetch.read_recent(line, self._parts)
+        reading = self._reading(records, fetch)
+        if fetch.fell_back:  # the next poll may bring less, so what this one brought must stay in the settled half
+            reading.resources = {key: it for key, it in reading.resources.items() if self._whole.get(key) != it}
+        return reading
 
     async def resolve(self, records: Records) -> Resources:
         """Read the Medications and orders that these refer to and do not hold. Returns what was added."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.site import OPTIONAL_PARTS
 from app.survey.proposal import counted
-from app.survey.report import Coverage, Report, Search
+from app.survey.report import Coverage, Report
 from app.terminology.catalog import MEASUREMENTS
 
 # What the definitions cannot do without; any one of a group will do.
@@ -24,18 +24,27 @@ ESSENTIAL = {
     "vasopressors": ("vasopressor",),
 }
 _CENSUS = ("Encounter by location", "List")
-_DISPENSABLE = ("_include", "_lastUpdated", *_CENSUS)
+_DISPENSABLE = ("_include", "_lastUpdated", "POST search", *_CENSUS)
 
 
 def next_steps(report: Report, *, has_codes: bool) -> list[str]:
     if not has_codes:
         return ["These are research records, with no codes to map. Use them with `train`, `evaluate` or `timeline`."]
     best = report.coverage_with_draft or report.coverage
-    steps = [*_searches(report.searches), *_draft(report), *_data(report, best)]
+    steps = [*_profile(report), *_searches(report), *_draft(report), *_data(report, best)]
     return steps or ["Nothing needs fixing. Try `sepsis-cds assess SOURCE --patient ID` on a patient whom you know."]
 
 
-def _searches(searches: list[Search]) -> Iterator[str]:
+def _profile(report: Report) -> Iterator[str]:
+    if name := report.better_profile:
+        yield (
+            f'This looks like {name.title()}. Unless it is a copy in another server, set fhir_profile = "{name}": '
+            f"see docs/ehr/{name}.md."
+        )
+
+
+def _searches(report: Report) -> Iterator[str]:
+    searches = [it for it in report.searches if it.name.split()[0] not in report.unsearched]
     broken = [it.name for it in searches if it.outcome in ("refused", "failed")]
     if needed := [name for name in broken if name not in _DISPENSABLE]:
         yield f"Ask the server's administrator to allow these, or charts will be incomplete: {', '.join(needed)}."

@@ -7,31 +7,28 @@ import asyncio
 from collections.abc import Callable, Sequence
 from urllib.parse import urlencode
 
+from app.chart.time import DAY, YEAR
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client import FhirClient, Query
 from app.sources.fhir.elements import target
 from app.sources.fhir.fetch import PARTS
+from app.sources.fhir.prefetched import searchable
 from app.sources.fhir.record import PatientRecord
+from app.sources.fhir.searches import date_range
 from app.survey.report import Search
 
 NOBODY = "sepsis-cds-check-no-such-id"
 _NOBODYS = [("patient", NOBODY)]
-LONG_AGO = "1900-01-01T00:00:00Z"
-DATES = {
-    "Observation": "date",
-    "MedicationAdministration": "effective-time",
-    "MedicationRequest": "authoredon",
-    "Procedure": "date",
-    "Specimen": "collected",
-}
+_LONG_AGO = -70 * YEAR
+_EVER, _NEVER = (_LONG_AGO, 900 * YEAR), (_LONG_AGO, _LONG_AGO + DAY)
 
 
 class PageClient(FhirClient):
     """Asks for one page at a time, so that no search can run away on a large server."""
 
     async def page(self, kind: str, query: Query, count: int = 20, *, post: bool = False) -> fhir.Bundle:
-        form = urlencode([*query, ("_count", str(count))])
+        form = urlencode([*query, ("_count", str(min(count, self.profile.page_size or count)))])
         url = self.base.join(f"{kind}/_search" if post else f"{kind}?{form}")
         return _bundle(await self.request(url, ("application/x-www-form-urlencoded", form.encode()) if post else None))
 
@@ -69,13 +66,13 @@ class Probes:
         self._coding = next((it for coding in codes for it in coding if it.system and it.code), None)
 
     async def run(self) -> list[Search]:
-        observed, code = self._about("Observation"), self._code()
+        observed, code, profile = self._about("Observation"), self._code(), self._client.profile
         no_code = [("code", f"http://loinc.org|{NOBODY}")]
         return await asyncio.gather(
             self._read_patient(),
-            *(self._by_patient(kind) for kind in PARTS if kind != "Patient"),
+            *(self._by_patient(kind) for kind in searchable(list(PARTS), profile) if kind != "Patient"),
             self._try("Observation by code", "Observation", observed, code, no_code, self._has_code),
-            *(self._by_date(f"{kind} by {parameter}", kind, parameter) for kind, parameter in DATES.items()),
+            *(self._by_date(f"{kind} by {parameter}", kind, parameter) for kind, parameter in profile.dates.items()),
             self._include(),
             self._try("POST search", "Observation", self._narrowed("Observation"), observed, _NOBODYS, post=True),
             self._by_date("_lastUpdated", "Observation", "_lastUpdated"),
@@ -145,7 +142,8 @@ class Probes:
     async def _by_date(self, name: str, kind: str, parameter: str) -> Search:
         scope = [*self._about(kind), *self._narrowed(kind)]
         # Where the server ignores the patient or the code, the date must still rule out everything.
-        return await self._try(name, kind, scope, [(parameter, f"ge{LONG_AGO}")], [(parameter, f"lt{LONG_AGO}")])
+        ever, never = (date_range(parameter, kind, *it, self._client.profile) for it in (_EVER, _NEVER))
+        return await self._try(name, kind, scope, ever, never)
 
     async def _by_location(self) -> Search:
         name = "Encounter by location"

@@ -87,5 +87,7 @@ class Report(Struct, kw_only=True):
     unrecognised: list[Unrecognised]
     unknown_units: list[UnitProblem]
     wrong_units: list[UnitProblem]
+    better_profile: str | None = None  # where the charts show another make of EHR than the settings do
+    unsearched: list[str] = []  # the types that this make has no search for
     draft: str | None = None  # where it was written
     next_steps: list[str] = []

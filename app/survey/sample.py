@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr
 
 from app.chart.chart import Chart
 from app.sources.fhir import resources as fhir
+from app.sources.fhir.profiles import Profile
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import PatientRecord, Records
 from app.sources.files import FileSource
@@ -25,6 +26,11 @@ class Sample:
     unreadable_lines: int = 0
     connection: str | None = None
     searches: list[Search] = field(default_factory=list)
+    profile: Profile | None = None  # the one set for this server
+
+    @property
+    def make(self) -> Profile | None:
+        return next(filter(None, (it.make() for it in self.records)), None)
 
     def charts(self, terminology: Terminology) -> Iterator[Chart]:
         """Those of the records first, in their order."""

@@ -18,8 +18,9 @@ from app.sources.fhir.elements import target
 from app.sources.fhir.fetch import ChartFetch
 from app.sources.fhir.reader import read_encounters
 from app.sources.fhir.record import PatientRecord, Records
+from app.sources.fhir.searches import date_range
 from app.sources.server import BATCH_TIMEOUT
-from app.survey.probes import LONG_AGO, PageClient, Probes
+from app.survey.probes import PageClient, Probes
 from app.survey.proposal import counted
 from app.survey.sample import Sample
 from app.terminology.lookup import Terminology
@@ -27,7 +28,7 @@ from app.terminology.lookup import Terminology
 DEFAULT_PATIENTS = 30
 RECENT = 90 * DAY
 MOST_PAGES = 5  # of each search for patients
-CATEGORIES = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy")
+CATEGORIES = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy", "LDA")
 _WHO_AND_WHEN = {"Patient", "Encounter"}
 _TOKEN_HELP = "Set SEPSIS_CDS_FHIR_URL to this address, and SEPSIS_CDS_FHIR_CLIENT_ID or SEPSIS_CDS_FHIR_TOKEN."
 
@@ -55,6 +56,7 @@ def sample_server(
                 connection="connected; "
                 + ("the token was accepted" if token else "it gives patient data without a token"),
                 searches=await Probes(client, records, needs_code=any(selections)).run(),
+                profile=client.profile,
             )
 
     return asyncio.run(run())
@@ -147,8 +149,8 @@ async def _read(
             continue
         at, since = _last_admission(found.of(id), site.terminology) if dated else (None, None)
         # The service asks for the codes that it knows. We are after the others too.
-        window: Query = [] if since is None else [("date", f"ge{iso(since)}")]
-        await fetch.search_all([("Observation", [*selection, *window]) for selection in selections])
+        window: Query = [] if since is None else _since(since, client)
+        await asyncio.gather(*(fetch.search("Observation", [*selection, *window]) for selection in selections))
         await fetch.run(at, set(site.parts) - _WHO_AND_WHEN - {"Observation"})
         records += [found.of(id)] if id in found.patient_ids() else []
         failures += fetch.failures
@@ -172,7 +174,11 @@ async def _ways_to_ask(client: PageClient, patient: str) -> tuple[list[Query], b
     selections: list[Query] = [[]]
     if not await accepts():
         selections = [[("category", it)] for it in CATEGORIES if await accepts(("category", it))] or selections
-    return selections, await accepts(*selections[0], ("date", f"ge{LONG_AGO}"))
+    return selections, await accepts(*selections[0], *_since(time.time(), client))
+
+
+def _since(start: float, client: PageClient) -> Query:
+    return date_range("date", "Observation", start, None, client.profile)
 
 
 def _last_admission(record: PatientRecord, terminology: Terminology) -> tuple[float | None, float | None]:

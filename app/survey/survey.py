@@ -40,6 +40,10 @@ def survey(sample: Sample, site: Site) -> tuple[Report, Draft]:
             for unit, count, likely in wrong_units(row, concept, drafted)
         ],
     )
+    if sample.profile:
+        make = sample.make or sample.profile
+        report.better_profile = make.name if make.signs != sample.profile.signs else None
+        report.unsearched = sorted(make.lacks)
     return report, draft
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cached_property, lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -16,16 +17,23 @@ from app.errors import FhirServerError, InputError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.decoding import decode
 from app.sources.fhir.endpoint import Endpoint, origin
+from app.sources.fhir.limits import MAX_ENTRIES, LimitError
 from app.sources.fhir.pace import Pace
 
 Query = Sequence[tuple[str, str]]
 Body = tuple[str, bytes]  # with its content type
 
+
+class Search(NamedTuple):
+    kind: str
+    query: tuple[tuple[str, str], ...]
+    page_size: int  # 0 leaves it to the server
+
+
 _FORM, _JSON = "application/x-www-form-urlencoded", "application/fhir+json"
 # Without no-cache, HAPI answers a repeated search with what it found a minute ago.
 _HEADERS = {"Accept": _JSON, "Cache-Control": "no-cache"}
 
-PAGE_SIZE = 1000
 MAX_PAGES = 10_000  # 30 days of seven vitals a minute, 50 to a page, come to 6,048
 MAX_PAGE_BYTES = 512 * 2**20
 LONGEST_GET = 1500  # characters; a longer search is sent as a POST
@@ -59,7 +67,7 @@ class FhirClient:
         batches: bool = False,
     ) -> None:
         self.base, self.profile, self._credentials = endpoint.base, endpoint.profile, endpoint.credentials
-        self.batches = batches  # until the server turns one down
+        self.batches = batches and self.profile.batch  # until the server turns one down
         self._pace = pace
         self.medications = {} if medications is None else medications  # a cache: these are about no patient
         self._http = http
@@ -70,14 +78,17 @@ class FhirClient:
             raise FhirServerError("that is not a resource id", 404)
         return await self.request(self.base.join(f"{kind}/{quote(id, safe='')}"))
 
-    async def search(self, kind: str, query: Query, pages: list[fhir.Bundle]) -> None:
+    async def first_page(self, search: Search) -> fhir.AnyResource | None:
+        form = _form(search)
+        if len(form) > LONGEST_GET:
+            return await self.request(self.base.join(f"{search.kind}/_search"), (_FORM, form.encode()))
+        return await self.request(self.base.join(f"{search.kind}?{form}"))
+
+    async def search(self, kind: str, query: Query, pages: list[fhir.Bundle], count: int | None = None) -> None:
         """Append every page, so that the caller keeps those that came before a failure."""
-        form = _form(query)
+        search = Search(kind, tuple(query), self.profile.page_size if count is None else count)
         for restarted in (False, True):
-            if len(form) > LONGEST_GET:
-                first = await self.request(self.base.join(f"{kind}/_search"), (_FORM, form.encode()))
-            else:
-                first = await self.request(self.base.join(f"{kind}?{form}"))
+            first = await self.first_page(search)
             try:
                 await self.page_on(first, pages)
                 break
@@ -85,9 +96,9 @@ class FhirClient:
                 if error.status != 410 or restarted:  # 410: the server has forgotten this search
                     raise
 
-    async def first_pages(self, searches: Sequence[tuple[str, Query]]) -> list[fhir.Bundle | None]:
+    async def first_pages(self, searches: Sequence[Search]) -> list[fhir.Bundle | None]:
         """Many searches in one request, where the server takes a batch. None for each that it did not answer."""
-        entries = [{"request": {"method": "GET", "url": f"{kind}?{_form(query)}"}} for kind, query in searches]
+        entries = [{"request": {"method": "GET", "url": f"{it.kind}?{_form(it)}"}} for it in searches]
         body = msgspec.json.encode({"resourceType": "Bundle", "type": "batch", "entry": entries})
         try:
             answer = await self.request(self._root, (_JSON, body))
@@ -111,9 +122,12 @@ class FhirClient:
     async def page_on(self, page: fhir.AnyResource | None, pages: list[fhir.Bundle]) -> None:
         """Append this page and those that follow it."""
         followed: set[str] = set()
+        entries = 0
         while True:
             if not isinstance(page, fhir.Bundle):
                 raise FhirServerError("the answer was not a Bundle")
+            if (entries := entries + len(page.entry)) > MAX_ENTRIES:
+                raise FhirServerError(f"the search has more entries than the limit of {MAX_ENTRIES:,}")
             pages.append(page)
             link = page.link_to("next")
             if not link:
@@ -139,6 +153,8 @@ class FhirClient:
                     body = await self._send(url, sent)
                 try:
                     return await asyncio.to_thread(decode, body) if len(body) > 2**20 else decode(body)
+                except LimitError as error:
+                    raise FhirServerError(f"one answer was over a limit: {str(error).rstrip('.').lower()}") from None
                 except InputError:
                     raise PassingError("the answer was cut short, or not FHIR JSON") from None
         raise AssertionError("the last attempt returns or raises")
@@ -180,8 +196,9 @@ async def _read(response: httpx.Response) -> bytes:
     return b"".join(chunks)
 
 
-def _form(query: Query) -> str:
-    return "&".join(map(_encoded, (*query, ("_count", str(PAGE_SIZE)))))
+def _form(search: Search) -> str:
+    count = [("_count", str(search.page_size))] if search.page_size else []
+    return "&".join(map(_encoded, (*search.query, *count)))
 
 
 @lru_cache(maxsize=256)

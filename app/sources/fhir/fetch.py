@@ -2,16 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection, Sequence
+from functools import partial
 
 from app.chart.chart import Chart, Patient
 from app.chart.stays import earliest_relevant
+from app.chart.time import DAY
 from app.errors import FhirServerError, PatientNotFoundError
 from app.sources.fhir import resources as fhir
+from app.sources.fhir import searches
+from app.sources.fhir.asking import REFUSALS, Asking
 from app.sources.fhir.client import FhirClient, Query
-from app.sources.fhir.products import Products
+from app.sources.fhir.profiles import Profile
 from app.sources.fhir.reader import read_encounters
 from app.sources.fhir.record import PatientRecord, Records
-from app.sources.fhir.searches import Search, admission, whole_record
+from app.sources.fhir.references import follow_references
+from app.sources.fhir.searches import Need
+from app.sources.fhir.short_record import short_record
 from app.terminology.lookup import Terminology
 
 # The resource types of a chart, and what each is called when a clinician is told that it is missing.
@@ -25,8 +31,8 @@ PARTS = {
     "ServiceRequest": "orders",
     "Specimen": "specimens",
 }
-MAX_FOLLOWED = 300  # references read one by one, for one chart
-MAX_CACHED_MEDICATIONS = 20_000
+DEVICES = "which lines and airways are in place"
+USUAL_STAY = 10 * DAY  # with its lead-in: how far back to read while waiting to learn when the admission began
 
 
 async def fetch_record(
@@ -46,47 +52,123 @@ class ChartFetch:
 
     def __init__(self, client: FhirClient, terminology: Terminology, patient_id: str, records: Records) -> None:
         self._client, self._terminology, self._id, self._records = client, terminology, patient_id, records
+        self._asking = Asking(client, terminology, patient_id, records)
+        self._refused: list[tuple[Need, FhirServerError]] = []
         self.failures: list[FhirServerError] = []
+
+    @property
+    def fell_back(self) -> bool:
+        """Whether anything was asked for in other words than the profile's, and so may have brought more."""
+        return self._asking.fell_back
 
     async def run(self, at: float | None, kinds: Collection[str] = PARTS) -> None:
         """Fetch these types for the admission at that time, or for all time."""
-        await _together(
-            *([self._read_patient()] if "Patient" in kinds else []),
-            *([self._search("Encounter", self._for_patient("Encounter", []))] if "Encounter" in kinds else []),
-        )
-        if self.failures and all(error.status is None for error in self.failures) and not self._records.patient_ids():
-            return  # the server is down: asking twenty more times would only keep the clinician waiting
+        who = [self._read_patient()] if "Patient" in kinds else []
         if at is None:
-            searches = whole_record(self._terminology)
+            await _together(*who, self._meet_all([Need("Encounter")], kinds))
+            await self._meet_all(searches.whole_record(), kinds)
+            await self._round_off(searches.whole_record(), kinds)
         else:
-            encounters, _ = read_encounters(self._records.of(self._id), self._terminology)
-            searches = admission(self._terminology, earliest_relevant(Chart(Patient(self._id), encounters), at), at)
-        await self.search_all([it for it in searches if it[0] in kinds])
+            since = asyncio.create_task(self._read_admission(at, kinds))
+            await _together(
+                *who, since, self._read_observations(since, at, kinds), self._read_treatment(since, at, kinds)
+            )
+            await self._round_off(searches.measurements(since.result(), at), kinds)
         await self.follow_references()
 
-    async def search_all(self, searches: Sequence[Search]) -> None:
-        searches = [(kind, self._for_patient(kind, query)) for kind, query in searches]
-        firsts: Sequence[fhir.Bundle | None] = [None] * len(searches)
-        if self._client.batches and searches:
-            try:
-                firsts = await self._client.first_pages(searches)
-            except FhirServerError as error:
-                self._note_failure(None, error)
-                return
-        unfinished = []
-        for (kind, query), first in zip(searches, firsts, strict=True):
-            if first and not first.link_to("next"):
-                self._records.add_page(first)
-            else:
-                unfinished.append(self._search(kind, query, first))
-        await _together(*unfinished)
+    async def read_recent(self, line: float, kinds: Collection[str]) -> None:
+        """What may have changed since `line`."""
+        needs = searches.recent(self._client.profile, line)
+        await self._meet_all(needs, kinds)
+        await self._round_off([*needs, Need("Observation", "devices", line - searches.RECENT_BEDSIDE)], kinds)
 
-    def _for_patient(self, kind: str, query: Query) -> Query:
-        return [("_id" if kind == "Patient" else "patient", _escaped(self._id)), *query]
+    async def search(self, kind: str, query: Query) -> None:
+        """In just these words."""
+        paging = partial(self._client.search, kind, [searches.about(kind, self._id), *query])
+        self._note_failure(Need(kind), await self._asking.collect(paging))
 
     async def finish_paging(self, kind: str | None, first: fhir.Bundle) -> None:
-        pages: list[fhir.Bundle] = []
-        await self._collect(kind, self._client.page_on(first, pages), pages)
+        self._note_failure(Need(kind or ""), await self._asking.collect(partial(self._client.page_on, first)))
+
+    async def follow_references(self) -> None:
+        await follow_references(self._client, self._terminology, self._id, self._records)
+
+    def _is_down(self) -> bool:
+        """Asking twenty more times would only keep the clinician waiting."""
+        return (
+            bool(self.failures) and all(it.status is None for it in self.failures) and not self._records.patient_ids()
+        )
+
+    async def _read_admission(self, at: float, kinds: Collection[str]) -> float:
+        """Returns from when to read."""
+        await self._meet_all([Need("Encounter")], kinds)
+        encounters, _ = read_encounters(self._records.of(self._id), self._terminology)
+        return earliest_relevant(Chart(Patient(self._id), encounters), at)
+
+    async def _read_treatment(self, since: Awaitable[float], at: float, kinds: Collection[str]) -> None:
+        async def earlier() -> None:
+            if (start := await since) < usual:
+                await self._meet_all(searches.treatment(start, start), kinds)
+
+        usual = at - USUAL_STAY if "Encounter" in kinds else await since
+        await _together(self._meet_all([*searches.timeless(), *searches.treatment(usual, usual)], kinds), earlier())
+
+    async def _read_observations(self, since: Awaitable[float], at: float, kinds: Collection[str]) -> None:
+        async def measurements() -> None:
+            if not (self._client.profile.offset and await self._read_short_record(at)):
+                await self._meet_all(searches.measurements(await since, at), kinds)
+
+        async def devices() -> None:
+            dated = any(it.dated for it in self._client.profile.observations.get("devices", ()))
+            await self._meet_all([Need("Observation", "devices", await since if dated else None)], kinds)
+
+        if "Observation" in kinds:
+            await _together(measurements(), devices())
+
+    async def _read_short_record(self, at: float) -> bool:
+        """Whether that settled it, for good or ill."""
+        query = [searches.about("Observation", self._id), *searches.every_measurement(self._terminology)]
+        try:
+            pages = await short_record(self._client, query, at - USUAL_STAY)
+        except FhirServerError as error:
+            if error.status in (None, 429):  # a second wait for a server that is down or busy helps nobody
+                self._note_failure(Need("Observation"), error)
+            return error.status in (None, 429)
+        for page in pages or ():
+            self._records.add_page(page)
+        return pages is not None
+
+    async def _meet_all(self, needs: Sequence[Need], kinds: Collection[str]) -> None:
+        needs, profile = [it for it in needs if it.kind in kinds], self._client.profile
+        if self._is_down():
+            return
+        if self._client.batches:
+            try:
+                await self._asking.in_a_batch([it for it in needs if it.kind != "Patient" or profile.search_patient])
+            except FhirServerError as error:
+                self._note_failure(Need(""), error)
+                return
+        await _together(*(self._meet(it, profile) for it in needs))
+
+    async def _meet(self, need: Need, profile: Profile) -> None:
+        if need.kind == "Patient" and not profile.search_patient:
+            return await self._read_patient()
+        error = await self._asking.meet(need, profile)
+        if error and error.status in REFUSALS:
+            if need.kind == "Patient":
+                return await self._read_patient()
+            return self._refused.append((need, error))
+        return self._note_failure(need, error)
+
+    async def _round_off(self, needs: Sequence[Need], kinds: Collection[str]) -> None:
+        """Where the chart shows another make than the profile's, allow for what we know of that make."""
+        make = self._records.of(self._id).make()
+        if make and make.signs != self._client.profile.signs:
+            await _together(*(self._meet(it, make) for it in needs if it.group in make.overlooked and it.kind in kinds))
+        while self._refused:
+            need, error = self._refused.pop(0)
+            if not (make and need.kind in make.lacks):
+                self._note_failure(need, error)
 
     async def _read_patient(self) -> None:
         try:
@@ -94,76 +176,16 @@ class ChartFetch:
         except FhirServerError as error:
             if error.status in (404, 410):
                 raise PatientNotFoundError("The FHIR server has no such patient.") from None
-            self._note_failure("Patient", error)
+            self._note_failure(Need("Patient"), error)
 
-    async def _search(self, kind: str, query: Query, first: fhir.Bundle | None = None) -> None:
-        pages: list[fhir.Bundle] = []
-        paging = self._client.page_on(first, pages) if first else self._search_plainly_if_refused(kind, query, pages)
-        await self._collect(kind, paging, pages)
-
-    async def _search_plainly_if_refused(self, kind: str, query: Query, pages: list[fhir.Bundle]) -> None:
-        """Not every server takes _include; the references it would have brought can be read one by one."""
-        try:
-            await self._client.search(kind, query, pages)
-        except FhirServerError as error:
-            plain = [(name, value) for name, value in query if not name.startswith("_include")]
-            if error.status != 400 or plain == query:
-                raise
-            await self._client.search(kind, plain, pages)
-
-    async def _collect(self, kind: str | None, paging: Awaitable[None], pages: list[fhir.Bundle]) -> None:
-        try:
-            await paging
-        except FhirServerError as error:
-            self._note_failure(kind, error)
-        finally:
-            for page in pages:
-                self._records.add_page(page)
-
-    def _note_failure(self, kind: str | None, error: FhirServerError) -> None:
-        self._records.gaps.add(f"{PARTS.get(kind or '', 'part of the chart')} could not be read in full ({error})")
-        self.failures.append(error)
-
-    async def follow_references(self) -> None:
-        """Read the Medications and orders that no search brought. One that stays unread is a gap in the chart."""
-        asked: set[tuple[str, str]] = set()
-        while wanted := sorted(self._unresolved() - asked)[: MAX_FOLLOWED - len(asked)]:
-            asked.update(wanted)
-            await _together(*(self._follow(kind, id) for kind, id in wanted))
-
-    def _unresolved(self) -> set[tuple[str, str]]:
-        record = self._records.of(self._id)
-        products = Products(record, self._terminology)
-        wanted: set[str] = set()
-        for use in (*record.all(fhir.MedicationAdministration), *record.all(fhir.MedicationRequest)):
-            product = products.of(use)
-            wanted.update(product.unresolved)
-            if isinstance(use, fhir.MedicationAdministration) and (product.drug or not product.named):
-                order = record.id_of(use.request)
-                if order and not record.follow(use.request, fhir.MedicationRequest):
-                    wanted.add(f"MedicationRequest/{order}")
-        references = (reference.partition("/") for reference in wanted)
-        return {(kind, id) for kind, _, id in references if kind in ("Medication", "MedicationRequest")}
-
-    async def _follow(self, kind: str, id: str) -> None:
-        cache = self._client.medications
-        try:
-            resource = (cache.get(id) if kind == "Medication" else None) or await self._client.read(kind, id)
-        except FhirServerError:
-            return
-        if isinstance(resource, fhir.MedicationResource):
-            if len(cache) >= MAX_CACHED_MEDICATIONS:
-                cache.clear()
-            cache[id] = resource
-        self._records.add(resource)
+    def _note_failure(self, need: Need, error: FhirServerError | None) -> None:
+        if error:
+            part = DEVICES if need.group == "devices" else PARTS.get(need.kind, "part of the chart")
+            self._records.gaps.add(f"{part} could not be read in full ({error})")
+            self.failures.append(error)
 
 
-def _escaped(value: str) -> str:
-    """In a search value a comma means "or"."""
-    return "".join(f"\\{char}" if char in "\\,|$" else char for char in value)
-
-
-async def _together(*work: Awaitable[None]) -> None:
+async def _together(*work: Awaitable[object]) -> None:
     """Wait for all of it, so that none is left running when one part raises."""
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(outcome, BaseException):

@@ -142,6 +142,8 @@ class ObservationReader:
         if sibling := self._gas_sites.get(self._record.id_of(observation.specimen) or time):
             return sibling
         places = [observation.body_site]
+        if observation.specimen and observation.specimen.display:
+            places.append(fhir.CodeableConcept(text=observation.specimen.display))
         if specimen := self._record.follow(observation.specimen, fhir.Specimen):
             places += [specimen.type, specimen.collection.body_site if specimen.collection else None]
         return next(filter(None, (care(place, "vessel", self._terminology) for place in places)), None), time

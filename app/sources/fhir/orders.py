@@ -1,6 +1,6 @@
 """Procedures, ServiceRequests and Specimens to cultures, organ support and comfort care."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,7 +26,7 @@ class OrderReader:
         self.procedures: list[Procedure] = []
         self.set_aside: list[SetAside] = []
 
-    def read(self, devices: list[tuple[Treatment, bool]]) -> list[Treatment]:
+    def read(self, devices: Sequence[tuple[Treatment, bool]] = ()) -> list[Treatment]:
         """An extubation also ends the support from `devices` whose removal was not charted."""
         self._support += devices
         readers: dict[type[fhir.Clinical], Callable[[Any], None]] = {

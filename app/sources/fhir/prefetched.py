@@ -1,13 +1,37 @@
 """Which parts of a chart a prefetch covers. It is read by content, since at some sites analysts type the keys."""
 
+import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs
 
 from app.sources.fhir import resources as fhir
+from app.sources.fhir.decoding import entries_in
 from app.sources.fhir.fetch import PARTS
+from app.sources.fhir.limits import MAX_ENTRIES, too_many_entries
+from app.sources.fhir.profiles import Profile
 from app.sources.fhir.record import Records
+from app.sources.fhir.searches import includes
 
 _NARROWING = {"category", "code", "date", "encounter", "context", "status", "effective-time"}
+_ESSENTIAL = {"vital-signs": "vital signs", "laboratory": "laboratory results"}
+CALLED = PARTS | _ESSENTIAL
+_PATIENT = "{{context.patientId}}"
+
+
+def searchable(kinds: list[str], profile: Profile) -> list[str]:
+    return [it for it in kinds if it not in profile.lacks]
+
+
+def templates(key: str, kind: str, profile: Profile) -> dict[str, str]:
+    """The prefetch for one type. CDS Hooks 2.0 has no relative date, so these ask for the whole record."""
+    if kind == "Patient":
+        return {key: f"Patient/{_PATIENT}"}
+    count = [("_count", str(profile.page_size))] if profile.page_size else []
+    query = "&".join(map("=".join, [("patient", _PATIENT), *includes(kind, profile), *count]))
+    named = [it.category for group in profile.observations.values() for it in group if it.category]
+    if kind == "Observation" and set(named) >= _ESSENTIAL.keys():
+        return {key + re.sub(r"\W", "", it.title()): f"{kind}?{query}&category={it}" for it in named}
+    return {key: f"{kind}?{query}"}
 
 
 @dataclass
@@ -19,15 +43,25 @@ class Prefetched:
     unfinished: list[tuple[str | None, fhir.Bundle]] = field(default_factory=list)
     unnamed_empties: int = 0  # "there is none", of we cannot tell what
     unnamed_failures: int = 0
+    categories: set[str] = field(default_factory=set)  # of the Observation searches; "" for one that named none
+    entries: int = 0
 
     def add(self, value: fhir.AnyResource | None, kind: str | None, *, more_pages: bool = False) -> None:
         """`kind` is what the key asked for, if the key is ours. None is a null value."""
         kinds = {kind} if kind else set()
         if isinstance(value, fhir.Bundle):
+            self.entries += entries_in(value)
+            if self.entries > MAX_ENTRIES:
+                raise too_many_entries()
             self.records.add_page(value)
             kinds |= _kinds_in(value)
-            if parse_qs(_self_link(value)[1]).keys() & _NARROWING:
+            asked = parse_qs(_self_link(value)[1])
+            if not (asked or kind) and kinds == {"Observation"} and (shared := _shared_category(value)):
+                asked = {"category": [shared]}
+            if asked.keys() & _NARROWING:
                 self.narrowed |= kinds
+            if "Observation" in kinds:
+                self.categories |= {it.rpartition("|")[2] for it in ",".join(asked.get("category", ())).split(",")}
             if more_pages:
                 self.unfinished.append((min(kinds, default=None), value))
         elif value is not None:
@@ -35,7 +69,7 @@ class Prefetched:
             kinds |= {type(value).__name__} & PARTS.keys()
             self.narrowed |= kinds - {"Patient"}
         self.covered |= kinds
-        self.unnamed_empties += not kinds and (value is None or (isinstance(value, fhir.Bundle) and not value.entry))
+        self.unnamed_empties += not kinds and (value is None or _is_empty(value))
 
     def add_failure(self, kind: str | None) -> None:
         if kind:
@@ -49,11 +83,32 @@ class Prefetched:
             return wanted
         return [kind for kind in wanted if kind not in self.covered - self.narrowed - self.failed]
 
-    def lacking(self, wanted: list[str]) -> list[str]:
-        """With no server. Empty answers are taken to be about what is lacking, if there are enough of them."""
+    def lacking(self, wanted: list[str], patient_id: str) -> list[str]:
+        """With no server. Empty answers are taken to be about what is lacking, if there are enough of them.
+
+        That is types, and categories of Observation: vital signs alone would pass for a patient with normal results.
+        """
+        if make := self.records.of(patient_id).make():
+            wanted = searchable(wanted, make)
         absent = [kind for kind in wanted if kind not in self.covered | self.failed]
-        explained = self.unnamed_empties >= len(absent)
-        return [kind for kind in wanted if kind in self.failed or (kind in absent and not explained)]
+        if self.categories and "" not in self.categories:
+            absent += [it for it in _ESSENTIAL if it not in self.categories]
+        unexplained = absent if self.unnamed_empties < len(absent) else []
+        return [it for it in (*wanted, *_ESSENTIAL) if it in self.failed or it in unexplained]
+
+
+def _shared_category(bundle: fhir.Bundle) -> str | None:
+    """What a search that does not say was most likely for."""
+    for name in (*_ESSENTIAL, "survey", "LDA"):
+        observations = (it.resource for it in bundle.entry if isinstance(it.resource, fhir.Observation))
+        if all(f'"{name}"'.encode() in bytes(it.category) for it in observations):
+            return name
+    return None
+
+
+def _is_empty(value: fhir.AnyResource) -> bool:
+    """Epic puts an outcome that says "no results" in an empty search."""
+    return isinstance(value, fhir.Bundle) and all(type(it.resource) is fhir.OperationOutcome for it in value.entry)
 
 
 def _self_link(bundle: fhir.Bundle) -> tuple[str, str]:

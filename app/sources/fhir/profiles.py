@@ -27,6 +27,7 @@ class Selection(_Table, frozen=True):
 
     category: str | None = None
     codes: bool = False
+    dated: bool = True
     but: frozenset[str] = frozenset()  # concepts whose codes are left out
 
     def __post_init__(self) -> None:
@@ -58,13 +59,16 @@ class Profile(_Table, frozen=True):
     batch: bool = False
     post: bool = False
     includes: bool = False
-    page_size: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    page_size: Annotated[int, msgspec.Meta(ge=0)] = 0
+    offset: bool = False
     search_patient: bool = False
     lacks: frozenset[Literal["Specimen", "Medication"]] = frozenset()
     dates: dict[Dated, str] = {}
     by_day: frozenset[Dated] = frozenset()
     closed_ranges: bool = False
     observations: dict[Group, tuple[Selection, ...]] = {}
+    poll_devices: bool = True
+    overlooked: frozenset[Group] = frozenset()
     outcomes: Outcomes = Outcomes()
     orders: Orders = Orders()
 

@@ -20,7 +20,7 @@ Filed = dict[type, dict[str, fhir.Resource]]  # by type, then id
 
 _STATUS_RANK = {"entered-in-error": 3, "cancelled": 3, "corrected": 2, "amended": 2}
 _UNSETTLED = {"registered", "preliminary", "in-progress", "active"}
-_ENOUGH_TO_TELL = 200
+_ENOUGH_TO_TELL = 50
 
 
 @dataclass
@@ -44,7 +44,8 @@ class PatientRecord:
 
     def make(self) -> Profile | None:
         """The make of EHR that wrote these, if they show it."""
-        codes = {it.code for it in islice(self.all(fhir.Observation), _ENOUGH_TO_TELL) if it.code}
+        codes = [it.code for it in islice(self.all(fhir.Observation), _ENOUGH_TO_TELL) if it.code]
+        codes += [each for it in self.all(fhir.Encounter) for each in it.type]
         identifiers = [each.system for it in self.all(fhir.Patient) for each in it.identifier]
         return make_of([*identifiers, *(each.system for it in codes for each in it.coding)])
 

@@ -257,6 +257,7 @@ class ListEntry(Element, frozen=True):
 class List(Resource, frozen=True):
     status: str | None = None
     entry: tuple[ListEntry, ...] = ()
+    empty_reason: CodeableConcept | None = None
 
 
 class Issue(Element, frozen=True):
