@@ -17,6 +17,7 @@ from app.sources.fhir.prefetched import searchable
 from app.sources.fhir.record import PatientRecord
 from app.sources.fhir.searches import date_range
 from app.survey.report import Search
+from app.terminology.lookup import LOINC
 
 NOBODY = "sepsis-cds-check-no-such-id"
 _NOBODYS = [("patient", NOBODY)]
@@ -63,7 +64,9 @@ class Probes:
     def __init__(self, client: PageClient, records: Sequence[PatientRecord], needs_code: bool) -> None:
         self._client, self._records, self._needs_code = client, records, needs_code
         codes = (it.code.coding for it in self._richest("Observation").all(fhir.Observation) if it.code)
-        self._coding = next((it for coding in codes for it in coding if it.system and it.code), None)
+        codings = [it for coding in codes for it in coding if it.system and it.code]
+        # Oracle finds no vital sign by its own code.
+        self._coding = min(codings, key=lambda it: it.system != LOINC, default=None)
 
     async def run(self) -> list[Search]:
         observed, code, profile = self._about("Observation"), self._code(), self._client.profile

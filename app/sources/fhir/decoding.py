@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 
 from app.errors import InputError
 from app.sources.fhir.limits import MAX_ENTRIES, MAX_NESTING, too_deep, too_many_entries
-from app.sources.fhir.resources import AnyResource, Bundle, Element, Entry, Link, Reference, Response, Unreadable
+from app.sources.fhir.resources import AnyResource, Bundle, Element, Entry, Link, Reference, Unreadable
 
 
 class _Head(Element, frozen=True):
@@ -25,7 +25,6 @@ class _RawBundle(Element, frozen=True):
 class _RawEntry(Element, frozen=True):
     full_url: str | None = None
     resource: Raw = Raw(b"null")
-    response: Response | None = None
 
 
 _resource: Decoder[AnyResource] = Decoder(AnyResource)
@@ -98,8 +97,6 @@ class _Decoding:
             pass
         try:
             entry = _raw_entry.decode(text)
-            return Entry(
-                full_url=entry.full_url, resource=self.resource(entry.resource, depth), response=entry.response
-            )
+            return Entry(full_url=entry.full_url, resource=self.resource(entry.resource, depth))
         except msgspec.ValidationError:
             return Entry(resource=Unreadable(kind="entry"))

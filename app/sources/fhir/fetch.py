@@ -83,9 +83,12 @@ class ChartFetch:
         await self._round_off([*needs, Need("Observation", "devices", line - searches.RECENT_BEDSIDE)], kinds)
 
     async def search(self, kind: str, query: Query) -> None:
-        """In just these words."""
+        """In just these words, and in pages of the server's own size if it refuses ours."""
         paging = partial(self._client.search, kind, [searches.about(kind, self._id), *query])
-        self._note_failure(Need(kind), await self._asking.collect(paging))
+        error = await self._asking.collect(paging)
+        if error and error.status in REFUSALS:
+            error = await self._asking.collect(partial(paging, count=0))
+        self._note_failure(Need(kind), error)
 
     async def finish_paging(self, kind: str | None, first: fhir.Bundle) -> None:
         self._note_failure(Need(kind or ""), await self._asking.collect(partial(self._client.page_on, first)))

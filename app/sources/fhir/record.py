@@ -153,7 +153,7 @@ class Records:
 def _recency(resource: fhir.Resource) -> tuple[int, float, int, bytes]:
     """Orders the versions of one resource without regard to which arrived first."""
     meta = resource.meta or fhir.Meta()
-    version = int(meta.version_id) if meta.version_id and meta.version_id.isdecimal() else 0
+    version = int(meta.version_id[:64]) if meta.version_id and meta.version_id.isdecimal() else 0  # FHIR's longest id
     updated = 0.0
     with suppress(UnusableError):
         updated = instant(meta.last_updated)
