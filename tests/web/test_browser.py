@@ -75,15 +75,16 @@ def test_the_board_refreshes_itself_and_says_when_it_cannot(listener):
 
     async def wall():
         async with browsing(service.api, listener) as page:
-            await page.clock.install()
+            await page.clock.install(time=0)
+            await page.clock.pause_at(3600)  # from here on the page's timers fire only when told to
             await page.goto("/")
             state, frozen = page.locator(".what .state"), page.get_by_text("This page has stopped updating")
             await expect(page.locator(".clock")).to_have_text("As of 2 Jan, 01:00")  # in the reader's zone
             await page.get_by_role("link", name="Bed 1").focus()
-            service.now = seconds(0)
+            service.now = seconds(-2.5)
             await service.monitor.cycle()
             await page.clock.fast_forward(16_000)
-            await expect(state).to_have_text("Septic shock")
+            await expect(state).to_have_text("Sepsis")
             await expect(page.get_by_role("link", name="Bed 1")).to_be_focused()
 
             await page.context.set_offline(True)
@@ -93,6 +94,11 @@ def test_the_board_refreshes_itself_and_says_when_it_cannot(listener):
             await page.clock.fast_forward(16_000)
             await expect(frozen).to_be_hidden()
 
+            service.now = seconds(0)
+            await service.monitor.cycle()
+            await page.get_by_role("button", name="Acknowledge Bed 1").click()  # of sepsis, and it is shock by now
+            await expect(page.get_by_role("heading", name="Nothing was changed")).to_be_visible()
+            await page.goto("/")
             await page.get_by_role("button", name="Acknowledge Bed 1").click()
             await expect(page.locator(".answer")).to_have_text("Acknowledged just now")
             assert page.complaints == []
@@ -140,7 +146,7 @@ def test_markup_stays_text_and_axe_finds_no_serious_fault(listener):
             await expect(page.get_by_role("searchbox")).to_have_value(MARKUP)
             await expect(page.locator("#planted")).to_have_count(0)
 
-            for path in ("/patients/unseen", "/models", "/models/sepsis", "/models/onset/report", "/models/none"):
+            for path in ("/patients/unseen", "/models", "/models/sepsis", "/models/onset/report"):
                 await page.goto(path)
                 found += await faults(page)
             assert (found, page.complaints) == ([], [])

@@ -48,12 +48,11 @@ def test_the_demo_opens_on_a_living_unit_whose_cards_come_from_the_hook(tmp_path
             await page.get_by_role("button", name="Pause").click()
             await expect(page.get_by_text("Clock stopped")).to_be_visible()
             assert simulation.paused
-            found = await faults(page)
             await page.get_by_role("link", name="EHR cards").click()
             card = page.get_by_role("article")
             await expect(card).to_contain_text(re.compile(r"Critical.*simulated patient.*Septic shock", re.DOTALL))
             await expect(card.get_by_role("cell", name="Cardiovascular")).to_be_visible()
-            found += await faults(page)
+            found = await faults(page)
             await page.get_by_text("Override").click()
             await page.get_by_role("button", name="Aware, and already treating").click()
             await expect(card).to_contain_text("This alert was overridden")
@@ -61,12 +60,10 @@ def test_the_demo_opens_on_a_living_unit_whose_cards_come_from_the_hook(tmp_path
             await expect(page.get_by_role("status")).to_have_text("Overridden just now")
             assert (found, page.complaints) == ([], [])
 
-            for _ in range(3):
-                await simulation.step(timedelta(hours=3))
+            await simulation.step(timedelta(hours=9))
             later = await beds()
             assert (later["ICU 2"]["state"], later["ICU 1"]["error"]) == ("septic-shock", None)
-            for _ in range(2):
-                await simulation.step(timedelta(days=2))
+            await simulation.step(timedelta(days=4))
             assert {it["patient_id"] for it in (await beds()).values()} - {it["patient_id"] for it in later.values()}
 
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -4,6 +4,7 @@
 const every = Number(document.body.dataset.refresh) * 1000;
 const HOLD = 1500; // a row must not move from under a pointer that is on its way to it
 const LONGEST_HOLD = 6000;
+const PATIENCE = 20000;
 let pointedAt = -Infinity;
 let timer;
 let turn = 0;
@@ -40,18 +41,18 @@ function swapIn(page) {
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
-async function refresh(patient = true) {
+async function refresh(mayWait = true) {
   clearTimeout(timer);
   const mine = ++turn;
   let page = null;
   try {
-    const answer = await fetch(location.href, { redirect: "error", headers: { Accept: "text/html" }, signal: AbortSignal.timeout(20000) });
+    const answer = await fetch(location.href, { redirect: "error", headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) });
     if (answer.ok) page = new DOMParser().parseFromString(await answer.text(), "text/html");
   } catch {
     // Said below: an old page must never pass for a current one.
   }
   const began = performance.now();
-  while (page && patient && performance.now() - pointedAt < HOLD && performance.now() - began < LONGEST_HOLD) {
+  while (page && mayWait && performance.now() - pointedAt < HOLD && performance.now() - began < LONGEST_HOLD) {
     await new Promise((resume) => setTimeout(resume, 200));
   }
   if (mine !== turn) return;
@@ -60,17 +61,28 @@ async function refresh(patient = true) {
   timer = setTimeout(refresh, every);
 }
 
+// So that answering an alert far down the board does not lose one's place.
+async function sendInPlace(event) {
+  const { target: form, submitter } = event;
+  if (!("inPlace" in form.dataset)) return;
+  event.preventDefault();
+  const body = new URLSearchParams(new FormData(form, submitter));
+  const sent = fetch(form.action, { method: "POST", body, redirect: "manual", signal: AbortSignal.timeout(PATIENCE) });
+  if ((await sent.catch(() => null))?.type === "opaqueredirect") {
+    form.closest("tr")?.querySelector("a").focus({ preventScroll: true });
+    return refresh(false);
+  }
+  // It was refused, or lost: sent plainly, it shows why.
+  delete form.dataset.inPlace;
+  if (!form.isConnected) document.body.append(form);
+  form.requestSubmit(submitter);
+}
+
 localise(document);
 if (every) {
   timer = setTimeout(refresh, every);
   for (const name of ["pointermove", "pointerdown"]) addEventListener(name, () => (pointedAt = performance.now()));
   document.addEventListener("visibilitychange", () => document.hidden || refresh(false));
   addEventListener("pageshow", (event) => event.persisted && refresh(false));
-  addEventListener("submit", async (event) => {
-    if (!("inPlace" in event.target.dataset)) return;
-    event.preventDefault();
-    const body = new URLSearchParams(new FormData(event.target, event.submitter));
-    await fetch(event.target.action, { method: "POST", body, redirect: "manual" }).catch(() => {});
-    refresh(false);
-  });
+  addEventListener("submit", sendInPlace);
 }
