@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from app.chart.chart import Antibiotic, Gap, SetAside, Treatment
@@ -176,15 +177,17 @@ def _infusion_rate(drug: Drug, rate: Dose | None, per_ml: Dose | None) -> tuple[
 
 def _settle(entries: set[_Entry]) -> list[Treatment]:
     """One drug's entries as treatments. An entry of no length only marks a stop."""
-    changes = [*sorted(it.treatment.start for it in entries if it.overrules), FOREVER]
-    stated = [it.treatment for it in entries if it.overrules]
+    stated = sorted((it.treatment.start, it.treatment.end) for it in entries if it.overrules)
+    changes = [*(start for start, _ in stated), FOREVER]
+    covered_until = [-FOREVER, *accumulate((end for _, end in stated), max)]
     settled = []
     for treatment, provisional, overrules in entries:
+        begun = bisect_right(changes, treatment.start)
         # A bag hung during an infusion whose rate is charted says nothing new.
-        if provisional and not overrules and any(it.start <= treatment.start <= it.end for it in stated):
+        if provisional and not overrules and treatment.start <= covered_until[begun]:
             continue
         if provisional:
-            treatment = treatment._replace(end=min(treatment.end, changes[bisect_right(changes, treatment.start)]))
+            treatment = treatment._replace(end=min(treatment.end, changes[begun]))
         if treatment.end > treatment.start or treatment.bolus_ml:
             settled.append(treatment)
     return settled
