@@ -32,7 +32,7 @@ OPENINGS = (
     Opening("ICU 2", "septic-shock", "shock_at", -5),
     Opening("ICU 3", "sepsis", "suspected_at", 40),
     Opening("ICU 4", "septic-shock", "shock_at", 3),
-    Opening("ICU 5", "well", "admitted", 30, monitored=True),
+    Opening("ICU 5", "well", "admitted", 30),
     Opening("ICU 6", "sepsis", "suspected_at", -3, monitored=True),
     Opening("ICU 7", "bleeding", "admitted", 2),
     Opening("ICU 8", "infection", "suspected_at", 10),

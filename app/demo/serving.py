@@ -1,6 +1,7 @@
 """The demo on a socket."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -23,6 +24,7 @@ async def serve(listener: socket.socket, home: Path, *, browser: bool) -> None:
     print("Admitting simulated patients, and polling their last 12 hours...", flush=True)
     origin = "http://{}:{}".format(*listener.getsockname())
     simulation = Simulation(home, origin, datetime.now(UTC))
+    gc.freeze()  # or every full collection would walk the libraries again
     await simulation.live_through_history()
 
     print(
