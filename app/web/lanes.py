@@ -140,7 +140,7 @@ class Timeline:
             values, card = scored.probability[self._rows], scored.model.card
             if np.isnan(values).all():
                 continue
-            highest, level = float(np.nanmax(values)), f"alert level {card.threshold * 100:.2g}%"
+            highest, level = float(np.nanmax(values)), f"alert level {wording.level(card.threshold)}"
             scale = Scale(0, min(math.ceil(max(highest, 1.5 * card.threshold, 0.01) * 100) / 100, 1))
             yield Lane(
                 scored.model.predictor.title,

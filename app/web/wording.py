@@ -49,6 +49,10 @@ def beneath(summary: str, look: Look) -> str:
     return phrases.capital(summary)
 
 
+def level(threshold: float) -> str:
+    return f"{round(threshold * 100, 1 if threshold < 0.1 else 0):g}%"
+
+
 def with_query(path: str, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
@@ -69,6 +73,7 @@ FILTERS: dict[str, Any] = {
     function.__name__: function
     for function in (
         beneath,
+        level,
         format,  # Python's own, which an Estimate answers with its interval
         phrases.ago,
         phrases.amount,

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from sqlalchemy import update
 
@@ -26,7 +28,7 @@ def test_every_bed_is_listed_sickest_first_with_its_state_in_words():
     assert [state in row for state, row in zip(states, beds.values(), strict=True)] == [True] * 5
     assert "Repeat lactate in 4 h 2 h in" in beds["Bed 3"]
     assert "Vitals 1 h ago Read just now" in beds["Bed 1"]
-    assert "Sepsis risk, 6 h public" in beds["Bed 1"]
+    assert re.search(r"% Sepsis risk, \d+ h public", beds["Bed 1"])
     assert "5 patients 2 alerts to answer" in read(service, "/")
 
 

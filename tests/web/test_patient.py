@@ -9,7 +9,7 @@ from app.web.lanes import Timeline
 from app.web.plot import COLUMNS, line
 from tests.service import FaultyEhr, Service
 from tests.story import Story, seconds, shipped_method
-from tests.web.unit import read, watching, words
+from tests.web.unit import read, rows, watching, words
 
 
 def timeline(story, hours=None):
@@ -73,6 +73,15 @@ def test_a_child_gets_phoenix_and_an_unvalidated_model_is_called_so():
     page = read(watching({"Cot": Story(years=4).well()}).poll(0), "/patients/p")
     assert ("Phoenix by organ" in page, "SOFA by organ" in page) == (True, False)
     assert re.search(r"Pediatric sepsis risk unvalidated .* simulated patients, unvalidated. It raises no alert", page)
+
+
+def test_a_raised_risk_is_explained_and_an_unvalidated_one_raises_nothing():
+    beds = {"Bed 1": Story().vitals(heart_rate=125, temperature=39), "Cot": Story(years=4, id="child").well()}
+    service = watching(beds, threshold=0.0).poll(0)
+    assert re.search(r"Raised risk .* over its alert level of 0%. (Why:|No single value)", read(service, "/patients/p"))
+    board = rows(service)
+    assert re.search(r"Raised risk .* raised .* Acknowledge", board["Bed 1"])
+    assert re.fullmatch(r"child Sepsis criteria not met .* unvalidated .* Read just now", board["Cot"])
 
 
 @pytest.mark.parametrize("poller_lives", [True, False])

@@ -2,8 +2,10 @@
 
 import html
 import re
+from dataclasses import replace
 
 import httpx
+import msgspec
 
 from tests.service import FaultyEhr, Service
 from tests.story import Story
@@ -19,14 +21,21 @@ def stories():
     }
 
 
-def watching(beds=None, **settings):
-    """Set `service.ehr.down` to make the EHR refuse everything."""
+def watching(beds=None, threshold=1.0, **settings):
+    """No model alerts, whatever is shipped, unless the threshold is lowered.
+
+    Set `service.ehr.down` to make the EHR refuse everything.
+    """
     beds = beds or stories()
     resources = [it for story in beds.values() for it in story.resources]
     ehr = FaultyEhr(resources, lambda _: httpx.Response(403) if ehr.down else None)
     ehr.down = False
     service = Service(ehr, **settings)
-    service.ehr = ehr
+    service.ehr, method = ehr, service.site.method
+    cards = {name: msgspec.structs.replace(it.card, threshold=threshold) for name, it in method.models.items()}
+    service.site.method = replace(
+        method, models={name: replace(method.models[name], card=it) for name, it in cards.items()}
+    )
     roster = [{"patient_id": story.id, "place": place} for place, story in beds.items()]
     service.request("PUT", "/v1/census", json={"patients": roster}).raise_for_status()
     return service
