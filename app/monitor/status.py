@@ -1,10 +1,11 @@
 """The census as people see it, and whether it can be trusted. Worked out when asked, so a dead poller cannot hide."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, Text, cast, select
+from sqlalchemy import Connection, Text, cast, select
 
 from app.alerts.brief import Brief
 from app.chart.time import HOUR, to_datetime
@@ -63,7 +64,7 @@ def bed_of(
     return _bed(row, alert, settings, now) if row else None
 
 
-def _bed(row: Row[Any], alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
+def _bed(row: Sequence[Any], alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
     source, id, place, entered_at, read_at, assessed_at, error, text = row
     age = max(now - (read_at or entered_at), 0)
     stale, brief = age > settings.stale_after, _BRIEFS.decode(text) if text else None
