@@ -6,7 +6,8 @@ from uuid import uuid4
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, insert
+from sqlalchemy import Connection, Executable, Row, insert
+from sqlalchemy.dialects import postgresql, sqlite
 
 from app.alerts.brief import Brief, brief_of
 from app.alerts.cards import card_for, quietened
@@ -18,11 +19,19 @@ from app.assessment.assessment import Assessment
 from app.chart.time import HOUR
 from app.clinical.shock import LACTATE_RAISED
 from app.store import alerts, outbox, patients, tables
-from app.store.database import Database, upsert
+from app.store.database import Database
 from cds_hooks import Card
 
 Reassess = Callable[[float], Assessment]
 Fit = Callable[[Card], Card]  # to the EHR that asked
+
+# Built once, since building a statement takes longer than running it.
+_STORE_ASSESSMENT = insert(tables.assessments).returning(tables.assessments.c.id)
+_STORE_CARD = insert(tables.cards)
+_OPEN: dict[str, Executable] = {
+    name: dialect.insert(tables.alerts).on_conflict_do_nothing(index_elements=["slot"]).returning(*tables.alerts.c)
+    for name, dialect in (("postgresql", postgresql), ("sqlite", sqlite))
+}
 
 
 class Ledger:
@@ -67,7 +76,7 @@ class Ledger:
                 "shown_to": user,
             }
             body = msgspec.json.encode(card).decode()
-            connection.execute(insert(tables.cards), shown | _severity(it) | {"body": body})
+            connection.execute(_STORE_CARD, shown | _severity(it) | {"body": body})
             return card
 
     def _update_alerts(self, entry: "_Entry", reassess: Reassess, *, may_close: bool) -> Row[Any] | None:
@@ -91,8 +100,8 @@ class Ledger:
         what = change(standing, it, alert, lambda time: level_of(decide(reassess(time), demo=self.demo)))
         if what == Change.RAISE:
             assert alert
-            self._raise(entry, alert, active)
-        elif active and what == Change.HOLD:
+            return self._raise(entry, alert, active) or alerts.active(connection, slot)
+        if active and what == Change.HOLD:
             alerts.change(
                 connection, active.id, last_met=now, **_severity(it, active if is_quiet(active, now) else None)
             )
@@ -110,11 +119,11 @@ class Ledger:
             return active
         return alerts.active(connection, slot)
 
-    def _raise(self, entry: "_Entry", alert: Alert, active: Row[Any] | None) -> None:
+    def _raise(self, entry: "_Entry", alert: Alert, active: Row[Any] | None) -> Row[Any] | None:
         it = entry.assessment
         if active:
             self.close(entry.connection, active, "superseded", entry.now)
-        self._open(
+        return self._open(
             entry.connection,
             alerts.slot_of(entry.patient),
             entry.now,
@@ -128,15 +137,13 @@ class Ledger:
             **_severity(it),
         )
 
-    def _open(self, connection: Connection, slot: str, now: float, **values: Any) -> None:
+    def _open(self, connection: Connection, slot: str, now: float, **values: Any) -> Row[Any] | None:
+        """None if another process has just opened one."""
         id = str(uuid4())
-        new = upsert(connection, tables.alerts).values(
-            id=id, slot=slot, raised_at=now, last_met=now, status="open", **values
-        )
-        if connection.execute(
-            new.on_conflict_do_nothing(index_elements=["slot"]).returning(tables.alerts.c.id)
-        ).first():
+        row = {"id": id, "slot": slot, "raised_at": now, "last_met": now, "status": "open", **values}
+        if opened := connection.execute(_OPEN[connection.dialect.name], row).first():
             self.announce(connection, id, "raised", now)
+        return opened
 
     def close(self, connection: Connection, alert: Row[Any], ending: alerts.Ending, now: float) -> None:
         """A second process closing the same alert changes nothing and sends nothing."""
@@ -173,9 +180,7 @@ class _Entry:
     def stored(self) -> int:
         if self.id is None:
             row = {"patient": self.patient, "time": self.now, "body": msgspec.json.encode(self.assessment).decode()}
-            self.id = self.connection.execute(
-                insert(tables.assessments).returning(tables.assessments.c.id), row
-            ).scalar_one()
+            self.id = self.connection.execute(_STORE_ASSESSMENT, row).scalar_one()
         return self.id
 
 

@@ -46,10 +46,14 @@ class Measurements(NamedTuple):
     @classmethod
     def of(cls, concept: Ints, time: Floats, known: Floats, value: Floats) -> Self:
         """In an order that does not depend on the order given, with repeats of one reading dropped."""
-        order = np.lexsort((known, value, time, concept))
+        order = np.lexsort((time, concept))
         concept, time, known, value = concept[order], time[order], known[order], value[order]
         first = np.ones(len(order), dtype=bool)
-        first[1:] = (concept[1:] != concept[:-1]) | (time[1:] != time[:-1]) | (value[1:] != value[:-1])
+        first[1:] = (concept[1:] != concept[:-1]) | (time[1:] != time[:-1])
+        if not first.all():  # sorting by value is the slow part, and only the readings of one moment need it
+            order = np.lexsort((known, value, first.cumsum()))
+            known, value = known[order], value[order]
+            first[1:] |= value[1:] != value[:-1]
         return cls(concept[first], time[first], np.maximum(known, time)[first], value[first])
 
 
