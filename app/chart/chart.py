@@ -22,6 +22,8 @@ class Patient(NamedTuple):
     died: float = FOREVER
     origin: Origin = "site"
     race: str | None = None  # for subgroups only
+    name: str | None = None  # these two for the pages only
+    record_number: str | None = None
 
 
 class Encounter(NamedTuple):

@@ -157,6 +157,11 @@ class Grid:
         sums = Series(anchor.stay, anchor.time, known, value.round(1))
         return totals.merged(sums.where(~np.isnan(value) & lacking(sums)))
 
+    @once_a_grid
+    def _arrival(self, series: Series) -> Ints:
+        """The first row that knows each event."""
+        return self.row_at(series.stay, series.known)
+
     def newest(self, series: Series) -> Ints:
         """For each row, the known event with the latest clinical time; -1 where there is none."""
         return self._newest_of_each(series, 0, 1)[0]
@@ -165,7 +170,7 @@ class Grid:
         """For several series laid end to end, given which one each event is of: shape (kinds, len(self))."""
         index = np.full((kinds, len(self)), -1)
         if len(series):
-            arrival = kind * len(self) + self.row_at(series.stay, series.known)
+            arrival = kind * len(self) + self._arrival(series)
             np.maximum.at(index.reshape(-1), arrival, np.arange(len(series)))
             index = np.maximum.accumulate(index, axis=1)
             index[series.stay[index] != self.stay] = -1
@@ -212,9 +217,7 @@ class Grid:
         """
         if not len(series):
             return series.stay, series.stay
-        event, row = spread(
-            self.row_at(series.stay, series.known), self.row_at(series.stay, series.time + hours * HOUR)
-        )
+        event, row = spread(self._arrival(series), self.row_at(series.stay, series.time + hours * HOUR))
         if or_held <= hours:
             return event, row
         newest = self.newest(series)

@@ -32,7 +32,7 @@ def _keys(stay: Ints, time: Floats) -> NDArray[np.complex128]:
     return keys
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
     """Measurements, ordered by stay and then clinical time."""
 

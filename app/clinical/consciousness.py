@@ -47,6 +47,9 @@ def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) 
     exams = _examinations(grid)
     exam, row = grid.window(exams, 24)
     time, known = exams.time[exam], exams.known[exam]
+    if not len(exam):
+        none = exams.readings.at(exam)
+        return Consciousness(len(grid), row, none, none, np.zeros(0, dtype=bool))
     charted, eye, verbal, motor = (
         grid.beside(grid.charted(part), exams, exam, row) for part in ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor")
     )

@@ -51,8 +51,9 @@ def respiration(grid: Grid, rules: SofaRules) -> Organ:
             (~ventilated & ~assumed, "pf_ratio", ""),
             (~ventilated & assumed, "pf_ratio", "air assumed"),
         ):
-            points = POINTS[bands](np.where(chosen, pf.readings.value, np.nan))
-            findings.append(Finding("pf_ratio", *pf.worst(points), note))
+            if chosen.any() or not findings:
+                points = POINTS[bands](np.where(chosen, pf.readings.value, np.nan))
+                findings.append(Finding("pf_ratio", *pf.worst(points), note))
     return Organ(findings)
 
 

@@ -20,7 +20,7 @@ def recent_minutes(grid: Grid, concept: str, minutes: int, rows: Ints) -> Floats
     event, row = grid.window(series, minutes * MINUTE / HOUR)
     place = np.full(len(grid), -1)
     place[rows] = np.arange(len(rows))
-    ago = ((grid.time[row] - series.time[event]) // MINUTE).astype(np.int64)
+    ago = ((grid.time[row] - series.time[event]) / MINUTE).astype(np.int64)
     wanted = (place[row] >= 0) & (ago < minutes)
     slot, slots = (place[row] * minutes + minutes - 1 - ago)[wanted], len(rows) * minutes
     means = divide(np.bincount(slot, series.value[event[wanted]], slots), np.bincount(slot, minlength=slots))
