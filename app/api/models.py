@@ -15,10 +15,8 @@ from app.registry.registry import VersionRecord, checked_reason, known
 from app.registry.serving import versions_in
 from app.site import Site
 from app.store.model_versions import Job
+from app.web.models import REPORT_POLICY
 from cds_hooks import json_body, json_response, read_message
-
-# Anyone who can add a folder chooses the report's HTML, so it may load nothing and run nothing.
-REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
 
 
 class ModelStatus(Struct):

@@ -27,7 +27,6 @@ from app.api.hook import SepsisRisk
 from app.api.operations import operations_router
 from app.api.rest import rest_router
 from app.assessment.assessment import Assessment
-from app.errors import ConflictError, FhirServerError, InputError, ModelError, NotFoundError, PatientNotFoundError
 from app.logs import log, log_crash
 from app.monitor.charts import Charts
 from app.monitor.monitor import Monitor
@@ -36,15 +35,8 @@ from app.registry.jobs import Jobs
 from app.registry.serving import following, versions_in
 from app.site import Site
 from app.web.pages import pages_router
+from app.web.statuses import STATUSES, status_of
 
-_STATUSES = {
-    PatientNotFoundError: 404,
-    NotFoundError: 404,
-    ConflictError: 409,
-    InputError: 400,
-    FhirServerError: 502,
-    ModelError: 409,
-}
 _MESSAGES = (
     Assessment,
     Monitoring,
@@ -106,15 +98,14 @@ def create_app(
     api.state.monitor, api.state.http, api.state.jobs = monitor, ehrs.http, jobs
 
     async def refuse(_: Request, error: Exception) -> JSONResponse:
-        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        return JSONResponse({"detail": str(error)}, status)
+        return JSONResponse({"detail": str(error)}, status_of(error))
 
     async def no_database(_: Request, error: Exception) -> Response:
         log_crash(error)
         return unavailable()
 
     api.add_exception_handler(OperationalError, no_database)
-    for kind in _STATUSES:
+    for kind in STATUSES:
         api.add_exception_handler(kind, refuse)
     describe(api, _MESSAGES)
     return api

@@ -136,6 +136,8 @@ class Poller:
             chart = read_chart(outcome.records.of(claimed.id), self._site.terminology)
             assess_at = partial(assess, chart, method=self._site.method)
             assessed = assess_at(outcome.at)
+            if not outcome.errors:
+                outcome.columns |= {"name": chart.patient.name, "record_number": chart.patient.record_number}
         with self._ledger.database.transaction() as connection:
             patient = patients.lock(connection, claimed.key)
             # Purged, discharged, or overtaken by another worker's poll while this one was under way.

@@ -15,7 +15,9 @@ from app.store.tables import patients
 
 # The brief comes as text: for a large unit, decoding it by way of dictionaries took longer than all the rest.
 _BEDS = select(
-    *patients.c["source", "id", "place", "entered_at", "read_at", "assessed_at", "error"], cast(patients.c.brief, Text)
+    *patients.c["source", "id", "place", "entered_at", "read_at", "assessed_at", "error"],
+    *patients.c["name", "record_number"],
+    cast(patients.c.brief, Text),
 ).where(patients.c.entered_at.is_not(None))
 _BRIEFS = msgspec.json.Decoder(Brief)
 
@@ -23,6 +25,8 @@ _BRIEFS = msgspec.json.Decoder(Brief)
 class Bed(Brief, frozen=True, kw_only=True):
     source: str
     patient_id: str
+    name: str | None
+    record_number: str | None
     place: str | None
     entered_at: datetime
     assessed_at: datetime | None
@@ -65,7 +69,7 @@ def bed_of(
 
 
 def _bed(row: Sequence[Any], alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
-    source, id, place, entered_at, read_at, assessed_at, error, text = row
+    source, id, place, entered_at, read_at, assessed_at, error, name, record_number, text = row
     age = max(now - (read_at or entered_at), 0)
     stale, brief = age > settings.stale_after, _BRIEFS.decode(text) if text else None
     # Old news of illness still counts. Old news of health does not.
@@ -74,6 +78,8 @@ def _bed(row: Sequence[Any], alert: alerts.AlertRecord | None, settings: Setting
     return Bed(
         source=source,
         patient_id=id,
+        name=name,
+        record_number=record_number,
         place=place,
         entered_at=to_datetime(entered_at),
         assessed_at=to_datetime(assessed_at) if assessed_at else None,

@@ -35,10 +35,6 @@ def change(connection: Connection, key: int, **values: Any) -> None:
     connection.execute(_UPDATE, {"patient": key, **values})
 
 
-def census(connection: Connection) -> list[Row[Any]]:
-    return list(connection.execute(select(patients).where(_ON_CENSUS).order_by(patients.c.key)))
-
-
 def places(connection: Connection) -> dict[tuple[str, str], tuple[int, str | None]]:
     """The census in brief: (source, id) -> (key, place)."""
     rows = connection.execute(select(*patients.c["source", "id", "key", "place"]).where(_ON_CENSUS).order_by("key"))

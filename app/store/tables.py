@@ -46,6 +46,8 @@ patients = Table(
     # The census
     Column("entered_at", Double, index=True),  # null unless on it
     Column("place", Text),
+    Column("name", Text),
+    Column("record_number", Text),
     # Polling
     Column("cycle", Double, nullable=False, server_default="0"),  # the start of the last that claimed this patient
     Column("poll_lag", Double),  # from that cycle's start to the poll's end

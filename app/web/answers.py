@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from msgspec import Meta, Struct
 
 from app.access.login import patient_page
-from app.access.routes import needs, saw
+from app.access.routes import needs, saw_alert
 from app.alerts.ledger import Ledger
 from app.alerts.lifecycle import OVERRIDE_REASONS
 from app.alerts.responses import set_status
@@ -38,7 +38,7 @@ def answers_router(pages: Pages, ledger: Ledger) -> APIRouter:
             alert = alerts.record(connection, alert_id) if alert_id.isprintable() else None
         if alert is None or alert.source is None or alert.patient_id is None:
             raise NotFoundError("There is no such alert.")
-        saw(request, alert.source, alert.patient_id)
+        saw_alert(request, alert)
         now = pages.clock()
         if form.answer in OVERRIDE_REASONS:
             set_status(ledger, alert_id, "overridden", now, reason=form.answer)

@@ -59,4 +59,5 @@ def board_router(pages: Pages, site: Site) -> APIRouter:
 
 
 def _matches(bed: Bed, find: str) -> bool:
-    return not find or find.strip().casefold() in f"{bed.place or ''}\n{bed.patient_id}".casefold()
+    known_by = filter(None, (bed.place, bed.name, bed.record_number, bed.patient_id))
+    return not find or any(find.strip().casefold() in it.casefold() for it in known_by)

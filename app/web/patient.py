@@ -56,6 +56,7 @@ def patient_router(pages: Pages, site: Site, read_chart: ReadChart) -> APIRouter
             "answering": list(brief.trends),
             "current": chart is not None,
             "who": _who(chart, now) if chart else [],
+            "named": chart.patient if chart else bed,
             "bed": bed,
             "alert": alert,
             "raised": raised,

@@ -18,10 +18,11 @@ from starlette.exceptions import HTTPException
 from app.access.caller import LOOPBACK
 from app.access.routes import caller_of
 from app.chart.time import to_datetime
-from app.errors import ConflictError, InputError, ModelError, NotFoundError, PatientNotFoundError
+from app.errors import InputError, ModelError
 from app.logs import log_crash
 from app.web import wording
 from app.web.markdown import markdown
+from app.web.statuses import status_of
 from cds_hooks import CdsHooksError, read_body
 
 Form = TypeVar("Form", bound=msgspec.Struct)
@@ -32,7 +33,6 @@ POLICY = (
     "form-action 'self'"
 )
 LONGEST_FORM = 16_384  # bytes
-_STATUSES = {PatientNotFoundError: 404, NotFoundError: 404, ConflictError: 409, ModelError: 409, InputError: 400}
 
 
 class Pages:
@@ -81,7 +81,7 @@ class Pages:
         except RequestValidationError:
             status, message = 400, "That address cannot be read."
         except (InputError, ModelError) as error:
-            status, message = next(it for kind, it in _STATUSES.items() if isinstance(error, kind)), str(error)
+            status, message = status_of(error), str(error)
         except Exception as error:
             log_crash(error)
             status = 503 if isinstance(error, OperationalError) else 500

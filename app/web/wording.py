@@ -42,6 +42,11 @@ def look_of(state: str, topic: str | None, deceased: bool = False) -> Look:
     return DIED if deceased else LOOKS[Topic(topic)] if topic else STATES[state]
 
 
+def initialled(name: str) -> str:
+    family, _, given = name.partition(", ")
+    return f"{family}, {given[0]}." if given else family
+
+
 def beneath(summary: str, look: Look) -> str:
     """A card's summary under its state's name, without saying that name twice."""
     for opening in (f"{look.label}, ", "Sepsis cannot be assessed: "):
@@ -73,6 +78,7 @@ FILTERS: dict[str, Any] = {
     function.__name__: function
     for function in (
         beneath,
+        initialled,
         level,
         format,  # Python's own, which an Estimate answers with its interval
         phrases.ago,

@@ -1,4 +1,4 @@
-"""The audit trail, sessions and spent tokens."""
+"""The audit trail, sessions, spent tokens, and the names that the pages show."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,8 @@ REFUSAL = "the audit trail is append-only"
 
 
 def upgrade() -> None:
+    op.add_column("patients", sa.Column("name", sa.Text()))
+    op.add_column("patients", sa.Column("record_number", sa.Text()))
     op.create_table(
         "audit",
         sa.Column("number", SERIAL, primary_key=True),

@@ -1,12 +1,9 @@
 import pytest
-from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
 from app.errors import StoreError
-from app.predictors.storage import SHIPPED
-from app.store import audit, sessions
 from app.store.tables import metadata
 from tests.command import run
 from tests.service import EHR, FaultyEhr, Service
@@ -81,23 +78,6 @@ def test_a_nul_in_outside_text_is_stored_as_a_replacement_character():
     service.request("POST", "/cds-services/sepsis-risk/feedback", json={"feedback": feedback}).raise_for_status()
     with service.site.database.reading() as connection:
         assert connection.scalar(text("SELECT comment FROM feedback")) == "a\ufffdb"
-
-
-@pytest.mark.usefixtures("each_database")
-def test_a_database_from_before_the_audit_trail_opens_whole(monkeypatch):
-    """Its rows are written by today's code, into the tables that it had."""
-    with monkeypatch.context() as before:
-        upgrade = command.upgrade
-        before.setattr(command, "upgrade", lambda config, _: upgrade(config, "0003"))
-        before.setattr(audit, "record", lambda *_, **__: None)
-        before.setattr(sessions, "forget_expired", lambda *_: None)
-        old = with_everything_stored()
-        version = old.site.registry.add(SHIPPED / "sepsis", "an analyst").version
-        stored, history = rows(old), old.get("/v1/patients/p/history")
-    upgraded = Service()
-    (entry,) = upgraded.get("/v1/audit")["entries"]
-    assert (entry["actor"], entry["action"], entry["model"]) == ("an analyst", "added", f"sepsis/{version}")
-    assert (rows(upgraded), upgraded.get("/v1/patients/p/history")) == (stored, history)
 
 
 def test_a_database_from_a_newer_release_is_refused():

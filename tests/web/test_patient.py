@@ -20,7 +20,7 @@ def timeline(story, hours=None):
 def test_the_page_gives_the_state_the_evidence_and_the_course():
     page = read(watching().poll(0), "/patients/shock")
     expected = (
-        "Bed 3 shock 60 years, female",
+        "Bed 3 Testpatient shock 60 years, female",
         "Septic shock Onset 2 h ago: lactate 4.6 mmol/L",
         "Sepsis with lactate 4.6 mmol/L and norepinephrine",
         "Blood culture and meropenem",
@@ -81,7 +81,7 @@ def test_a_raised_risk_is_explained_and_an_unvalidated_one_raises_nothing():
     assert re.search(r"Raised risk .* over its alert level of 0%. (Why:|No single value)", read(service, "/patients/p"))
     board = rows(service)
     assert re.search(r"Raised risk .* raised .* Acknowledge", board["Bed 1"])
-    assert re.fullmatch(r"child Sepsis criteria not met .* unvalidated .* Read just now", board["Cot"])
+    assert re.fullmatch(r"Testpatient Sepsis criteria not met .* unvalidated .* Read just now", board["Cot"])
 
 
 @pytest.mark.parametrize("poller_lives", [True, False])

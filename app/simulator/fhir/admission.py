@@ -57,7 +57,7 @@ def _patient(view: View, course: Course) -> Json:
         "id": view.patient_id,
         "meta": simulated_tag(),
         "identifier": [{"system": "urn:sepsis-cds:simulated-patient", "value": view.patient_id}],
-        "name": [{"text": f"Simulated {number}", "given": ["Simulated"], "family": number}],
+        "name": [{"text": f"Simulated {number}", "family": f"Simulated {number}"}],
         "gender": course.person.sex,
         "birthDate": (view.origin - timedelta(days=course.person.age_days)).date().isoformat(),
     }

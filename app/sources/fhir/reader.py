@@ -9,6 +9,7 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.devices import DeviceReader
 from app.sources.fhir.elements import UnusableError, care, day_or_instant, latest_moment, status_of
 from app.sources.fhir.medications import MedicationReader
+from app.sources.fhir.names import name_of, record_number_of
 from app.sources.fhir.observations import ObservationReader
 from app.sources.fhir.orders import OrderReader
 from app.sources.fhir.record import PatientRecord
@@ -65,7 +66,9 @@ def _read_patient(record: PatientRecord, terminology: Terminology, last_seen: fl
         origin = "simulated"
     elif any(identifier.system in terminology.public_systems for identifier in patient.identifier):
         origin = "public"
-    return Patient(record.id, born, patient.gender, died, origin, _race(patient))
+    return Patient(
+        record.id, born, patient.gender, died, origin, _race(patient), name_of(patient), record_number_of(patient)
+    )
 
 
 def _race(patient: fhir.Patient) -> str | None:

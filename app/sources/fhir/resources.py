@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Raw, Struct, field
 
 from app.sources.fhir.limits import MAX_NESTING, too_deep
@@ -45,6 +47,8 @@ class Reference(Element, frozen=True):
 
 
 class Identifier(Element, frozen=True):
+    use: Any = None
+    type: Any = None  # read by names.py, as a patient's `name` is
     system: str | None = None
     value: str | None = None
 
@@ -85,6 +89,7 @@ class Extension(Element, frozen=True):
 class Patient(Resource, frozen=True):
     extension: tuple[Extension, ...] = ()
     identifier: tuple[Identifier, ...] = ()
+    name: Any = None
     gender: str | None = None
     birth_date: str | None = None
     deceased_boolean: bool = False

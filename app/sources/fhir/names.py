@@ -1,0 +1,40 @@
+"""What the people at a bedside know a patient by. One that cannot be read costs nothing but itself."""
+
+from contextlib import suppress
+
+import msgspec
+
+from app.sources.fhir import resources as fhir
+
+LONGEST = 100
+
+
+class _HumanName(fhir.Element, frozen=True):
+    use: str | None = None
+    text: str = ""
+    family: str = ""
+    given: tuple[str, ...] = ()
+
+
+def name_of(patient: fhir.Patient) -> str | None:
+    """As "Family, Given". Never a name that they no longer have."""
+    with suppress(msgspec.ValidationError):
+        names = msgspec.convert(patient.name or (), tuple[_HumanName, ...])
+        for it in sorted(names, key=lambda it: it.use != "official"):
+            written = ", ".join(filter(None, (it.family, " ".join(it.given)))) if it.family else it.text
+            if it.use not in ("old", "maiden") and (name := _one_line(written or " ".join(it.given))):
+                return name
+    return None
+
+
+def record_number_of(patient: fhir.Patient) -> str | None:
+    for identifier in patient.identifier:
+        with suppress(msgspec.ValidationError):
+            kind = msgspec.convert(identifier.type, fhir.CodeableConcept)
+            if identifier.use != "old" and (kind.text == "MRN" or any(it.code == "MR" for it in kind.coding)):
+                return _one_line(identifier.value or "")
+    return None
+
+
+def _one_line(text: str) -> str | None:
+    return "".join(filter(str.isprintable, " ".join(text.split())))[:LONGEST] or None
