@@ -1,6 +1,8 @@
 """The arguments that several commands take, and what they come to."""
 
+import sys
 from collections.abc import Iterator
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -25,6 +27,16 @@ def site_of(context: typer.Context, definition: str | None = None) -> "Site":
 
     settings = load_settings(context.obj)
     return SiteWithStore(settings.model_copy(update={"definition": definition}) if definition else settings)
+
+
+def import_for_scoring() -> None:
+    """XGBoost imports scikit-learn if it finds it. That takes half a second, and only training has a use for it."""
+    if "sklearn" not in sys.modules:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        try:
+            import_module("xgboost")
+        finally:
+            del sys.modules["sklearn"]
 
 
 def every_chart(site: "Site", source_name: str) -> Iterator["Chart"]:
