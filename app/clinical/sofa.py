@@ -39,7 +39,7 @@ def sofa(grid: Grid, rules: SofaRules, gcs: Consciousness) -> OrganScore:
 
 def respiration(grid: Grid, rules: SofaRules) -> Organ:
     """Ventilation gates only 3 and 4 points."""
-    findings = []
+    findings: list[Finding] = []
     for concept in ("pao2", "pf_ratio"):
         if concept == "pf_ratio" and not len(grid.series(concept)):
             continue

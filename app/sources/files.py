@@ -1,7 +1,5 @@
 """Charts from a file or a folder: FHIR NDJSON and Bundles, gzipped or not, and PhysioNet records."""
 
-import gzip
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +8,8 @@ from io import BufferedReader
 from itertools import filterfalse
 from pathlib import Path
 from typing import IO
+
+from isal import igzip, isal_zlib
 
 from app.chart.chart import Chart
 from app.errors import InputError, PatientNotFoundError
@@ -132,8 +132,9 @@ class FileSource:
 @contextmanager
 def _opened(file: Path) -> Iterator[IO[bytes]]:
     try:
-        # Buffered again, since a GzipFile hands out each line through Python.
-        with BufferedReader(gzip.open(file), 2**18) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+        zipped = file.suffix.lower() == ".gz"
+        # ISA-L unzips in a third of zlib's time. Buffered again, or each line would be handed out through Python.
+        with BufferedReader(igzip.open(file), 2**18) if zipped else file.open("rb") as stream:  # type: ignore[no-untyped-call]
             yield stream
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{file} cannot be read: {error}") from None

@@ -63,6 +63,31 @@ def test_bundles_in_one_folder_keep_their_own_medications(tmp_path):
     assert "2 patients" in run("assess", tmp_path / "in").err
 
 
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        lambda it: it[: len(it) // 2],
+        lambda it: it[:-4],
+        lambda it: it[:20] + bytes(50) + it[70:],
+        lambda it: it[:-8] + bytes(4) + it[-4:],
+        gzip.decompress,
+    ],
+    ids=["half", "no length", "overwritten", "checksum", "not zipped"],
+)
+def test_a_damaged_gzip_file_is_refused_and_not_read_in_part(tmp_path, damaged):
+    source = write(tmp_path / "a.ndjson.gz", lines(Story().in_shock().resources))
+    source.write_bytes(damaged(source.read_bytes()))
+    result = run("assess", source)
+    assert result.status == 1
+    assert "a.ndjson.gz cannot be read" in result.err
+
+
+def test_gzip_files_joined_end_to_end_are_read_to_the_last(tmp_path):
+    resources, source = Story().in_shock().resources, tmp_path / "a.ndjson.gz"
+    source.write_bytes(b"".join(gzip.compress(f"{lines(it)}\n".encode()) for it in (resources[:9], resources[9:])))
+    assert assessed(source)["state"] == "septic-shock"
+
+
 def test_a_broken_line_is_counted_and_the_rest_is_read(tmp_path):
     source = write(tmp_path / "a.ndjson", lines(Story().in_shock().resources) + '\n{"resourceType": "Obs')
     assert assessed(source)["state"] == "septic-shock"
