@@ -24,6 +24,10 @@ def train(
     source: SourceName,
     out: Annotated[Path | None, typer.Option(help="The model's folder. Default: the registry.")] = None,
     option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the method.")] = None,
+    with_stay_time: Annotated[
+        bool,
+        typer.Option("--with-stay-time", help="Let sepsis read the length of stay. Only if your stays are complete."),
+    ] = False,
     adapt: Annotated[
         Literal["auto", "recalibrate", "continue", "new"] | None,
         typer.Option(help="How to use the current model. Default: auto on your own patients, new on any others."),
@@ -36,7 +40,9 @@ def train(
     ] = None,
     threshold: Annotated[
         str | None,
-        typer.Option(metavar="RULE", help="budget=0.1 (false alerts a patient-day), sensitivity=0.5 or ppv=0.3."),
+        typer.Option(
+            metavar="RULE", help="budget=0.1 (false alerts a patient-day), sensitivity=0.5, ppv=0.3 or utility."
+        ),
     ] = None,
     split: Annotated[
         Literal["time", "patient"] | None,
@@ -55,8 +61,10 @@ def train(
 
     if out and out.exists() and any(out.iterdir()) and not (overwrite and (out / "model.json").exists()):
         raise InputError(f"{out} is not empty. Choose another folder, or if it holds a model add --overwrite.")
+    if with_stay_time and model != "sepsis":
+        raise InputError("--with-stay-time is for the sepsis model only.")
     site = site_of(context, definition)
-    job = job_for(model, option or [], site.definition)
+    job = job_for(model, (option or []) + ["stay_time=true"] * with_stay_time, site.definition)
     rule = None if threshold is None else parse_rule(threshold)
     with TemporaryDirectory() as scratch, site.served_folder(model, parent) as current:
         if out is None:

@@ -14,7 +14,7 @@ from app.metrics.outcomes import Outcomes
 from app.metrics.performance import Performance, evaluate
 from app.metrics.ranking import Ranking
 from app.metrics.reclassification import Reclassification, net_reclassification
-from app.metrics.utility import hourly_utility, physionet_utility
+from app.metrics.utility import hourly_gain, hourly_utility, physionet_utility
 
 __all__ = [
     "Alerting",
@@ -33,6 +33,7 @@ __all__ = [
     "auroc_difference",
     "evaluate",
     "false_alerts",
+    "hourly_gain",
     "hourly_utility",
     "nearest_corner_threshold",
     "net_reclassification",

@@ -21,9 +21,14 @@ def hourly_utility(hours_to_onset: Floats, alert: Bools | bool) -> Floats:
     return np.where(since_onset > LATEST, 0.0, np.where(alert, np.minimum(rising, falling), silent))
 
 
+def hourly_gain(hours_to_onset: Floats) -> Floats:
+    """What alerting earns in each row, over staying silent."""
+    return hourly_utility(hours_to_onset, True) - hourly_utility(hours_to_onset, False)
+
+
 def physionet_utility(outcomes: Outcomes, alert: Bools, *, replicates: int = 200, seed: int = 0) -> Estimate:
     """Utility scaled so that never alerting earns 0, and the best possible alerts 1."""
     outcomes.check_aligned(alert=alert)
-    gain = hourly_utility(outcomes.hours_to_onset, True) - hourly_utility(outcomes.hours_to_onset, False)
+    gain = hourly_gain(outcomes.hours_to_onset)
     bootstrap = Bootstrap(outcomes.patient, replicates=replicates, seed=seed)
     return bootstrap.ratio(np.where(alert, gain, 0), np.maximum(gain, 0))

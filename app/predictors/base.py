@@ -1,6 +1,7 @@
 """What a prediction method has to provide. Training, calibration, thresholds, PPV and cards are done for it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -39,13 +40,24 @@ class Predictor(ABC):
     lead: ClassVar[float] = 0  # an alert counts only this many hours ahead of onset
     # Per patient-day. None takes the point of the ROC curve nearest its corner instead.
     false_alert_budget: ClassVar[float | None] = None
+    alerts_for_utility: ClassVar[bool] = False  # with no budget: where PhysioNet 2019's utility is highest
     defaults: ClassVar[dict[str, Option]] = {}
+    format: ClassVar[int] = 1  # of the folder that it writes
 
     def __init__(self, **options: Option) -> None:
         self.options = self.defaults | options
 
+    @classmethod
+    def variant(cls, options: Mapping[str, Option], format: int) -> "type[Predictor]":
+        """The class for these options and this format of folder, where they change the inputs."""
+        return cls
+
     def untrained(self) -> Self:
         return type(self)(**self.options)
+
+    def reads_as(self, other: "Predictor") -> bool:
+        """Whether either can score the other's features."""
+        return (self.format, self.options) == (other.format, other.options)
 
     @abstractmethod
     def features(self, course: Course) -> Floats:
@@ -87,6 +99,10 @@ class Predictor(ABC):
     def continued(self, features: Floats, outcomes: Outcomes, seed: int) -> Self:
         """Optional: a copy that keeps what this one has learned, and learns from these rows on top."""
         raise NotImplementedError
+
+    def unfamiliar(self, features: Floats) -> Bools:
+        """Optional: the rows unlike any that it was fitted to, where it abstains."""
+        return np.zeros(len(features), dtype=bool)
 
     def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
         """Scores to be judged beside, each with its threshold, on top of the bedside scores and the clock."""

@@ -11,7 +11,7 @@ import xgboost
 from app.chart.arrays import Bools, Floats
 
 _ONE_THREAD_BELOW = 5000  # rows; waking a second thread costs a bedside request more than it saves
-MOST_NEGATIVES = 2_000_000  # rows; fitting takes over a kilobyte for each, and more would teach it little
+MOST_NEGATIVES = 400_000  # rows; fitting takes over a kilobyte for each, and more would teach it little
 
 
 class Trees:
@@ -21,15 +21,27 @@ class Trees:
         self._single.set_param({"nthread": 1})
 
     @classmethod
-    def fit(cls, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
-        settings = _settings(parameters, seed)
-        data = xgboost.QuantileDMatrix(**_thinned(features, label, seed), max_bin=settings.get("max_bin", 256))
+    def fit(
+        cls,
+        features: Floats,
+        label: Bools,
+        rounds: int,
+        parameters: Mapping[str, Any],
+        seed: int,
+        given: Floats | None = None,
+    ) -> Self:
+        """`given` is log-odds by row that count as explained already. They are no part of the trees' scores."""
+        settings, rows = _settings(parameters, seed), {"data": features, "label": label}
+        if given is not None:
+            rate = settings["base_score"] = (label.sum() + 1) / (len(label) + 2)
+            rows["base_margin"] = given + np.log(rate / (1 - rate))
+        data = xgboost.QuantileDMatrix(**_thinned(rows, seed), max_bin=settings.get("max_bin", 256))
         return cls(xgboost.train(settings, data, rounds))
 
     def continued(self, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int) -> Self:
         """These trees, and so many more that correct them on the new rows."""
         # Not binned beforehand: the old trees' cuts fall inside the new rows' bins.
-        data = xgboost.DMatrix(**_thinned(features, label, seed))
+        data = xgboost.DMatrix(**_thinned({"data": features, "label": label}, seed))
         return type(self)(xgboost.train(_settings(parameters, seed), data, rounds, xgb_model=self._booster.copy()))
 
     def log_odds(self, features: Floats) -> Floats:
@@ -54,10 +66,11 @@ def _settings(parameters: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return {"objective": "binary:logistic", "tree_method": "hist", "seed": seed, **parameters}
 
 
-def _thinned(features: Floats, label: Bools, seed: int) -> dict[str, Any]:
+def _thinned(rows: dict[str, Any], seed: int) -> dict[str, Any]:
     """Every positive row, and a sample of the others that is weighted to stand for them all."""
+    label = rows["label"]
     one_in = (~label).sum() / MOST_NEGATIVES
     if one_in <= 1:
-        return {"data": features, "label": label}
+        return rows
     kept = label | (np.random.default_rng(seed).random(len(label)) < 1 / one_in)
-    return {"data": features[kept], "label": label[kept], "weight": np.where(label[kept], 1, one_in)}
+    return {name: column[kept] for name, column in rows.items()} | {"weight": np.where(label[kept], 1, one_in)}

@@ -9,7 +9,7 @@ from app.chart.time import DAY, to_datetime
 from app.metrics import Estimate, Performance
 from app.predictors.base import Option
 
-FORMAT = 1
+FORMAT = 2  # the newest that can be read
 Grade = Literal["site", "public", "proxy", "simulated"]
 Adaptation = Literal["new", "recalibrate", "continue"]
 SplitBy = Literal["time", "patient"]
@@ -43,9 +43,9 @@ class CohortStep(Struct, frozen=True):
 
 
 class ThresholdRule(Struct, frozen=True):
-    """A budget is in false alerts a patient-day. The ROC curve's corner has no target."""
+    """A budget is in false alerts a patient-day. The ROC curve's corner and the best utility have no target."""
 
-    kind: Literal["budget", "sensitivity", "ppv", "corner"]
+    kind: Literal["budget", "sensitivity", "ppv", "corner", "utility"]
     target: float = 0
 
 
@@ -89,7 +89,7 @@ class Evaluation(Struct, frozen=True):
 class Identity(Struct, frozen=True, kw_only=True):
     """What every kind of model records."""
 
-    format: int = FORMAT
+    format: int = 1
     name: str
     version: str
     grade: Grade

@@ -12,6 +12,8 @@ from app.metrics import alert_starts
 from app.predictors.base import Abstentions, Predictor
 from app.predictors.card import ModelCard, PpvBand
 
+UNFAMILIAR = "the values are unlike any that it was trained on"
+
 
 @dataclass(frozen=True)
 class Model:
@@ -28,6 +30,7 @@ class Model:
         if answerable(abstentions, course).any():
             features = self.predictor.features(course)
             abstentions |= self.predictor.lacks_inputs(course, features)
+            abstentions[UNFAMILIAR] = self.predictor.unfamiliar(features)
             if (rows := answerable(abstentions, course)).any():
                 probability[rows] = self.probability(features[rows])
         return Scored(self, course, features, probability, abstentions)

@@ -1,7 +1,7 @@
 """Models on disk: a folder each, with model.json beside the method's own files."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +11,7 @@ import msgspec
 
 from app.errors import ModelError
 from app.packaged import packaged
-from app.predictors.base import Predictor
+from app.predictors.base import Option, Predictor
 from app.predictors.card import FORMAT, ModelCard
 from app.predictors.model import Model
 from app.predictors.onset import OnsetModel
@@ -27,6 +27,10 @@ def method(name: str) -> type[Predictor]:
     if name not in METHODS:
         raise ModelError(f"There is no model called {name!r}. Choose from {', '.join(METHODS)} or {ONSET}.")
     return import_module(f"app.predictors.{name}").PREDICTOR
+
+
+def predictor_for(name: str, options: Mapping[str, Option], format: int = FORMAT) -> Predictor:
+    return method(name).variant(options, format)(**options)
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -45,13 +49,13 @@ def _reading(name: str, folder: Path) -> Iterator[None]:
 
 
 def load_model(name: str, folder: Path | None = None) -> Model:
-    kind = method(name)
+    method(name)  # an unknown name is not a damaged folder
     folder = folder or SHIPPED / name
     with _reading(name, folder):
         card = msgspec.json.decode((folder / "model.json").read_bytes(), type=ModelCard)
         if card.format > FORMAT or card.name != name:
             raise ValueError(f"it is a {card.name} model in format {card.format}")
-        predictor = kind(**card.options)
+        predictor = predictor_for(name, card.options, card.format)
         predictor.load(folder)
     return Model(predictor, card)
 

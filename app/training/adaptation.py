@@ -52,7 +52,7 @@ def recommended(events: int, can_continue: bool) -> Adaptation:
 def _obstacle(predictor: Predictor, current: Model | None, rows: Rows | None) -> str | None:
     if current is None:
         return "there is no model to start from"
-    if current.predictor.options != predictor.options:
+    if not current.predictor.reads_as(predictor):
         return "the model to start from has other options"
     if rows and rows.current is not None and np.isnan(rows.current).all():
         return "the model to start from cannot score these patients"

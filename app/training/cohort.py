@@ -56,7 +56,7 @@ class Rows:
         return np.array([_number(f"{seed}:{patient}") % folds for patient in patients], dtype=np.int64)[index]
 
     def probability(self, model: Model) -> Floats:
-        """NaN where the model lacks its inputs."""
+        """NaN where the model lacks its inputs, or finds them unfamiliar."""
         return _where_scorable(model, self.features, self.scorable)
 
     @property
@@ -165,7 +165,7 @@ def _why_left_out(predictor: Predictor, course: Course, target: Target, keep: Bo
 
 def _score_current(current: Model, predictor: Predictor, course: Course, features: Floats, scorable: Bools) -> Floats:
     try:
-        if current.predictor.options == predictor.options:
+        if current.predictor.reads_as(predictor):
             return _where_scorable(current, features, scorable)
         return current.score(course, ungated=True).probability
     except (ValueError, IndexError):
@@ -175,6 +175,7 @@ def _score_current(current: Model, predictor: Predictor, course: Course, feature
 
 def _where_scorable(model: Model, features: Floats, scorable: Bools) -> Floats:
     probability = np.full(len(features), np.nan)
+    scorable = scorable & ~model.predictor.unfamiliar(features)
     if scorable.any():
         probability[scorable] = model.probability(features[scorable])
     return probability

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -10,9 +11,9 @@ import msgspec
 from app.chart.chart import Chart
 from app.clinical.definitions import Sepsis3Definition
 from app.errors import InputError, ModelError
-from app.predictors.base import Option
+from app.predictors.base import Option, Predictor
 from app.predictors.model import Model
-from app.predictors.storage import ONSET, load_model, method, save_model
+from app.predictors.storage import ONSET, load_model, method, predictor_for, save_model
 from app.training.adaptation import require_possible
 from app.training.cohort import build_rows
 from app.training.evaluate import evaluate_model
@@ -58,9 +59,13 @@ class RiskJob:
         plan: Plan = USUAL,
     ) -> tuple[str, str]:
         current = self._current(plan, progress)
-        inherited = current.predictor.options if current and plan.adapt not in (None, "new") else {}
-        predictor = method(self.name)(**inherited | self.options)
+        predictor = self._predictor(current, adapting=plan.adapt not in (None, "new"))
         require_possible(plan, predictor, current)
+        if plan.adapt is None and current and current.predictor.format != predictor.format:
+            # On a site's own patients the default is to adapt, which takes the current model's inputs.
+            first = list(islice(charts := iter(charts), 1))
+            charts = chain(first, charts)
+            predictor = self._predictor(current, adapting=any(it.patient.origin == "site" for it in first))
         rows = build_rows(predictor, charts, self.definition, current)
         model = train(
             predictor, rows, data=data, population=population, seed=seed, progress=progress, plan=plan, current=current
@@ -75,11 +80,21 @@ class RiskJob:
 
     def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[msgspec.Struct, str]:
         model = load_model(self.name, folder)
+        if type(model.predictor) is not type(self._predictor(model, adapting=True)):
+            raise InputError("That option changes the model's inputs, so it is for `train` only. Leave it out.")
         model.predictor.options |= self.options
         rows = build_rows(model.predictor, charts, self.definition)
         cohort_table = rows.census.table(used={"Judged": rows.summary.stays})
         evaluation = msgspec.structs.replace(evaluate_model(model, rows, data), cohort_table=cohort_table)
         return evaluation, evaluation_report(evaluation)
+
+    def _predictor(self, current: Model | None, *, adapting: bool) -> Predictor:
+        if not (current and adapting):
+            return predictor_for(self.name, self.options)
+        parent = current.predictor
+        asked = predictor_for(self.name, parent.options | self.options)
+        # A parent of an older format can be adapted only on the inputs that it learned from.
+        return parent.untrained() if asked.options == predictor_for(self.name, parent.options).options else asked
 
     def _current(self, plan: Plan, progress: Callable[[str], None]) -> Model | None:
         try:

@@ -16,6 +16,7 @@ RULES = {
     "sensitivity": "for a sensitivity of {:g}",
     "ppv": "for a PPV of {:g}",
     "corner": "as the point of the ROC curve nearest its corner",
+    "utility": "for the best PhysioNet 2019 utility",
 }
 
 

@@ -5,17 +5,20 @@ import math
 import numpy as np
 
 from app.errors import InputError, ModelError
-from app.metrics import Outcomes, alert_starts, false_alerts, nearest_corner_threshold, wilson
+from app.metrics import Outcomes, alert_starts, false_alerts, hourly_gain, nearest_corner_threshold, wilson
 from app.metrics.arrays import Floats
 from app.predictors.base import Predictor
 from app.predictors.card import PpvBand, ThresholdRule
 
 FEWEST_ALERTS = 30  # to put a figure on a PPV
 FEWEST_EITHER_SIDE = 5  # cases caught and cases missed, to put a figure on a sensitivity
+NEARLY_BEST = 0.98  # of the highest utility
 
 
 def parse_rule(text: str) -> ThresholdRule:
     kind, _, number = (part.strip() for part in text.lower().partition("="))
+    if text.strip().lower() == "utility":
+        return ThresholdRule("utility")
     try:
         target = float(number)
     except ValueError:
@@ -25,13 +28,15 @@ def parse_rule(text: str) -> ThresholdRule:
             return ThresholdRule(known, target)
     raise InputError(
         "Write --threshold as budget=0.1 (false alerts a patient-day), sensitivity=0.5 or ppv=0.3, "
-        "with a number between 0 and 1."
+        "with a number between 0 and 1; or as utility."
     )
 
 
 def usual_rule(predictor: Predictor) -> ThresholdRule:
     budget = predictor.false_alert_budget
-    return ThresholdRule("corner") if budget is None else ThresholdRule("budget", budget)
+    if budget is None:
+        return ThresholdRule("utility" if predictor.alerts_for_utility else "corner")
+    return ThresholdRule("budget", budget)
 
 
 def choose_threshold(
@@ -40,6 +45,8 @@ def choose_threshold(
     """With `headroom`, a budget is underspent, so that chance alone seldom puts later patients over it."""
     if rule.kind == "budget":
         return _within_budget(rule.target, outcomes, probability, headroom)
+    if rule.kind == "utility":
+        return _at_best_utility(outcomes, probability)
     stays, peak = outcomes.peaks(probability, lead)
     if rule.kind == "sensitivity":
         return _at_sensitivity(rule.target, peak[outcomes.case[stays]])
@@ -76,6 +83,16 @@ def _within_budget(budget: float, outcomes: Outcomes, probability: Floats, headr
             f"{days:,.0f}. Raise the budget, or add patients."
         )
     return chosen
+
+
+def _at_best_utility(outcomes: Outcomes, probability: Floats) -> float:
+    """The middle of the thresholds that are nearly the best, since which of them is the very best is chance."""
+    levels, level = np.unique(-probability, return_inverse=True)
+    utility = np.cumsum(np.bincount(level, hourly_gain(outcomes.hours_to_onset)))
+    if utility.max() <= 0:
+        raise ModelError("No threshold earns more utility than never alerting. Use another rule, or add patients.")
+    good = np.flatnonzero(utility >= NEARLY_BEST * utility.max())
+    return float(-levels[good[len(good) // 2]])
 
 
 def _at_sensitivity(target: float, peaks_of_cases: Floats) -> float:

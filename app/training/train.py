@@ -81,6 +81,7 @@ def train(
     rule = plan.threshold or usual_rule(predictor)
     threshold = choose_threshold(rule, outcomes, probability, predictor.lead, headroom=by == "time")
     card = ModelCard(
+        format=predictor.format,
         name=predictor.name,
         version="",
         grade=adapted_grade(rows.grade, parent.card.grade) if parent else rows.grade,

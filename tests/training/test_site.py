@@ -57,7 +57,7 @@ def test_the_card_records_the_run_and_names_no_patient(site_model, site_folder):
     card = site_model.card
     assert (card.grade, card.split, card.definition) == ("site", "time", "default")
     assert (card.span.first, card.span.last) == (date(2024, 1, 1), date(2024, 4, 30))
-    assert card.threshold_rule == ThresholdRule("budget", 0.05)
+    assert card.threshold_rule == ThresholdRule("budget", 0.09)
     assert card.evaluation.ppv_bound < card.evaluation.model.alerting.ppv.value
     assert not any(word in file.read_bytes() for file in site_folder.iterdir() for word in (b"mrn-", b"visit-"))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.errors import InputError, ModelError
-from app.metrics import Outcomes, false_alerts, ppv_lower_bound
+from app.metrics import Outcomes, false_alerts, physionet_utility, ppv_lower_bound
 from app.training.threshold import choose_threshold, parse_rule
 from benchmarks.ppv_bound import SCENARIOS, hospital, trials
 
@@ -19,6 +19,19 @@ def test_the_threshold_just_meets_its_target(kind):
     flagged = outcomes.case[outcomes.first_of_each_stay(above)]
     among = len(flagged) if kind == "ppv" else outcomes.case[outcomes.first_rows].sum()
     assert 0.5 <= flagged.sum() / among < 0.505
+
+
+def test_the_utility_rule_earns_nearly_the_most_that_any_threshold_could():
+    stay, hour, random = np.repeat(np.arange(3000), 30), np.tile(np.arange(30.0), 3000), np.random.default_rng(0)
+    outcomes = Outcomes(stay, stay, hour, np.where(stay % 10, np.inf, 26 - hour), 6)
+    score = outcomes.positive + random.normal(size=len(stay))
+    earned = [
+        physionet_utility(outcomes, score >= it, replicates=0).value
+        for it in (choose_threshold(parse_rule("Utility"), outcomes, score), *np.linspace(-1, 3, 41))
+    ]
+    assert earned[0] > 0.97 * max(earned) > 0
+    with pytest.raises(ModelError, match="never alerting"):
+        choose_threshold(parse_rule("utility"), outcomes.select(stay % 10 > 0), score[stay % 10 > 0])
 
 
 def test_headroom_underspends_a_budget():

@@ -37,7 +37,7 @@ def test_no_patient_is_on_both_sides_of_any_split(rows):
 def test_the_threshold_spends_the_budget_of_false_alerts_and_no_more(rows):
     it, score = rows.outcomes, np.random.default_rng(1).random(len(rows.outcomes))
     alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(usual_rule(SepsisPredictor()), it, score))
-    assert 0.045 < alerts[~it.case].sum() / ((~it.case).sum() / 24) <= 0.05
+    assert 0.082 < alerts[~it.case].sum() / ((~it.case).sum() / 24) <= 0.09
 
 
 def test_ppv_is_by_decile_of_the_first_score_over_the_threshold(rows):
