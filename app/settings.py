@@ -192,6 +192,14 @@ def _read(file: Path) -> dict[str, Any]:
     for name in ("overlays", "signing_keys"):
         if isinstance(paths := values.get(name), list):
             values[name] = [str(file.parent / str(it)) for it in paths]
+    if "fhir_profile" in values:
+        values["fhir_profile"] = _profile_beside(file, values["fhir_profile"])
+    if isinstance(profiles := values.get("fhir_profiles"), dict):
+        values["fhir_profiles"] = {url: _profile_beside(file, it) for url, it in profiles.items()}
     if isinstance(models := values.get("models"), dict):
         values["models"] = {name: file.parent / str(it) for name, it in models.items()}
     return values
+
+
+def _profile_beside(file: Path, profile: object) -> object:
+    return str(file.parent / profile) if isinstance(profile, str) and profile.endswith(".toml") else profile

@@ -142,7 +142,8 @@ class Site:
 
         if not self.signing_keys:
             raise ConfigurationError("fhir_client_id needs a key pair. Run `sepsis-cds new-keypair`.")
-        scopes = [f"system/{kind}.read" for kind in (*self.parts, "Medication", "Condition")]
+        scopes = [f"system/{kind}.read" for kind in (*self.parts, "Condition")]
+        scopes += ["system/Medication.read"] * ("Medication" not in self.profile_for(self.source).lacks)
         scopes += ["system/Location.read"] * bool(settings.census_locations)
         scopes += ["system/List.read"] * bool(settings.census_list)
         scopes += ["system/RiskAssessment.write"] * settings.write_risk_assessments

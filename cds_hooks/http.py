@@ -10,6 +10,7 @@ from fastapi import Request, Response
 from cds_hooks.errors import BadRequestError, TooLargeError
 
 M = TypeVar("M", bound=msgspec.Struct)
+MOST_VALUES = 50_000_000
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -23,6 +24,9 @@ async def read_body(request: Request, limit: int) -> bytes:
         size += len(chunk)
         if size > limit:
             raise refusal
+    # A value takes two bytes to send and up to eighty to hold, so size alone does not bound memory.
+    if size > 2 * MOST_VALUES and await asyncio.to_thread(sum, (it.count(b",") for it in chunks)) > MOST_VALUES:
+        raise TooLargeError(f"The request body is over the limit of {MOST_VALUES:,} JSON values.")
     return b"".join(chunks)
 
 

@@ -83,6 +83,8 @@ class StandIn:
             named.get("code"),
         )
         written_as, by_type = self.charts[patient]
+        if named.get("category", "").endswith("LDA"):
+            return b'{"resourceType":"Bundle","type":"searchset"}'
         entries = [
             entry
             for start, end, known, code, entry in by_type[kind]

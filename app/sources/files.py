@@ -16,6 +16,7 @@ from app.errors import InputError, PatientNotFoundError
 from app.sources import export_folder, physionet
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.decoding import decode
+from app.sources.fhir.devices import is_device
 from app.sources.fhir.elements import meanings, status_of
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import Records
@@ -126,7 +127,11 @@ class FileSource:
     def _matters(self, observation: fhir.Observation) -> bool:
         """Most of an export is flowsheet rows that we never read: keeping them would only cost memory."""
         coded = self._meanings(observation.code)
-        return bool(coded or observation.component) or status_of(observation) == "entered-in-error"
+        return (
+            bool(coded or observation.component)
+            or is_device(observation)
+            or status_of(observation) == "entered-in-error"
+        )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import json
 import httpx
 import pytest
 
+from app.settings import load_settings
 from app.sources.fhir import backend
 from tests.command import run
 from tests.identity import Hospital, serving
@@ -32,7 +33,17 @@ def test_backend_services_with_one_token_for_many_requests(algorithm):
     service.request("PUT", "/v1/census", json={"patients": ["p"]})
     assert (state(service), service.poll().alerts()[0]["topic"]) == ("septic-shock", "septicshock")
     (asked,) = hospital.asked("/token")
-    assert b"system%2FObservation.read" in asked.content
+    assert b"system%2FMedication.read" in asked.content
+
+
+def test_a_profile_beside_the_settings_file_decides_the_scopes(tmp_path):
+    (tmp_path / "ours.toml").write_text('extends = "oracle"')
+    (tmp_path / "settings.toml").write_text('fhir_profile = "ours.toml"')
+    hospital = registered()
+    state(
+        Service(hospital, fhir_client_id="backend", fhir_profile=load_settings(tmp_path / "settings.toml").fhir_profile)
+    )
+    assert b"system%2FMedication.read" not in hospital.asked("/token")[0].content
 
 
 def test_a_token_is_renewed_before_it_ends_and_when_it_is_revoked(monkeypatch):

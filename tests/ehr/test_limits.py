@@ -7,6 +7,7 @@ import pytest
 
 from app.sources.fhir import client, decoding
 from app.sources.fhir.limits import MAX_ENTRIES, MAX_NESTING, LimitError
+from cds_hooks import http
 from tests.service import FaultyEhr, Service, searchset
 from tests.story import Story, bundle
 
@@ -78,6 +79,12 @@ def test_too_many_entries_are_refused(bodies):
         (400, True),
         (413, True),
     ]
+
+
+def test_too_many_values_are_refused_unparsed(monkeypatch):
+    monkeypatch.setattr(http, "MOST_VALUES", 1000)
+    assert [it.status_code for it in by_rest_and_hook(entries(2000))] == [413, 413]
+    assert all(it.status_code != 413 for it in by_rest_and_hook(entries(900)))
 
 
 def test_a_servers_answer_past_a_limit_is_a_gap_and_is_not_asked_for_again(monkeypatch):

@@ -9,10 +9,11 @@ import pytest
 
 from app.alerts.cards import card_for
 from app.assessment.assess import assess
+from tests.command import run
 from tests.ehr.servers import SERVERS, Epic, Hapi, Oracle
 from tests.ehr.shapes import SHAPES, patients
 from tests.service import EHR, Service
-from tests.story import bundle, chart_of, seconds, shipped_method
+from tests.story import bundle, chart_of, seconds, shipped_method, when
 
 PATIENTS = patients()
 SET_UPS = {
@@ -50,6 +51,15 @@ def test_the_patients_are_what_they_are_called():
     assert (expected("shock").sofa.cardiovascular, expected("shock").sofa.respiration) == (4, 3)
     assert (expected("sepsis").sofa.respiration, expected("sepsis").sofa.cns) == (2, 1)
     assert expected("child").definition == "phoenix"
+
+
+@pytest.mark.parametrize("make", SHAPES)
+def test_exported_as_ndjson(make, tmp_path):
+    lines = (json.dumps(it) for resources in PATIENTS.values() for it in SHAPES[make](resources))
+    (tmp_path / "export.ndjson").write_text("\n".join(lines))
+    for id in PATIENTS:
+        found = run("assess", tmp_path / "export.ndjson", "--patient", id, "--at", when(0), "--json")
+        assert json.loads(found.out) == as_json(expected(id))
 
 
 @pytest.mark.parametrize("make", SHAPES)
