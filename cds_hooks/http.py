@@ -2,6 +2,7 @@
 
 import asyncio
 from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,12 +31,18 @@ async def read_body(request: Request, limit: int) -> bytes:
     return b"".join(chunks)
 
 
-async def read_message(request: Request, kind: type[M], limit: int = 2**21) -> M:
+async def read_message(request: Request, kind: type[M], limit: int = 2**21, *, if_it_fits: type[M] | None = None) -> M:
+    """`if_it_fits` is a subclass that parses more of the message, to save going over a long one twice."""
     body = (await read_body(request, limit)).removeprefix(BOM_UTF8) or b"{}"
-    try:
-        if len(body) > 2**22:  # too long a pause for the event loop
-            return await asyncio.to_thread(msgspec.json.decode, body, type=kind)
+
+    def decode() -> M:
+        if if_it_fits:
+            with suppress(Exception):  # its faults are for whoever reads that part to judge
+                return msgspec.json.decode(body, type=if_it_fits)
         return msgspec.json.decode(body, type=kind)
+
+    try:
+        return await asyncio.to_thread(decode) if len(body) > 2**22 else decode()  # else too long a pause for the loop
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadRequestError(f"This is not a valid {kind.__name__}: {error}") from None
 

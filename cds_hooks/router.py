@@ -17,7 +17,10 @@ def router(
     *,
     max_body_bytes: int,
 ) -> APIRouter:
-    """One id may be listed under several hooks."""
+    """One id may be listed under several hooks.
+
+    A handler may have a `parsed`: a subclass of HookRequest that reads the prefetch too. Calls that fit come as that.
+    """
     routes = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
 
     def handlers_of(service_id: str) -> dict[str, Handler]:
@@ -38,7 +41,8 @@ def router(
     async def call(service_id: str, request: Request) -> Response:
         """Cards for one hook."""
         handlers = handlers_of(service_id)
-        message = await read_message(request, HookRequest, max_body_bytes)
+        parsed = getattr(next(iter(handlers.values())), "parsed", None) if len(handlers) == 1 else None
+        message = await read_message(request, HookRequest, max_body_bytes, if_it_fits=parsed)
         if message.hook not in handlers:
             raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
         return json_response(HookResponse(cards=await handlers[message.hook](message, request)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fastapi import Request, Response
+from msgspec import Raw
 from msgspec.structs import replace
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -15,19 +16,18 @@ from app.alerts.ledger import Fit, Ledger
 from app.alerts.responses import take_feedback
 from app.api.ehr import Ehrs
 from app.assessment.assess import assess
-from app.errors import ConfigurationError, FhirServerError, InputError, PatientNotFoundError
+from app.errors import ConfigurationError, FhirServerError, PatientNotFoundError
 from app.logs import log_crash
 from app.monitor.top_up import top_up
 from app.site import Site
 from app.sources.fhir.client import FhirClient
-from app.sources.fhir.decoding import decode
 from app.sources.fhir.endpoint import base_url
 from app.sources.fhir.fetch import ChartFetch
 from app.sources.fhir.limits import LimitError
 from app.sources.fhir.prefetched import CALLED, Prefetched, searchable, templates
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import Records
-from app.sources.fhir.resources import Patient
+from app.sources.fhir.resources import AnyResource, Patient
 from app.store.audit import Touch
 from cds_hooks import (
     BadRequestError,
@@ -38,11 +38,9 @@ from cds_hooks import (
     HookResponse,
     Link,
     MissingDataError,
-    PrefetchState,
     Service,
     TooLargeError,
     json_response,
-    prefetch_state,
 )
 
 # Prefetch key -> resource type.
@@ -64,7 +62,15 @@ def _prefetch(site: Site) -> dict[str, str]:
     return {key: query for it in each for key, query in it.items()}
 
 
+class ParsedRequest(HookRequest, frozen=True, kw_only=True):
+    """The usual call: all of its prefetch is FHIR that we can read."""
+
+    prefetch: dict[str, AnyResource | None] | None = None  # type: ignore[assignment]
+
+
 class SepsisRisk:
+    parsed = ParsedRequest
+
     def __init__(self, site: Site, ehrs: Ehrs, ledger: Ledger, clock: Callable[[], float], *, no_auth: bool) -> None:
         self._site, self._ehrs, self._ledger, self._clock = site, ehrs, ledger, clock
         self._no_auth = no_auth
@@ -92,7 +98,8 @@ class SepsisRisk:
         check(http, source, patient_id)
         fit = partial(self._fitted, http, source, patient_id)
         try:
-            records = await self._gather(request, patient_id, now)
+            # Kept until the answer has gone, since freeing a long chart takes a while.
+            http.state.records = records = await self._gather(request, patient_id, now)
             stored_as = source if await self._may_read(request, records, patient_id) else None
             cards = await asyncio.to_thread(self._cards, request, records, stored_as, patient_id, now, fit)
             note(http, Touch(source, patient_id, named=bool(cards and stored_as)))
@@ -141,7 +148,8 @@ class SepsisRisk:
         await asyncio.to_thread(take_feedback, self._ledger, batch, self._clock())
 
     async def _gather(self, request: HookRequest, patient_id: str, now: float) -> Records:
-        prefetched = await asyncio.to_thread(_read_prefetch, request)
+        parsed = isinstance(request, ParsedRequest)  # then too little is left to do to be worth a thread
+        prefetched = _read_prefetch(request) if parsed else await asyncio.to_thread(_read_prefetch, request)
         token = request.fhir_authorization.access_token if request.fhir_authorization else None
         parts = searchable(self._site.parts, self._site.profile_for(_source(request) or ""))
         if client := self._ehrs.client(request.fhir_server, token):
@@ -202,17 +210,9 @@ def _user(request: HookRequest) -> str | None:
 
 def _read_prefetch(request: HookRequest) -> Prefetched:
     prefetched = Prefetched()
-    for key, value in (request.prefetch or {}).items():
-        kind, state = KEYS.get(key), prefetch_state(value)
-        try:
-            if state == PrefetchState.FAILED:
-                prefetched.add_failure(kind)
-            elif state == PrefetchState.NO_DATA:
-                prefetched.add(None, kind)
-            elif resource := decode(value):
-                prefetched.add(resource, kind, more_pages=state == PrefetchState.PARTIAL)
-        except LimitError as error:
-            raise TooLargeError(str(error)) from None
-        except InputError:
-            prefetched.add_failure(kind)
+    try:
+        for key, value in (request.prefetch or {}).items():
+            (prefetched.add_text if isinstance(value, Raw) else prefetched.add)(value, KEYS.get(key))
+    except LimitError as error:
+        raise TooLargeError(str(error)) from None
     return prefetched

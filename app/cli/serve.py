@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.arguments import site_of
+from app.cli.arguments import import_for_scoring, site_of
 from app.cli.registry import user
 from app.errors import ConfigurationError
 
@@ -31,6 +31,7 @@ def serve(
         raise ConfigurationError("--no-auth works on loopback only. To listen elsewhere, run `sepsis-cds new-key`.")
     if demo and not is_loopback(host):
         raise ConfigurationError("--demo works on loopback only, since its cards come from unvalidated models.")
+    import_for_scoring()
     site = site_of(context)
     log_as_json()
     settings = site.settings
@@ -39,8 +40,8 @@ def serve(
     site.wait_for_database()
     api = create_app(site, no_auth=no_auth, demo=demo)
     gc.freeze()  # or every full collection would walk the libraries again, in the middle of a request
-    # No access log: a path may name a patient.
-    uvicorn.run(api, host=host, port=port, access_log=False, log_config=None, server_header=False)
+    # No access log: a path may name a patient. h11, since httptools would take headers of any size.
+    uvicorn.run(api, host=host, port=port, http="h11", access_log=False, log_config=None, server_header=False)
 
 
 def worker(context: typer.Context) -> None:

@@ -32,7 +32,7 @@ class FileSource:
         if not path.exists():
             raise InputError(f"{path} does not exist. SOURCE is a FHIR base URL, a Bundle file or a folder.")
         self._path, self._terminology, self._memory_bytes = path, terminology, memory_bytes
-        self._meanings = lru_cache(maxsize=8192)(partial(meanings, terminology=terminology))
+        self._may_be_read = lru_cache(maxsize=8192)(partial(_may_be_read, terminology))
         self._has_read = False
         self.unreadable_lines = 0
         self.caveats: Sequence[str] = ()
@@ -126,12 +126,17 @@ class FileSource:
 
     def _matters(self, observation: fhir.Observation) -> bool:
         """Most of an export is flowsheet rows that we never read: keeping them would only cost memory."""
-        coded = self._meanings(observation.code)
+        coded = self._may_be_read(bytes(observation.code_json))
         return (
             bool(coded or observation.component)
             or is_device(observation)
             or status_of(observation) == "entered-in-error"
         )
+
+
+def _may_be_read(terminology: Terminology, code_json: bytes) -> bool:
+    code = fhir.parsed_code(code_json)
+    return code is fhir.MALFORMED_CODE or bool(meanings(code, terminology))
 
 
 @contextmanager

@@ -28,7 +28,8 @@ def instant(text: str | None) -> float:
         raise UnusableError("unreadable time") from None
     if moment.tzinfo is None:
         raise UnusableError("time without an hour or a time zone")
-    return min(max(moment.timestamp(), _LONG_AGO), _NEVER)  # years 1 and 9999 are placeholders, and overflow
+    time = moment.timestamp()  # years 1 and 9999 are placeholders, and overflow
+    return time if _LONG_AGO < time < _NEVER else min(max(time, _LONG_AGO), _NEVER)
 
 
 def day_or_instant(text: str | None) -> float:

@@ -2,10 +2,16 @@
 
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain, filterfalse
+from operator import attrgetter
 
 import numpy as np
 
+from app.chart.arrays import Floats, Ints
 from app.chart.chart import Beats, Culture, Measurements, SetAside
 from app.chart.time import HOUR
 from app.sources.fhir import resources as fhir
@@ -15,44 +21,95 @@ from app.sources.fhir.record import PatientRecord
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Care, Code, Measurement
 from app.terminology.lookup import Meaning, Terminology
-from app.terminology.units import COMPARATORS, LIMITS, Scale, canonical
+from app.terminology.units import COMPARATORS, LIMITS, Number, Scale, canonical
 
 _WITHDRAWN = {"entered-in-error", "cancelled"}
 _NUMBER = re.compile(r"\s*([<>]=?)?\s*(-?\d+(?:\.\d+)?|-?\.\d+)(?![\d,]|\.\d)\s*(.*)", re.DOTALL)
 _DAY_LONG = 20 * HOUR  # a volume collected over this long is a day's total
+_RUN = 16  # readings of one code; for fewer, arrays cost more than they save
+
+Part = tuple[fhir.Observation, fhir.Observation | fhir.Component]  # an Observation, with itself or a component
 
 
 class ObservationReader:
     def __init__(self, record: PatientRecord, terminology: Terminology) -> None:
         self._record, self._terminology = record, terminology
-        self._meanings: dict[fhir.CodeableConcept | None, Meaning | None] = {}
         self._rows: list[tuple[int, float, float, float]] = []
-        self._sampled: list[np.ndarray] = []
+        self._runs: list[Floats] = []  # each with the same four, as its rows
         self.cultures: list[Culture] = []
         self.beats: list[Beats] = []
         self.devices: list[fhir.Observation] = []
         self.set_aside: list[SetAside] = []
 
     def read(self) -> Measurements:
-        for observation in self._record.all(fhir.Observation):
-            own = self._meaning(observation.code)
-            if not (own and isinstance(own.concept, Measurement)) and is_device(observation):
-                self.devices += [observation] if status_of(observation) not in _WITHDRAWN else []
-            elif (own or observation.component) and status_of(observation) not in _WITHDRAWN:
-                parts: list[fhir.Observation | fhir.Component] = [observation, *observation.component]
-                for part in parts:
-                    if meaning := self._meaning(part.code):
-                        self._read(observation, part, meaning)
-        concept, time, known, value = np.concatenate([np.array(self._rows).reshape(-1, 4), *self._sampled]).T
+        components: dict[fhir.CodeableConcept | None, list[Part]] = defaultdict(list)
+        for code, observations in self._by_code:
+            if code is fhir.MALFORMED_CODE:
+                self.set_aside += [SetAside("Observation: malformed")] * len(observations)
+                continue
+            meaning = self._meaning(code)
+            if not (meaning and isinstance(meaning.concept, Measurement)):
+                self.devices += filter(is_device, observations)
+                observations = list(filterfalse(is_device, observations))
+            self._read_all(zip(observations, observations, strict=True), meaning)
+            for observation in filter(attrgetter("component"), observations):
+                for component in observation.component:
+                    components[component.code].append((observation, component))
+        for code, parts in components.items():
+            self._read_all(parts, self._meaning(code))
+        concept, time, known, value = np.concatenate([np.array(self._rows).reshape(-1, 4).T, *self._runs], axis=1)
         return Measurements.of(concept.astype(np.int64), time, known, value)
 
+    @cached_property
+    def _by_code(self) -> list[tuple[fhir.CodeableConcept | None, list[fhir.Observation]]]:
+        """All but the withdrawn. A chart has few codes, so what goes by the code is worked out once for each."""
+        by_text = defaultdict(list)
+        for observation in self._record.all(fhir.Observation):
+            if observation.status == "final" or status_of(observation) not in _WITHDRAWN:
+                by_text[bytes(observation.code_json)].append(observation)
+        return [(fhir.parsed_code(text), observations) for text, observations in by_text.items()]
+
     def _meaning(self, code: fhir.CodeableConcept | None) -> Meaning | None:
-        try:
-            return self._meanings[code]
-        except KeyError:
-            found = meanings(code, self._terminology)
-            first = min(found, key=lambda it: getattr(it.concept, "index", math.inf), default=None)
-            return self._meanings.setdefault(code, first)
+        found = meanings(code, self._terminology)
+        return min(found, key=lambda it: getattr(it.concept, "index", math.inf), default=None)
+
+    def _read_all(self, parts: Iterable[Part], meaning: Meaning | None) -> None:
+        if meaning is None:
+            return
+        (concept, code), parts = meaning, list(parts)
+        if len(parts) >= _RUN and isinstance(concept, Measurement) and _means_one_thing(concept, code):
+            with suppress(UnusableError):  # read one by one, only those at fault are set aside
+                parts = self._read_run(parts, concept, code)
+        for observation, part in parts:
+            self._read(observation, part, meaning)
+
+    def _read_run(self, parts: list[Part], concept: Measurement, code: Code) -> list[Part]:
+        """As arrays, the plain numbers that share the first one's unit. Returns the rest."""
+        first = next(filter(None, (part.value_quantity for _, part in parts)), fhir.Quantity())
+        scale = self._checked_scale(concept, first, code)
+        run, rest, numbers, times, known = [], [], [], [], []
+        for pair in parts:
+            observation, part = pair
+            it, time = part.value_quantity, observation.effective_date_time
+            alike = it and it.unit == first.unit and it.code == first.code and it.comparator == first.comparator
+            if it and alike and time and type(it.value) is float and not part.value_sampled_data:
+                run.append(pair)
+                numbers.append(it.value)
+                times.append(instant(time))
+                known.append(instant(observation.issued or time))
+            else:
+                rest.append(pair)
+        with np.errstate(all="ignore"):
+            values = _converted(np.array(numbers), scale, first.comparator, concept, code)
+        implausible = self._keep_run(concept, np.array(times), np.array(known), values)
+        return rest + [run[index] for index in implausible]
+
+    def _keep_run(self, concept: Measurement, time: Floats, known: Floats | float, values: Floats) -> Ints:
+        """Returns where the values are NaN."""
+        run, bad = np.empty((4, len(values))), np.isnan(values)
+        run[0], run[1], run[2], run[3] = concept.index, time, known, values
+        self._runs.append(run.compress(~bad, axis=1))
+        return bad.nonzero()[0]
 
     def _read(self, observation: fhir.Observation, part: fhir.Observation | fhir.Component, meaning: Meaning) -> None:
         concept, code = meaning
@@ -99,15 +156,19 @@ class ObservationReader:
                 return None
         if quantity.value is None:
             return None
+        scale = self._checked_scale(concept, quantity, code)
+        value = _converted(number(quantity), scale, quantity.comparator, concept, code)
+        if math.isnan(value):
+            raise UnusableError("implausible value")
+        return value
+
+    def _checked_scale(self, concept: Measurement, quantity: fhir.Quantity, code: Code) -> Scale:
         if quantity.comparator not in COMPARATORS:
             raise UnusableError("unknown comparator")
         scale = self._scale(concept, quantity, code.unit)
         if scale is None:
             raise UnusableError("unknown unit" if quantity.code or quantity.unit else "no unit")
-        value = canonical(LIMITS[concept.index], number(quantity) * abs(code.factor), scale)
-        if math.isnan(value):
-            raise UnusableError("implausible value")
-        return (value + COMPARATORS[quantity.comparator]) * math.copysign(1, code.factor)
+        return scale
 
     def _scale(self, concept: Measurement, quantity: fhir.Quantity, assumed: str | None) -> Scale | None:
         scale = self._terminology.scale
@@ -129,13 +190,11 @@ class ObservationReader:
         with np.errstate(all="ignore"):
             values = number(samples.origin) + samples.factor * raw
             values = canonical(LIMITS[concept.index], values, scale)
-        good = ~np.isnan(values)
         if concept.beat_to_beat:
-            end = start + values[good].sum() / 1000
-            self.beats.append(Beats(start, max(known, end), tuple(values[good].tolist())))
+            intervals = values[~np.isnan(values)]
+            self.beats.append(Beats(start, max(known, start + intervals.sum() / 1000), tuple(intervals.tolist())))
         else:
-            time = start + np.arange(len(values)) * samples.period / 1000
-            self._sampled.append(np.column_stack(np.broadcast_arrays(concept.index, time, known, values))[good])
+            self._keep_run(concept, start + np.arange(len(values)) * samples.period / 1000, known, values)
 
     def _vessel(self, observation: fhir.Observation, time: float) -> tuple[str | None, float]:
         """Where a blood gas was drawn, and when the chart said so."""
@@ -152,16 +211,24 @@ class ObservationReader:
     def _gas_sites(self) -> dict[str | float, tuple[str | None, float]]:
         """Sibling Observations that name a gas's vessel, by specimen or else by time."""
         sites: dict[str | float, tuple[str | None, float]] = {}
-        for it in self._record.all(fhir.Observation):
-            meaning = self._meaning(it.code)
-            if meaning and meaning.concept.name == "gas_site" and status_of(it) not in _WITHDRAWN:
-                try:
-                    time, _, known = _times(it)
-                except UnusableError:
-                    continue
+        naming = (own for code, own in self._by_code if (of := self._meaning(code)) and of.concept.name == "gas_site")
+        for it in chain.from_iterable(naming):
+            with suppress(UnusableError):
+                time, _, known = _times(it)
                 vessel = care(it.value_codeable_concept, "vessel", self._terminology, it.value_string or "")
                 sites[self._record.id_of(it.specimen) or time] = vessel, known
         return sites
+
+
+def _means_one_thing(concept: Measurement, code: Code) -> bool:
+    """Whatever an Observation's vessel, category or period."""
+    return code.vessel == "any" and not concept.as_vital_sign and not concept.daily_total
+
+
+def _converted(value: Number, scale: Scale, comparator: str | None, concept: Measurement, code: Code) -> Number:
+    """NaN if it is implausible."""
+    plain = canonical(LIMITS[concept.index], value * abs(code.factor), scale)
+    return (plain + COMPARATORS[comparator]) * math.copysign(1, code.factor)
 
 
 def _times(observation: fhir.Observation) -> tuple[float, float | None, float]:

@@ -4,10 +4,13 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs
 
+from msgspec import Raw
+
+from app.errors import InputError
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.decoding import entries_in
+from app.sources.fhir.decoding import decode, entries_in
 from app.sources.fhir.fetch import PARTS
-from app.sources.fhir.limits import MAX_ENTRIES, too_many_entries
+from app.sources.fhir.limits import MAX_ENTRIES, LimitError, too_many_entries
 from app.sources.fhir.profiles import Profile
 from app.sources.fhir.record import Records
 from app.sources.fhir.searches import includes
@@ -15,6 +18,7 @@ from app.sources.fhir.searches import includes
 _NARROWING = {"category", "code", "date", "encounter", "context", "status", "effective-time"}
 _ESSENTIAL = {"vital-signs": "vital signs", "laboratory": "laboratory results"}
 CALLED = PARTS | _ESSENTIAL
+_NULL = Raw(b"null")
 _PATIENT = "{{context.patientId}}"
 
 
@@ -46,8 +50,23 @@ class Prefetched:
     categories: set[str] = field(default_factory=set)  # of the Observation searches; "" for one that named none
     entries: int = 0
 
-    def add(self, value: fhir.AnyResource | None, kind: str | None, *, more_pages: bool = False) -> None:
+    def add_text(self, text: Raw, kind: str | None) -> None:
+        """A value that is still JSON, and perhaps no FHIR."""
+        try:
+            if text == _NULL:
+                self.add(None, kind)
+            elif resource := decode(text):
+                self.add(resource, kind)
+        except LimitError:
+            raise
+        except InputError:
+            self._add_failure(kind)
+
+    def add(self, value: fhir.AnyResource | None, kind: str | None) -> None:
         """`kind` is what the key asked for, if the key is ours. None is a null value."""
+        if _is_an_outcome(value):
+            self._add_failure(kind)
+            return
         kinds = {kind} if kind else set()
         if isinstance(value, fhir.Bundle):
             self.entries += entries_in(value)
@@ -62,7 +81,7 @@ class Prefetched:
                 self.narrowed |= kinds
             if "Observation" in kinds:
                 self.categories |= {it.rpartition("|")[2] for it in ",".join(asked.get("category", ())).split(",")}
-            if more_pages:
+            if any(link.relation == "next" for link in value.link):
                 self.unfinished.append((min(kinds, default=None), value))
         elif value is not None:
             self.records.add(value)
@@ -71,7 +90,7 @@ class Prefetched:
         self.covered |= kinds
         self.unnamed_empties += not kinds and (value is None or _is_empty(value))
 
-    def add_failure(self, kind: str | None) -> None:
+    def _add_failure(self, kind: str | None) -> None:
         if kind:
             self.failed.add(kind)
         else:
@@ -106,6 +125,13 @@ def _shared_category(bundle: fhir.Bundle) -> str | None:
     return None
 
 
+def _is_an_outcome(value: fhir.AnyResource | None) -> bool:
+    """Which a client sends in place of the answer to a query that failed."""
+    return isinstance(value, fhir.OperationOutcome) or (
+        isinstance(value, fhir.Unreadable) and value.kind == "OperationOutcome"
+    )
+
+
 def _is_empty(value: fhir.AnyResource) -> bool:
     """Epic puts an outcome that says "no results" in an empty search."""
     return isinstance(value, fhir.Bundle) and all(type(it.resource) is fhir.OperationOutcome for it in value.entry)
@@ -118,8 +144,11 @@ def _self_link(bundle: fhir.Bundle) -> tuple[str, str]:
 
 
 def _kinds_in(bundle: fhir.Bundle) -> set[str]:
-    matches = (it.resource for it in bundle.entry if not it.search or it.search.mode in (None, "match"))
-    kinds = {kind.__name__ for kind in set(map(type, matches))} & PARTS.keys()
+    def matched(kind: type) -> bool:
+        own = (it.search for it in bundle.entry if type(it.resource) is kind)
+        return any(not search or search.mode in (None, "match") for search in own)
+
+    kinds = {kind.__name__ for kind in {type(it.resource) for it in bundle.entry} if matched(kind)} & PARTS.keys()
     if "Observation" in kinds and len(kinds) > 1:
         # No search of one type but a whole record, as from $everything: what it does not hold does not exist.
         return kinds | (PARTS.keys() - {"Patient"})

@@ -83,10 +83,17 @@ class Records:
 
     def add_page(self, bundle: fhir.Bundle) -> None:
         """A Bundle whose further pages are the caller's business."""
+        subject, filed = None, None
         for entry in bundle.entry:
             if entry.response and not entry.response.status.startswith("2"):
                 self.gaps.add("part of a batch failed")
-            self.add(entry.resource, entry.full_url)
+            it = entry.resource
+            if type(it) is not fhir.Observation:
+                self.add(it, entry.full_url)
+                continue
+            if filed is None or it.subject != subject:  # nearly every entry is one more of the same patient's
+                subject, filed = it.subject, self._by_subject[target(it.subject)]
+            self._file(filed, self._key(it, entry.full_url), it)
 
     def absorb(self, other: "Records") -> None:
         """Take in a file that stands alone: its Medication ids and its gaps are its own patients' only."""

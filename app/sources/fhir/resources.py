@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
-from msgspec import Raw, Struct, field
+from msgspec import DecodeError, Raw, Struct, field, json
+from msgspec.structs import force_setattr
 
 from app.sources.fhir.limits import MAX_NESTING, too_deep
 
@@ -123,7 +125,7 @@ class Component(Element, frozen=True):
 
 
 class Observation(Clinical, frozen=True):
-    code: CodeableConcept | None = None
+    code_json: Raw = field(default=Raw(b"null"), name="code")  # a chart repeats a few codes, so each is parsed once
     category: Raw = Raw(b"[]")  # rarely needed, so parsed only then
     effective_date_time: str | None = None
     effective_instant: str | None = None
@@ -137,6 +139,32 @@ class Observation(Clinical, frozen=True):
     component: tuple[Component, ...] = ()
     specimen: Reference | None = None
     body_site: CodeableConcept | None = None
+
+    @property
+    def code(self) -> CodeableConcept | None:
+        return parsed_code(bytes(self.code_json))
+
+    @code.setter
+    def code(self, code: CodeableConcept | None) -> None:
+        """For `force_setattr`. Equal codes then share one text, and let go of the line that they were cut from."""
+        if code is not MALFORMED_CODE:
+            force_setattr(self, "code_json", _written(code))
+
+
+MALFORMED_CODE = CodeableConcept()  # told by identity
+
+
+@lru_cache(maxsize=8192)
+def parsed_code(text: bytes) -> CodeableConcept | None:
+    try:
+        return json.decode(text, type=CodeableConcept | None)
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        return MALFORMED_CODE
+
+
+@lru_cache(maxsize=8192)
+def _written(code: CodeableConcept | None) -> Raw:
+    return Raw(json.encode(code))
 
 
 class Ingredient(Element, frozen=True):
