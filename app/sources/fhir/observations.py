@@ -90,7 +90,7 @@ class ObservationReader:
         run, rest, numbers, times, known = [], [], [], [], []
         for pair in parts:
             observation, part = pair
-            it, time = part.value_quantity, observation.effective_date_time
+            it, time = part.value_quantity, observation.effective_date_time or observation.effective_instant
             alike = it and it.unit == first.unit and it.code == first.code and it.comparator == first.comparator
             if it and alike and time and type(it.value) is float and not part.value_sampled_data:
                 run.append(pair)
