@@ -11,7 +11,7 @@ from app.predictors.model import Model
 from app.training.cohort import Rows, weakest
 from app.training.plan import Plan
 
-CONTINUE_FROM = 50  # continuing lost AUROC with 32 events, and gained with 60
+CONTINUE_FROM = 50  # continuing made no clear gain with 32 events, and did with 60
 NEW_FROM = 300  # with 288, starting anew had caught up with continuing
 NEW_FROM_WITHOUT_CONTINUING = 200  # it tied with recalibrating at 60, and was well ahead at 288
 FEWEST_EVENTS: dict[Adaptation, int] = {"recalibrate": 10, "continue": 40, "new": 40}
