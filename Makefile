@@ -11,7 +11,7 @@ demo: install
 	@$(BIN)/sepsis-cds demo
 
 test: .venv/installed-$(EXTRAS)
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .

@@ -18,6 +18,13 @@ def require(available, reason):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of the processes that share a run, one takes all that needs HAPI, and a file's fixtures are built in one."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("hapi" if "hapi" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture
 def logged():
     """The log as the service writes it, searched at the end for anything that must not be there."""
