@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from cds_hooks.errors import BadRequestError, UnknownServiceError
 from cds_hooks.http import json_body, json_response, read_message
 from cds_hooks.messages import Card, Discovery, Feedback, FeedbackBatch, HookRequest, HookResponse, Service
+from cds_hooks.turns import Turns
 
 Handler = Callable[[HookRequest, Request], Awaitable[list[Card]]]
 
@@ -22,6 +23,7 @@ def router(
     A handler may have a `parsed`: a subclass of HookRequest that reads the prefetch too. Calls that fit come as that.
     """
     routes = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
+    turns = Turns()
 
     def handlers_of(service_id: str) -> dict[str, Handler]:
         if handlers := {service.hook: handler for service, handler in services if service.id == service_id}:
@@ -42,10 +44,11 @@ def router(
         """Cards for one hook."""
         handlers = handlers_of(service_id)
         parsed = getattr(next(iter(handlers.values())), "parsed", None) if len(handlers) == 1 else None
-        message = await read_message(request, HookRequest, max_body_bytes, if_it_fits=parsed)
-        if message.hook not in handlers:
-            raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
-        return json_response(HookResponse(cards=await handlers[message.hook](message, request)))
+        async with turns.take(int(request.headers.get("content-length", 0))):
+            message = await read_message(request, HookRequest, max_body_bytes, if_it_fits=parsed)
+            if message.hook not in handlers:
+                raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
+            return json_response(HookResponse(cards=await handlers[message.hook](message, request)))
 
     @routes.post(
         "/{service_id}/feedback", response_class=Response, openapi_extra={"requestBody": json_body(FeedbackBatch)}

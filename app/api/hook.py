@@ -98,8 +98,7 @@ class SepsisRisk:
         check(http, source, patient_id)
         fit = partial(self._fitted, http, source, patient_id)
         try:
-            # Kept until the answer has gone, since freeing a long chart takes a while.
-            http.state.records = records = await self._gather(request, patient_id, now)
+            records = await self._gather(request, patient_id, now)
             stored_as = source if await self._may_read(request, records, patient_id) else None
             cards = await asyncio.to_thread(self._cards, request, records, stored_as, patient_id, now, fit)
             note(http, Touch(source, patient_id, named=bool(cards and stored_as)))

@@ -12,7 +12,7 @@ from benchmarks.timing.product import HOOK, Client, scratch, serving
 from benchmarks.timing.stopwatch import against, row, timed
 
 CALLS = {200: 30, 2000: 200, 10_000: 15, 100_000: 3}  # by the number of Observations
-CALLS_IN_A_CROWD = 240
+ROUNDS, CALLS_IN_A_CROWD = 5, 64
 
 
 def prefetched(_: Namespace) -> None:
@@ -41,7 +41,10 @@ def _view(client: Client, kind: str, body: bytes) -> None:
 def many_clients(_: Namespace) -> None:
     with scratch() as home, serving(home) as client:
         _crowd(client.port, 8, 16)  # so that neither pays for the service's first calls
-        (alone, _), (together, waits) = (_crowd(client.port, clients, CALLS_IN_A_CROWD) for clients in (1, 8))
+        # By turns, since a shared machine's speed drifts.
+        rounds = [[_crowd(client.port, clients, CALLS_IN_A_CROWD) for clients in (1, 8)] for _ in range(ROUNDS)]
+    alone, together = (median(rate for rate, _ in runs) for runs in zip(*rounds, strict=True))
+    waits = [it for _, (_, own) in rounds for it in own]
     row(
         "Eight clients, calls a second",
         "One client's",
