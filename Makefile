@@ -11,7 +11,7 @@ demo: install
 	@$(BIN)/sepsis-cds demo
 
 test: .venv/installed-$(EXTRAS)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .

@@ -21,6 +21,9 @@ def require(available, reason):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Of the processes that share a run, one takes all that needs HAPI, and a file's fixtures are built in one."""
+    items.sort(
+        key=lambda it: ("hapi" not in it.fixturenames, it.path.parent.name != "integration")
+    )  # the slowest first
     for item in items:
         item.add_marker(pytest.mark.xdist_group("hapi" if "hapi" in item.fixturenames else item.path.stem))
 
