@@ -1,4 +1,4 @@
-"""The service side of CDS Hooks 2.0.1: messages, prefetch states, client JWTs and a FastAPI router."""
+"""The service side of CDS Hooks 2.0.1: messages, client JWTs and a FastAPI router."""
 
 from cds_hooks.clients import ClientVerifier
 from cds_hooks.errors import (
@@ -25,7 +25,6 @@ from cds_hooks.messages import (
     Source,
     Suggestion,
 )
-from cds_hooks.prefetch import PrefetchState, prefetch_state
 from cds_hooks.router import Handler, router
 
 __all__ = [
@@ -45,7 +44,6 @@ __all__ = [
     "KeySets",
     "Link",
     "MissingDataError",
-    "PrefetchState",
     "Service",
     "Source",
     "Suggestion",
@@ -53,7 +51,6 @@ __all__ = [
     "UnknownServiceError",
     "json_body",
     "json_response",
-    "prefetch_state",
     "read_body",
     "read_message",
     "router",

@@ -6,8 +6,7 @@ from uuid import uuid4
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, Executable, Row, insert
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, Row, insert
 
 from app.alerts.brief import Brief, brief_of
 from app.alerts.cards import card_for, quietened
@@ -19,7 +18,7 @@ from app.assessment.assessment import Assessment
 from app.chart.time import HOUR
 from app.clinical.shock import LACTATE_RAISED
 from app.store import alerts, outbox, patients, tables
-from app.store.database import Database
+from app.store.database import Database, for_each_dialect
 from cds_hooks import Card
 
 Reassess = Callable[[float], Assessment]
@@ -28,10 +27,9 @@ Fit = Callable[[Card], Card]  # to the EHR that asked
 # Built once, since building a statement takes longer than running it.
 _STORE_ASSESSMENT = insert(tables.assessments).returning(tables.assessments.c.id)
 _STORE_CARD = insert(tables.cards)
-_OPEN: dict[str, Executable] = {
-    name: dialect.insert(tables.alerts).on_conflict_do_nothing(index_elements=["slot"]).returning(*tables.alerts.c)
-    for name, dialect in (("postgresql", postgresql), ("sqlite", sqlite))
-}
+_OPEN = for_each_dialect(
+    lambda insert: insert(tables.alerts).on_conflict_do_nothing(index_elements=["slot"]).returning(*tables.alerts.c)
+)
 
 
 class Ledger:

@@ -4,13 +4,15 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Row, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select, update
 
 from app.chart.time import to_datetime
 from app.store.tables import alerts, patients
 
 Status = Literal["open", "acknowledged", "overridden", "snoozed"]
 Ending = Literal["superseded", "resolved", "withdrawn", "left"]
+
+_ACTIVE = select(alerts).where(alerts.c.slot == bindparam("slot"))
 
 
 class AlertRecord(Struct, frozen=True, kw_only=True):
@@ -36,7 +38,7 @@ def slot_of(patient_key: int) -> str:
 
 
 def active(connection: Connection, slot: str) -> Row[Any] | None:
-    return connection.execute(select(alerts).where(alerts.c.slot == slot)).first()
+    return connection.execute(_ACTIVE, {"slot": slot}).first()
 
 
 def find(connection: Connection, id: str | None) -> Row[Any] | None:

@@ -9,10 +9,10 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Column, Connection, Double, Integer, Table, delete, insert, select
+from sqlalchemy import Column, Connection, Double, Integer, Table, bindparam, delete, insert, select
 
 from app.chart.time import to_datetime
-from app.store.database import upsert
+from app.store.database import for_each_dialect
 from app.store.tables import Serial, Text, metadata
 
 trail = Table(
@@ -37,6 +37,11 @@ names = Table(
     Column("seen_at", Double, nullable=False),
 )
 _APPEND = insert(trail)
+_NAME = for_each_dialect(
+    lambda insert: insert(names).on_conflict_do_update(
+        index_elements=["patient", "source"], set_={"seen_at": bindparam("now")}
+    )
+)
 
 
 class Touch(NamedTuple):
@@ -77,11 +82,8 @@ def record(
     connection.execute(_APPEND, [entry | it for it in whose] or entry)
     # Sorted, so that two replicas lock the rows in one order.
     if named := sorted({(it.source, it.patient_id) for it in touches if it.named}):
-        naming = upsert(connection, names)
-        connection.execute(
-            naming.on_conflict_do_update(index_elements=["patient", "source"], set_={"seen_at": time}),
-            [{"source": source, "patient": _digest(id), "id": id, "seen_at": time} for source, id in named],
-        )
+        rows = [{"source": it, "patient": _digest(id), "id": id, "seen_at": time, "now": time} for it, id in named]
+        connection.execute(_NAME[connection.dialect.name], rows)
 
 
 def sources_naming(connection: Connection, patient_id: str) -> list[str]:

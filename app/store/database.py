@@ -1,7 +1,7 @@
 """Opening the database, migrating it, and its transactions."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
@@ -91,6 +91,11 @@ class Database:
             unreachable = self.is_postgresql and isinstance(error, OperationalError)
             kind = StoreUnreachableError if unreachable else StoreError
             raise kind(f"Cannot open the database {self.url.set(query={})}: {error.orig}") from None
+
+
+def for_each_dialect(build: Callable[[Any], Executable]) -> dict[str, Executable]:
+    """An upsert built once, by the dialect's name: building a statement takes longer than running it."""
+    return {"postgresql": build(postgresql.insert), "sqlite": build(sqlite.insert)}
 
 
 def upsert(connection: Connection, table: Table) -> Any:

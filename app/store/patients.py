@@ -6,13 +6,20 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from app.errors import ConflictError
-from app.store.database import upsert
+from app.store.database import for_each_dialect, upsert
 from app.store.tables import charts, patients
 
 _ON_CENSUS = patients.c.entered_at.is_not(None)
 # Built once: these run for every bed in every cycle.
 _LOCK = select(patients).where(patients.c.key == bindparam("patient")).with_for_update()
 _UPDATE = update(patients).where(patients.c.key == bindparam("patient"))
+_REGISTER = for_each_dialect(
+    lambda insert: (
+        insert(patients)
+        .on_conflict_do_update(index_elements=["source", "id"], set_={"seen_at": bindparam("now")})
+        .returning(*patients.c)
+    )
+)
 
 
 def find(connection: Connection, source: str, id: str) -> Row[Any] | None:
@@ -21,9 +28,8 @@ def find(connection: Connection, source: str, id: str) -> Row[Any] | None:
 
 def register(connection: Connection, source: str, id: str, now: float) -> Row[Any]:
     """The patient's row, made if need be, and locked."""
-    insert = upsert(connection, patients).values(source=source, id=id, seen_at=now)
-    seen = insert.on_conflict_do_update(index_elements=["source", "id"], set_={"seen_at": now})
-    return connection.execute(seen.returning(*patients.c)).one()
+    row = {"source": source, "id": id, "seen_at": now, "now": now}
+    return connection.execute(_REGISTER[connection.dialect.name], row).one()
 
 
 def lock(connection: Connection, key: int) -> Row[Any] | None:

@@ -47,10 +47,11 @@ class _WholeFiles(FileSource):
         self._shared: dict[Hashable, object] = {}
 
     def _matters(self, observation: fhir.Observation) -> bool:
-        # Equal parts are held once, and the category lets go of the line that it was cut from: a third of the memory.
-        category = bytes(observation.category)
-        force_setattr(observation, "category", self._shared.setdefault(category, Raw(category)))
-        for name in ("code", "subject", "status", "value_quantity", "effective_date_time"):
+        # Equal parts are held once, and raw ones let go of the line that they were cut from: a third of the memory.
+        for name in ("category", "code_json", "meta"):
+            text = bytes(getattr(observation, name))
+            force_setattr(observation, name, self._shared.setdefault(text, Raw(text)))
+        for name in ("subject", "status", "value_quantity", "effective_date_time"):
             part = getattr(observation, name)
             force_setattr(observation, name, self._shared.setdefault(part, part))
         return True

@@ -190,6 +190,13 @@ def test_without_bulk_data_the_same_folder_takes_a_search_and_a_refused_patient_
     assert patients_in(export.out) == {"ann", "bob"}
 
 
+def test_a_server_that_indents_its_json_is_exported_a_resource_a_line(export, tmp_path):
+    plain = FaultyEhr(RESOURCES)
+    indenting = FaultyEhr([], lambda it: httpx.Response(200, text=json.dumps(plain(it).json(), indent=2)))
+    assert export(indenting, "--by-search").status == 0
+    assert "sepsis" in {row["state"] for row in timeline(export.out, tmp_path)}
+
+
 def test_a_list_of_patients_that_the_server_cut_short_is_not_taken_for_all(export):
     outcome = {"resourceType": "OperationOutcome", "issue": [{"severity": "warning", "code": "too-costly"}]}
     result = export(FaultyEhr(RESOURCES, at("/Patient", searchset([RESOURCES[0], outcome]))), "--by-search")

@@ -157,9 +157,17 @@ class Records:
         )
 
 
+def _meta(resource: fhir.Resource) -> fhir.Meta | None:
+    if not isinstance(resource, fhir.Observation):
+        return resource.meta
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        return msgspec.json.decode(resource.meta, type=fhir.Meta | None)
+    return None
+
+
 def _recency(resource: fhir.Resource) -> tuple[int, float, int, bytes]:
     """Orders the versions of one resource without regard to which arrived first."""
-    meta = resource.meta or fhir.Meta()
+    meta = _meta(resource) or fhir.Meta()
     version = int(meta.version_id[:64]) if meta.version_id and meta.version_id.isdecimal() else 0  # FHIR's longest id
     updated = 0.0
     with suppress(UnusableError):

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec import DecodeError, Raw, Struct, field, json
-from msgspec.structs import force_setattr
 
 from app.sources.fhir.limits import MAX_NESTING, too_deep
 
@@ -125,6 +124,7 @@ class Component(Element, frozen=True):
 
 
 class Observation(Clinical, frozen=True):
+    meta: Raw = Raw(b"null")  # type: ignore[assignment]  # needed only to choose between two versions
     code_json: Raw = field(default=Raw(b"null"), name="code")  # a chart repeats a few codes, so each is parsed once
     category: Raw = Raw(b"[]")  # rarely needed, so parsed only then
     effective_date_time: str | None = None
@@ -144,12 +144,6 @@ class Observation(Clinical, frozen=True):
     def code(self) -> CodeableConcept | None:
         return parsed_code(bytes(self.code_json))
 
-    @code.setter
-    def code(self, code: CodeableConcept | None) -> None:
-        """For `force_setattr`. Equal codes then share one text, and let go of the line that they were cut from."""
-        if code is not MALFORMED_CODE:
-            force_setattr(self, "code_json", _written(code))
-
 
 MALFORMED_CODE = CodeableConcept()  # told by identity
 
@@ -160,11 +154,6 @@ def parsed_code(text: bytes) -> CodeableConcept | None:
         return json.decode(text, type=CodeableConcept | None)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         return MALFORMED_CODE
-
-
-@lru_cache(maxsize=8192)
-def _written(code: CodeableConcept | None) -> Raw:
-    return Raw(json.encode(code))
 
 
 class Ingredient(Element, frozen=True):

@@ -91,7 +91,9 @@ class SearchExport:
                 self._left_out[min(records.gaps)] += 1
                 continue
             with self._folder.writing(name) as stream:
-                stream.write(msgspec.json.Encoder().encode_lines(records.of(id).everything().values()))
+                for resource in records.of(id).everything().values():
+                    # Its raw parts are as the server wrote them, perhaps on several lines.
+                    stream.write(msgspec.json.format(msgspec.json.encode(resource), indent=-1) + b"\n")
 
     async def _fetch(self, id: str) -> Records:
         """One patient who cannot be read is left out. A server that keeps failing stops the export."""
