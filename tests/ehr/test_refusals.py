@@ -186,3 +186,8 @@ def test_check_names_the_make_and_with_its_profile_finds_no_needed_search_refuse
         steps[profile] = " ".join(next_steps(survey(sample, site)[0], has_codes=True))
     assert f'fhir_profile = "{make}"' in steps["hapi"]
     assert ("fhir_profile" in steps[make], "administrator" in steps[make]) == (False, False)
+
+
+def test_a_profile_as_people_type_it(tmp_path):
+    (tmp_path / "ours.toml").write_text('extends = "Epic"\npage_size = "200"')
+    assert profile_named(str(tmp_path / "ours.toml")).page_size == 200

@@ -109,7 +109,7 @@ def _shipped(name: str) -> Profile:
 
 
 def _shipped_file(name: object) -> Path:
-    path = SHIPPED / f"{name}.toml"
+    path = SHIPPED / f"{str(name).strip().lower()}.toml"
     if not path.is_file():
         raise ValueError(f"no profile is named {name!r}")
     return path
@@ -117,7 +117,7 @@ def _shipped_file(name: object) -> Path:
 
 def _read(path: Path) -> Profile:
     try:
-        profile = msgspec.convert(_table(path) | {"name": path.stem}, Profile)
+        profile = msgspec.convert(_table(path) | {"name": path.stem}, Profile, strict=False)
         for name in profile.fall_back_to:
             _shipped_file(name)
     except (OSError, ValueError, msgspec.ValidationError) as error:
