@@ -11,7 +11,7 @@ from cds_hooks import http
 from tests.service import FaultyEhr, Service, searchset
 from tests.story import Story, bundle
 
-BAD = {"resourceType": "Observation", "code": 7}  # sends every Bundle around it down the slow path
+BAD = {"resourceType": "Observation", "status": 7}  # sends every Bundle around it down the slow path
 
 
 def nested(depth, *more):
