@@ -39,7 +39,8 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         method = site.method
         return {name: method.onset if name == ONSET else method.models.get(name) for name in NAMES}
 
-    def render(request: Request, template: str, **context: Any) -> Response:
+    def render(request: Request, template: str, name: str | None = None, **context: Any) -> Response:
+        latest = jobs.listed()[:JOBS_SHOWN]  # first, so that whatever an ended job did is on the page too
         with site.database.reading() as connection:
             figures = monitoring(connection, pages.clock())
         shared: dict[str, Any] = {
@@ -47,7 +48,9 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
             "pinned": site.settings.models,
             "labels": MEASUREMENTS,
         }
-        return pages.render(request, template, monitoring=figures, jobs=jobs.listed()[:JOBS_SHOWN], **shared, **context)
+        if name:
+            shared |= {"name": name, "versions": registry.versions(name)}
+        return pages.render(request, template, monitoring=figures, jobs=latest, **shared, **context)
 
     @routes.get("", dependencies=reading)
     def overview(request: Request) -> Response:
@@ -60,7 +63,6 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
             "model.html",
             name=known(name),
             model=served()[name],
-            versions=registry.versions(name),
             has_fhir=bool(site.fhir_base),
             checks=lambda verdict: msgspec.convert(verdict, Verdict).checks if verdict else [],
         )
