@@ -7,15 +7,15 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from app.access.routes import caller_of, needs
-from app.api.parameters import Id
-from app.errors import ConflictError, NotFoundError
+from app.errors import NotFoundError
 from app.registry.archive import REPORT
 from app.registry.jobs import Jobs, Line, Promotion, Training
-from app.registry.registry import VersionRecord, checked_reason, known
+from app.registry.registry import VersionRecord, checked_reason
 from app.registry.serving import versions_in
 from app.site import Site
 from app.store.model_versions import Job
-from app.web.models import REPORT_POLICY
+from app.web.models import REPORT_POLICY, start_job
+from app.web.parameters import Id
 from cds_hooks import json_body, json_response, read_message
 
 
@@ -59,11 +59,7 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
         }
 
     def start(request: Request, name: str, asked: Training | Promotion, version: str | None = None) -> Response:
-        if version:
-            registry.version(name, version)
-        if asked.source == "fhir" and not site.fhir_base:
-            raise ConflictError("No FHIR server is configured. Set fhir_url, or use the source `store`.")
-        job = jobs.start(known(name), asked, caller_of(request).name, version)
+        job = start_job(site, jobs, request, name, asked, version)
         response = json_response(job)
         response.status_code, response.headers["Location"] = 202, f"{routes.prefix}/jobs/{job.id}"
         return response

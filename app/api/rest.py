@@ -10,7 +10,6 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from app.access.routes import needs, saw
 from app.api.ehr import Ehrs
-from app.api.parameters import Id
 from app.assessment.assess import assess
 from app.assessment.assessment import Assessment
 from app.assessment.timeline import write_timeline
@@ -22,6 +21,7 @@ from app.sources.fhir.fetch import fetch_record
 from app.sources.fhir.reader import read_chart
 from app.sources.fhir.record import PatientRecord, Records
 from app.sources.fhir.resources import Bundle
+from app.web.parameters import Id
 from cds_hooks import json_body, json_response, read_body
 
 At = Annotated[

@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 from app.access.routes import caller_of, needs, saw, saw_alert
 from app.alerts.ledger import Ledger
 from app.alerts.responses import set_status
-from app.api.parameters import Before, Filter, Id, Limit, Text
 from app.chart.time import MINUTE
 from app.errors import ConflictError, NotFoundError
 from app.monitor import census
@@ -21,6 +20,7 @@ from app.site import Site
 from app.store import alerts, history, patients
 from app.store.alerts import AlertRecord
 from app.store.purge import purge
+from app.web.parameters import Before, Filter, Id, Limit, Text
 from cds_hooks import json_body, json_response, read_message
 
 

@@ -16,6 +16,7 @@ from app.registry.archive import DOCUMENTS, NAMES, REPORT, AnyModel
 from app.registry.jobs import Jobs, Line, Promotion, Training
 from app.registry.registry import checked_reason, known
 from app.site import Site
+from app.store.model_versions import Job
 from app.terminology.catalog import MEASUREMENTS
 from app.training.gate import Verdict
 from app.web.rendering import Pages, read_form
@@ -28,6 +29,17 @@ JOBS_SHOWN = 5
 class Withdrawal(msgspec.Struct, forbid_unknown_fields=True):
     version: Line  # so that a form sent twice does not go back twice
     reason: Line
+
+
+def start_job(
+    site: Site, jobs: Jobs, request: Request, name: str, asked: Training | Promotion, version: str | None
+) -> Job:
+    """For a form and for REST alike."""
+    if version:
+        site.registry.version(name, version)
+    if asked.source == "fhir" and not site.fhir_base:
+        raise ConflictError("No FHIR server is configured. Set fhir_url, or use the source `store`.")
+    return jobs.start(known(name), asked, caller_of(request).name, version)
 
 
 def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
@@ -82,11 +94,7 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         return pages.render(request, "card.html", name=name, text=files["README.md"].decode(errors="replace"))
 
     def start(request: Request, name: str, asked: Training | Promotion, version: str | None = None) -> Response:
-        if version:
-            registry.version(name, version)
-        if asked.source == "fhir" and not site.fhir_base:
-            raise ConflictError("No FHIR server is configured.")
-        jobs.start(known(name), asked, caller_of(request).name, version)
+        start_job(site, jobs, request, name, asked, version)
         return RedirectResponse(f"/models/{name}", 303)
 
     @routes.post("/{name}/train", dependencies=changing)

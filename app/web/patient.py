@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from app.access.routes import needs, saw
 from app.alerts.brief import Brief, brief_of
@@ -21,11 +21,11 @@ from app.monitor.status import bed_of
 from app.site import Site
 from app.store import alerts, history
 from app.web.lanes import Timeline
+from app.web.parameters import Id
 from app.web.rendering import Pages
 
 ReadChart = Callable[[str, str], Awaitable[Chart | None]]
 Window = Literal["24", "72", "all"]
-PRINTABLE = r"^[^\x00-\x1f]{1,256}$"
 
 
 def patient_router(pages: Pages, site: Site, read_chart: ReadChart) -> APIRouter:
@@ -66,7 +66,7 @@ def patient_router(pages: Pages, site: Site, read_chart: ReadChart) -> APIRouter
     @routes.get("/patients/{patient_id:path}", dependencies=[needs("clinician")])
     async def patient(
         request: Request,
-        patient_id: Annotated[str, Path(pattern=PRINTABLE)],
+        patient_id: Id,
         source: Annotated[str | None, Query(pattern=r"^[^\x00-\x1f]{0,2000}$")] = None,
         hours: Window = "72",
     ) -> Response:
