@@ -64,8 +64,9 @@ def census_router(site: Site, ledger: Ledger, clock: Callable[[], float]) -> API
         """Every watched patient, sickest first, with the age of their data."""
         with ledger.database.reading() as connection:
             status = census_status(connection, site.settings, clock())
-        beds = [it for it in status.patients if caller_of(request).may_see(site.source, it.patient_id)]
-        saw(request, site.source, *(it.patient_id for it in beds))
+        beds = [it for it in status.patients if caller_of(request).may_see(it.source, it.patient_id)]
+        for it in beds:
+            saw(request, it.source, it.patient_id)
         return json_response(replace(status, patients=beds))
 
     @routes.put(

@@ -78,3 +78,10 @@ def test_what_cannot_be_recorded_is_not_shown_but_for_a_card(monkeypatch):
     assert [unit.nurse("GET", "/v1/census").status_code for _ in range(2)] == [503, 503]
     token = unit.hospital.bearer("clinician")
     assert unit.service.headlines(token=token, fhirServer=unit.hospital.fhir_url)[0][0] == "critical"
+
+
+def test_a_bed_left_from_another_server_is_recorded_as_that_servers_patient():
+    hospital = Unit().hospital
+    moved = Service(hospital, fhir_url=f"{hospital.origin}/other")
+    moved.get("/v1/census")
+    assert [it["source"] for it in moved.get("/v1/audit")["entries"]] == [f"{hospital.fhir_url}/"]
