@@ -21,9 +21,9 @@ from app.chart.stays import all_stays
 from app.chart.time import DAY
 from app.clinical.sepsis3 import State
 from app.sources.files import FileSource
-from tests.damage import KINDS, RANK, TIME, things, trial
-from tests.mimic import read_patients, with_what_they_refer_to
-from tests.story import TERMINOLOGY, chart_of
+from tests.support.damage import KINDS, RANK, TIME, things, trial
+from tests.support.mimic import read_patients, with_what_they_refer_to
+from tests.support.story import TERMINOLOGY, chart_of
 
 PATIENTS = 12
 LATEST_ONSET = DAY / 2  # after admission, so that the charts are quick to read

@@ -10,8 +10,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.ordeal import ordeal
-from tests.postgresql import PostgreSql
+from tests.support.ordeal import ordeal
+from tests.support.postgresql import PostgreSql
 
 PATIENTS = 25
 

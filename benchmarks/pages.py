@@ -20,9 +20,9 @@ from app.assessment.assess import assess
 from app.predictors.storage import SHIPPED
 from app.store import tables
 from app.terminology.catalog import MEASUREMENTS
-from tests.service import Service
-from tests.story import WELL, Story, coded, period, quantity
-from tests.web.unit import watching
+from tests.support.service import Service
+from tests.support.story import WELL, Story, coded, period, quantity
+from tests.support.unit import watching
 
 
 def least(work: Callable[[], object]) -> float:

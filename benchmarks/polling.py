@@ -32,9 +32,9 @@ from app.simulator.upload import upload
 from app.site import Site
 from app.sources.fhir.client.requests import connection_pool
 from benchmarks.timing.product import ignore_this_machines_settings
-from tests.fleet import eventually
-from tests.postgresql import free_port
-from tests.standin import StandIn
+from tests.support.fleet import eventually
+from tests.support.postgresql import free_port
+from tests.support.standin import StandIn
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 DISTINCT = 100  # the stand-in's beds are copies of this many patients

@@ -2,8 +2,9 @@
 
     python benchmarks/retrain.py FHIR_URL [--patients 3000]
 
-FHIR_URL is a test server, such as the one that tests/hapi/run starts. The cohort goes to files instead, since at some
-550 resources a patient HAPI would take over half an hour to load it. The patient on the card does come from the server.
+FHIR_URL is a test server, such as the one that tests/support/hapi/run starts. The cohort goes to files instead,
+since at some 550 resources a patient HAPI would take over half an hour to load it. The patient on the card does come
+from the server.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.registry.guide import commands, follow
+from tests.support.guide import commands, follow
 
 FILL, EXPORT, OVERRIDE, CARD = 1, 2, 7, 8
 

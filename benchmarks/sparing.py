@@ -17,9 +17,9 @@ import httpx
 
 from app.simulator import simulate_patient
 from benchmarks.timing.product import ignore_this_machines_settings
-from tests.service import Service
-from tests.standin import StandIn
-from tests.story import NOW
+from tests.support.service import Service
+from tests.support.standin import StandIn
+from tests.support.story import NOW
 
 BEDS, DAYS, MINUTES = 10, 3, 60
 

@@ -9,7 +9,7 @@ from subprocess import PIPE, Popen
 import pytest
 
 from app.logs import log_as_json
-from tests.privacy import assert_private
+from tests.support.privacy import assert_private
 
 
 def require(available, reason):
@@ -46,13 +46,13 @@ def no_settings_of_this_machine(monkeypatch, tmp_path, logged):
         monkeypatch.delenv(name)
     monkeypatch.setenv("SEPSIS_CDS_HOME", str(tmp_path / "home"))
     yield
-    if service := sys.modules.get("tests.service"):
+    if service := sys.modules.get("tests.support.service"):
         service.Service.close_all()
 
 
 @pytest.fixture(scope="session")
 def postgresql():
-    from tests.postgresql import PostgreSql, programs
+    from tests.support.postgresql import PostgreSql, programs
 
     require(programs(), "needs PostgreSQL's initdb and pg_ctl")
     with PostgreSql() as server:
@@ -74,7 +74,7 @@ def hapi(tmp_path_factory):
         return
     require(shutil.which("mvn") and shutil.which("javac"), "needs JDK 17 and Maven, or a HAPI server in TEST_FHIR_URL")
     log = tmp_path_factory.mktemp("hapi") / "log"
-    run = ["sh", str(Path(__file__).parent / "hapi" / "run")]
+    run = ["sh", str(Path(__file__).parent / "support" / "hapi" / "run")]
     with log.open("w") as errors, Popen(run, stdin=PIPE, stdout=PIPE, stderr=errors, text=True) as server:
         url = server.stdout.readline().strip()
         require(url, f"HAPI did not start:\n{log.read_text()[-2000:]}")

@@ -3,9 +3,9 @@ import pytest
 from app.access.keys import callers_by_hash
 from app.errors import ConfigurationError
 from app.settings import SQLITE_FILE, load_settings
-from tests.command import run
-from tests.service import FaultyEhr, Service
-from tests.story import Story
+from tests.support.command import run
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story
 
 PLAIN = "http://ehr.invalid:8080/fhir"  # never dialled: requests to it go to a FaultyEhr
 

@@ -15,10 +15,10 @@ from app.packaged import packaged
 from benchmarks.timing.patients import story
 from benchmarks.timing.product import HOOK, Client, patient_view, run, scratch, serving
 from benchmarks.timing.stopwatch import row, small_and_large, timed
-from tests.fleet import eventually
-from tests.postgresql import free_port
-from tests.standin import StandIn
-from tests.story import bundle
+from tests.support.fleet import eventually
+from tests.support.postgresql import free_port
+from tests.support.standin import StandIn
+from tests.support.story import bundle
 
 SIZES = (10, 200), (500, 10_000)  # beds, and the Observations of the patient who is looked at
 REPEATS = 7

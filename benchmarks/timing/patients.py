@@ -8,7 +8,7 @@ from typing import Any
 from app.api.prefetch import KEYS
 from app.terminology.catalog import MEASUREMENTS
 from benchmarks.timing.product import patient_view
-from tests.story import NOW, WELL, Story, bundle, coded
+from tests.support.story import NOW, WELL, Story, bundle, coded
 
 Resource = dict[str, Any]
 

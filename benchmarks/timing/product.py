@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from app.access.keys import key_hash
-from tests.postgresql import free_port
+from tests.support.postgresql import free_port
 
 COMMAND = [sys.executable, "-c", "from app.cli.main import main; main()"]
 HOOK = "/cds-services/sepsis-risk"

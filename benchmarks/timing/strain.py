@@ -16,11 +16,11 @@ import httpx
 from benchmarks.timing.patients import LABS, hook_call, story
 from benchmarks.timing.product import HOOK, Client, patient_view, scratch, serving
 from benchmarks.timing.stopwatch import against, row, timed
-from tests.fleet import Fleet, eventually, in_shock_now
-from tests.postgresql import PostgreSql
-from tests.service import EHR, Service
-from tests.standin import StandIn
-from tests.story import WELL, Story
+from tests.support.fleet import Fleet, eventually, in_shock_now
+from tests.support.postgresql import PostgreSql
+from tests.support.service import EHR, Service
+from tests.support.standin import StandIn
+from tests.support.story import WELL, Story
 
 POLLS = 30  # so that one of them reads the whole chart again
 THIRTY_DAYS = 302_400  # Observations

@@ -3,9 +3,9 @@ from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from app.store import audit
-from tests.identity import Hospital
-from tests.service import Service
-from tests.story import Story
+from tests.support.identity import Hospital
+from tests.support.service import Service
+from tests.support.story import Story
 
 NURSE = "user nurse (u-1)"
 

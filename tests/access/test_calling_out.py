@@ -7,10 +7,10 @@ import pytest
 
 from app.settings import load_settings
 from app.sources.fhir.client import backend
-from tests.command import run
-from tests.identity import Hospital, serving
-from tests.service import Service, searchset
-from tests.story import NOW, Story
+from tests.support.command import run
+from tests.support.identity import Hospital, serving
+from tests.support.service import Service, searchset
+from tests.support.story import NOW, Story
 
 
 def registered(algorithm="ES384"):

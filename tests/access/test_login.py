@@ -2,9 +2,9 @@ import httpx
 import pytest
 from sqlalchemy import text
 
-from tests.identity import Hospital
-from tests.service import Service
-from tests.story import Story
+from tests.support.identity import Hospital
+from tests.support.service import Service
+from tests.support.story import Story
 
 
 class Browser:

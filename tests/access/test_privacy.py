@@ -5,10 +5,10 @@ import json
 import pytest
 
 from app.access.keys import new_key
-from tests.identity import Hospital
-from tests.privacy import assert_private
-from tests.service import FaultyEhr, Service
-from tests.story import Story
+from tests.support.identity import Hospital
+from tests.support.privacy import assert_private
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story
 
 
 def test_the_search_finds_names_values_ids_and_tokens():

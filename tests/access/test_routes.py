@@ -7,8 +7,8 @@ from fastapi.routing import iter_route_contexts
 
 from app.access.keys import key_hash, new_key
 from app.settings import ROLES
-from tests.identity import Hospital
-from tests.service import Service
+from tests.support.identity import Hospital
+from tests.support.service import Service
 
 OPEN = ("/health", "/ready", "/.well-known/jwks.json", "/static/{name}", "/login", "/launch", "/callback", "/logout")
 # The first that fits. A route that none fits fails the test.

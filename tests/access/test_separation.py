@@ -3,9 +3,9 @@
 import pytest
 
 from app.access.keys import key_hash
-from tests.identity import Hospital
-from tests.service import Service
-from tests.story import Story, bundle
+from tests.support.identity import Hospital
+from tests.support.service import Service
+from tests.support.story import Story, bundle
 
 HOOK = "http://localhost/cds-services/sepsis-risk"
 SHOCK, WELL = ({"all": bundle(it.resources)} for it in (Story().in_shock(), Story().well()))

@@ -4,9 +4,9 @@ import httpx
 import pytest
 
 from tests.access.test_login import browser_at, launch
-from tests.identity import Hospital
-from tests.service import Service
-from tests.story import Story
+from tests.support.identity import Hospital
+from tests.support.service import Service
+from tests.support.story import Story
 
 PAGE = {"Accept": "text/html"}
 TENANT = "8f0c6e2a-5b1d-4c7e-9a3f-2d4b6c8e0a1f"

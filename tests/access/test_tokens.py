@@ -11,9 +11,9 @@ from jwt.utils import base64url_encode
 from app.errors import ConfigurationError
 from app.settings import load_settings
 from cds_hooks import key_sets
-from tests.identity import Hospital, private_key
-from tests.service import Service
-from tests.story import Story, bundle
+from tests.support.identity import Hospital, private_key
+from tests.support.service import Service
+from tests.support.story import Story, bundle
 
 DISCOVERY, HOOK = "http://localhost/cds-services", "http://localhost/cds-services/sepsis-risk"
 

@@ -3,9 +3,9 @@
 import pytest
 
 from app.store import patients
-from tests.alerts.timely import timely_service
-from tests.service import EHR, FaultyEhr, Service
-from tests.story import Story, period, when
+from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.story import Story, period, when
+from tests.support.timely_ehr import timely_service
 
 pytestmark = pytest.mark.usefixtures("each_database")
 

@@ -8,8 +8,8 @@ import pytest
 from app.errors import AuthServerError
 from app.oauth import SMART, AuthServer
 from app.sources.fhir.client.requests import connection_pool
-from tests.service import EHR, FaultyEhr, Service, searchset
-from tests.story import Story
+from tests.support.service import EHR, FaultyEhr, Service, searchset
+from tests.support.story import Story
 
 
 def assessment(ehr, **settings):

@@ -2,8 +2,8 @@ import httpx
 import pytest
 
 from app.api.prefetch import KEYS
-from tests.service import EHR, FaultyEhr, Service, searchset
-from tests.story import Story, bundle
+from tests.support.service import EHR, FaultyEhr, Service, searchset
+from tests.support.story import Story, bundle
 
 OUTCOME = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.api.test_hook import OUTCOME, prefetch
-from tests.service import EHR, Service, searchset
-from tests.story import Story
+from tests.support.service import EHR, Service, searchset
+from tests.support.story import Story
 
 STORY = Story().septic()
 VALUES = {

@@ -5,9 +5,9 @@ import re
 import httpx
 import pytest
 
-from tests.command import timeline
-from tests.service import FaultyEhr, Service
-from tests.story import Story, bundle
+from tests.support.command import timeline
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story, bundle
 
 
 def post(resources, query=""):

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from app.access.keys import key_hash
-from tests.fleet import Fleet, admitted_now, hours_from_story
-from tests.standin import StandIn
+from tests.support.fleet import Fleet, admitted_now, hours_from_story
+from tests.support.standin import StandIn
 
 # A schema cannot say what a FHIR Bundle must hold; and Starlette's Allow header names one route's methods only.
 NOT_CHECKED = "positive_data_acceptance,allow_header_conformance"

@@ -10,8 +10,8 @@ import random
 import pytest
 
 from app.cards.card import card_for
-from tests.damage import DAMAGES, KINDS, things, trial
-from tests.story import RXNORM, SNOMED, Story, coded, quantity, seconds, when
+from tests.support.damage import DAMAGES, KINDS, things, trial
+from tests.support.story import RXNORM, SNOMED, Story, coded, quantity, seconds, when
 
 EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "60"))
 

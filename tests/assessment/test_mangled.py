@@ -17,10 +17,10 @@ from app.cards.card import card_for
 from app.sources.fhir.read.decoding import decode
 from app.sources.fhir.read.reader import read_chart
 from app.sources.fhir.read.record import Records
-from tests.ehr.servers import outcome
-from tests.ehr.shapes import MIXTURE, SHAPES, patients
-from tests.service import EHR, Service, searchset
-from tests.story import TERMINOLOGY, Story, bundle, coded, period, quantity, seconds, shipped_config, when
+from tests.support.service import EHR, Service, searchset
+from tests.support.story import TERMINOLOGY, Story, bundle, coded, period, quantity, seconds, shipped_config, when
+from tests.support.vendor_servers import outcome
+from tests.support.vendor_shapes import MIXTURE, SHAPES, patients
 
 ODD = [
     None, "", " ", "x", 0, -1, 1e308, -1e308, 10**30, 1e-320, True, [], {}, [{}], [[]], "0001-01-01T00:00:00+14:00",

@@ -16,7 +16,7 @@ from app.assessment.timeline import write_timeline
 from app.chart.time import iso
 from app.clinical.definitions import DEFINITIONS
 from app.simulator import simulate_patient
-from tests.story import NOW, Story, chart_of, seconds, shipped_config
+from tests.support.story import NOW, Story, chart_of, seconds, shipped_config
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 RANGES = {

@@ -6,7 +6,7 @@ import pytest
 from app.assessment.batch import Batch
 from app.chart.stays import stay_at
 from app.predictors.physiomarkers.streams import has_window
-from tests.story import WELL, Story, seconds, shipped_config
+from tests.support.story import WELL, Story, seconds, shipped_config
 
 UNWELL = WELL | {"heart_rate": 135, "respiratory_rate": 34, "temperature": 39.6, "sbp": 88, "dbp": 45, "map": 59}
 

@@ -6,8 +6,8 @@ import pytest
 
 from app.errors import ConfigurationError
 from app.terminology.lookup import Terminology
-from tests.command import run
-from tests.story import Story, bundle, when
+from tests.support.command import run
+from tests.support.story import Story, bundle, when
 
 
 def assessed(story, folder, *options, at=0):

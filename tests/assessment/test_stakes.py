@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.story import Story, coded, quantity
+from tests.support.story import Story, coded, quantity
 
 
 def patient():

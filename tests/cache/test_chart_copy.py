@@ -16,8 +16,8 @@ from app.sources.fhir.client import requests
 from app.sources.fhir.read.decoding import decode
 from app.terminology.catalog import MEASUREMENTS
 from tests.cache.ward import Ward
-from tests.service import EHR, Service
-from tests.story import Story, seconds, when
+from tests.support.service import EHR, Service
+from tests.support.story import Story, seconds, when
 
 READINGS = st.lists(st.tuples(*[st.integers(0, 4)] * 4), max_size=30)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.cache.ward import Ward
-from tests.service import EHR
-from tests.story import Story, bundle, when
+from tests.support.service import EHR
+from tests.support.story import Story, bundle, when
 
 VANISHED = "data that the EHR sent earlier is now missing"
 

@@ -3,9 +3,9 @@
 import httpx
 
 from app.assessment.assess import assess
-from tests.service import Service
-from tests.standin import StandIn, category_of
-from tests.story import coded
+from tests.support.service import Service
+from tests.support.standin import StandIn, category_of
+from tests.support.story import coded
 
 
 class Ward:

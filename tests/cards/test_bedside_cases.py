@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.story import NORMAL_LABS, Story, period
+from tests.support.story import NORMAL_LABS, Story, period
 
 ILL = {"heart_rate": 128, "respiratory_rate": 28, "temperature": 39.4, "spo2": 92}
 LOW = {"sbp": 82, "dbp": 42, "map": 55}

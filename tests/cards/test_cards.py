@@ -10,7 +10,7 @@ from app.assessment.assess import assess
 from app.assessment.evidence import value_of
 from app.cards.card import card_for
 from app.cards.phrases import amount
-from tests.story import Story, seconds, shipped_config, shipped_models, when
+from tests.support.story import Story, seconds, shipped_config, shipped_models, when
 
 FEBRILE = {"heart_rate": 128, "respiratory_rate": 32, "temperature": 39.6, "sbp": 96, "dbp": 52, "map": 70}
 

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.command import run
-from tests.story import Story, bundle, when
+from tests.support.command import run
+from tests.support.story import Story, bundle, when
 
 
 def assessed(folder, *stories):

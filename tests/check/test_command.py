@@ -7,8 +7,8 @@ import pytest
 
 from app.terminology.overlay import read_overlay
 from benchmarks.check_mapping import write
-from tests.command import run
-from tests.story import Story, bundle, coded, when
+from tests.support.command import run
+from tests.support.story import Story, bundle, coded, when
 
 LOCAL = "urn:example:local"
 

@@ -8,8 +8,8 @@ from app.check.draft import draft_overlay
 from app.check.sample import sample_files
 from app.terminology.lookup import Terminology
 from benchmarks.check_mapping import SOFA, Style, mark_mimic, share, simulated, write
-from tests.command import run, timeline
-from tests.story import Story, when
+from tests.support.command import run, timeline
+from tests.support.story import Story, when
 
 STYLES = Path(__file__).parent / "styles"
 LOCAL = "urn:example:local"

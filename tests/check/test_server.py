@@ -13,10 +13,10 @@ from app.errors import FhirServerError
 from app.settings import Settings
 from app.site import Site
 from app.terminology.overlay import read_overlay
-from tests import mimic
-from tests.command import run
-from tests.service import EHR, FaultyEhr, searchset
-from tests.story import NOW, Story
+from tests.support import mimic
+from tests.support.command import run
+from tests.support.service import EHR, FaultyEhr, searchset
+from tests.support.story import NOW, Story
 
 
 def ward(id="p"):

@@ -10,8 +10,8 @@ import pytest
 from app.access.keys import key_hash
 from app.errors import ConfigurationError
 from app.settings import load_settings
-from tests.command import run
-from tests.story import NOW, Story, bundle
+from tests.support.command import run
+from tests.support.story import NOW, Story, bundle
 
 
 def test_the_version_is_the_changelog_s_latest():

@@ -10,8 +10,8 @@ import pytest
 from app.cli.parallel import mapped
 from app.errors import SepsisCdsError
 from app.sources.files import FileSource
-from tests.command import run
-from tests.story import Story
+from tests.support.command import run
+from tests.support.story import Story
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
 

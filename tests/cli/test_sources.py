@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.command import run, timeline
-from tests.story import Story, bundle, period, when
+from tests.support.command import run, timeline
+from tests.support.story import Story, bundle, period, when
 
 PSV = """\
 HR|Temp|MAP|FiO2|Creatinine|Age|Gender|ICULOS|SepsisLabel

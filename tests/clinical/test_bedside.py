@@ -1,6 +1,6 @@
 import pytest
 
-from tests.story import Story
+from tests.support.story import Story
 
 ILL = {"heart_rate": 118, "respiratory_rate": 26, "temperature": 39.2, "sbp": 88, "spo2": 93, "gcs": 13, "wbc": 16}
 

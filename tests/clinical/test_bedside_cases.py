@@ -10,7 +10,7 @@ from app.assessment.batch import AssessmentConfig
 from app.chart.grid import Grid
 from app.chart.stays import stay_at
 from app.clinical.course import Course
-from tests.story import chart_of, seconds
+from tests.support.story import chart_of, seconds
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 from fhir.resources.R4B.servicerequest import ServiceRequest
 
-from tests.story import Story, chart_of, quantity, when
+from tests.support.story import Story, chart_of, quantity, when
 
 
 def statuses(story, at=0):

@@ -11,7 +11,7 @@ from app.chart.grid import Grid
 from app.chart.stays import stay_at
 from app.clinical.bundle import TIMED_STEPS
 from app.clinical.course import Course
-from tests.story import Story, period, seconds
+from tests.support.story import Story, period, seconds
 
 BY_MOUTH = {"dosage": {"route": {"text": "oral"}}}
 

@@ -7,7 +7,7 @@ from app.assessment.batch import AssessmentConfig
 from app.chart.grid import Grid
 from app.chart.stays import stay_at
 from app.clinical.course import Course
-from tests.story import Story, period, seconds, when
+from tests.support.story import Story, period, seconds, when
 
 DAYS = 24
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.story import Story, period
+from tests.support.story import Story, period
 
 
 def procedure(story, name, start, end=None):

@@ -5,7 +5,7 @@ import pandas as pd
 import phoenix
 
 from app.cards.small_print import small_print
-from tests.story import Story
+from tests.support.story import Story
 
 DRUGS = ["dobutamine", "dopamine", "epinephrine", "milrinone", "norepinephrine", "vasopressin"]
 COLUMNS = {

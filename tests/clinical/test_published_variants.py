@@ -11,7 +11,7 @@ from app.chart.stays import stay_at
 from app.clinical.course import Course
 from app.clinical.definitions import DEFINITIONS
 from app.predictors.preshock import features
-from tests.story import Story, period, seconds, shipped_models
+from tests.support.story import Story, period, seconds, shipped_models
 
 
 def supported():

@@ -7,7 +7,7 @@ from app.chart.stays import stay_at
 from app.clinical.course import Course
 from app.clinical.diagnoses import belongs
 from app.clinical.saps2 import saps2, saps2_items
-from tests.story import Story, coded, period, seconds
+from tests.support.story import Story, coded, period, seconds
 
 ICD9 = "http://hl7.org/fhir/sid/icd-9-cm"
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"

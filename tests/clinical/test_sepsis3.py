@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.story import NOW, Story, coded, period, quantity, when
+from tests.support.story import NOW, Story, coded, period, quantity, when
 
 
 def hours(moment):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.story import Story
+from tests.support.story import Story
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from sqlalchemy.exc import DBAPIError
 
 from app.settings import Settings
 from app.site import Site
-from tests.service import EHR, FaultyEhr, Service
-from tests.story import Story, seconds, when
-from tests.web.unit import watching
+from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.story import Story, seconds, when
+from tests.support.unit import watching
 
 
 def post(service, action, **body):

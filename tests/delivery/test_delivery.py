@@ -7,8 +7,8 @@ from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from app.errors import ConfigurationError
 from app.settings import load_settings
-from tests.service import FaultyEhr, Service
-from tests.story import Story
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story
 
 SECRET = "sixteen-letters!"
 WEBHOOK = {"webhook_url": "http://127.0.0.1:9/webhook", "webhook_secret": SECRET}

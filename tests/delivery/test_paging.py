@@ -10,11 +10,11 @@ import pytest
 from app.alerts.needs import Need
 from app.delivery.page_text import WORDS
 from app.errors import ConfigurationError
-from tests.command import run
-from tests.delivery.mail import smtp_server
-from tests.service import FaultyEhr, Service
-from tests.story import Story
-from tests.web.unit import read
+from tests.support.command import run
+from tests.support.mail import smtp_server
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story
+from tests.support.unit import read
 
 PUBLIC_URL = "https://cds.hospital.example"
 

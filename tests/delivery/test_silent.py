@@ -12,9 +12,9 @@ from app.errors import StoreUnreachableError
 from app.replay.run import replay
 from app.store import beds
 from app.store.prompt import PromptDatabase
-from tests.delivery.mail import smtp_server
-from tests.service import EHR, FaultyEhr, Service
-from tests.story import Story
+from tests.support.mail import smtp_server
+from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.story import Story
 
 
 class Hospital:

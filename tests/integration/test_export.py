@@ -10,8 +10,8 @@ import pytest
 
 from app.simulator import simulate_cohort, write_ndjson
 from app.simulator.upload import upload
-from tests import mimic
-from tests.command import run, timeline
+from tests.support import mimic
+from tests.support.command import run, timeline
 
 GROUP = "to-export"
 

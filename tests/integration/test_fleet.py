@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from tests.fleet import Fleet, admitted_now, eventually
-from tests.ordeal import ordeal
-from tests.service import EHR
-from tests.standin import StandIn
+from tests.support.fleet import Fleet, admitted_now, eventually
+from tests.support.ordeal import ordeal
+from tests.support.service import EHR
+from tests.support.standin import StandIn
 
 
 def test_two_replicas_and_two_workers_poll_each_patient_once_a_cycle(postgresql, tmp_path):

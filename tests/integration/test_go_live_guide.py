@@ -3,7 +3,7 @@ import re
 import shutil
 
 from tests.conftest import require
-from tests.registry.guide import commands, follow
+from tests.support.guide import commands, follow
 
 
 def objects(step):

@@ -7,10 +7,10 @@ import httpx
 import pytest
 
 from app.chart.time import iso, parse_moment
-from tests import mimic
-from tests.command import run, timeline
-from tests.service import Service
-from tests.story import Story, bundle
+from tests.support import mimic
+from tests.support.command import run, timeline
+from tests.support.service import Service
+from tests.support.story import Story, bundle
 
 # The patient, and the moment of their stay that is moved to the present.
 MOMENTS = {

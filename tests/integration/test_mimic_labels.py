@@ -6,7 +6,7 @@ from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
 from app.chart.time import parse_moment
 from benchmarks.mimic_labels import against_discharge_codes, against_mimic_code, hourly_states
-from tests.story import site
+from tests.support.story import site
 
 
 @pytest.fixture(scope="module")

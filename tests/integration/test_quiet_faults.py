@@ -12,9 +12,9 @@ import httpx
 import pytest
 
 from tests.conftest import require
-from tests.fleet import UNIT, Fleet, admitted_now, eventually, in_shock_now
-from tests.standin import StandIn
-from tests.story import bundle
+from tests.support.fleet import UNIT, Fleet, admitted_now, eventually, in_shock_now
+from tests.support.standin import StandIn
+from tests.support.story import bundle
 
 HOOK = "/cds-services/sepsis-risk"
 PROMPTLY = 6  # seconds; under the 10 that a wait for the database takes

@@ -7,10 +7,10 @@ import httpx
 import pytest
 
 from app.chart.time import parse_moment
-from tests import mimic
-from tests.command import timeline
-from tests.service import Service
-from tests.story import Story, bundle
+from tests.support import mimic
+from tests.support.command import timeline
+from tests.support.service import Service
+from tests.support.story import Story, bundle
 
 # One goes from hypoperfusion to shock, and one is on and off vasopressors in sepsis. Patient, first hour, alerts.
 STAYS = [

@@ -3,8 +3,8 @@ import re
 import shutil
 
 from tests.conftest import require
-from tests.registry.guide import commands, follow
-from tests.story import shipped_models
+from tests.support.guide import commands, follow
+from tests.support.story import shipped_models
 
 
 def objects(step):

@@ -8,14 +8,14 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests import mimic
 from tests.conftest import require
-from tests.delivery.mail import smtp_server
-from tests.fleet import Fleet, eventually, hours_from_story
-from tests.keycloak.server import PASSWORD, keycloak_starting
-from tests.postgresql import free_port
-from tests.story import Story
-from tests.web.live import launched_chromium
+from tests.support import mimic
+from tests.support.fleet import Fleet, eventually, hours_from_story
+from tests.support.keycloak.server import PASSWORD, keycloak_starting
+from tests.support.live_browser import launched_chromium
+from tests.support.mail import smtp_server
+from tests.support.postgresql import free_port
+from tests.support.story import Story
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,9 @@ import pytest
 from app.chart.time import DAY, HOUR
 from app.simulator import simulate_patient
 from app.terminology.catalog import MEASUREMENTS
-from tests.service import Service
-from tests.standin import StandIn
-from tests.story import NOW, seconds
+from tests.support.service import Service
+from tests.support.standin import StandIn
+from tests.support.story import NOW, seconds
 
 
 class Unit:

@@ -15,8 +15,8 @@ from app.monitoring.drift import drift
 from app.monitoring.stays import Feed, Mean, Scores, StaySummary
 from app.predictors.shock_outcome import STAND_IN
 from app.store import patients, surveillance, tables
-from tests.service import EHR, FaultyEhr, Service
-from tests.story import Story, seconds, when
+from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.story import Story, seconds, when
 
 
 def risk(version, alert, outcome="sepsis", probability=0.1):

@@ -3,8 +3,8 @@ from datetime import timedelta
 from app.assessment.assess import assess, assess_together
 from app.polling import poller
 from app.simulator import simulate_patient
-from tests.service import FaultyEhr, Service
-from tests.story import NOW, Story, chart_of, seconds, shipped_config
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import NOW, Story, chart_of, seconds, shipped_config
 
 
 def test_patients_assessed_together_get_what_each_would_alone():

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from app.polling.clock import SteadyClock
-from tests.service import FaultyEhr, Service, searchset
-from tests.story import Story
+from tests.support.service import FaultyEhr, Service, searchset
+from tests.support.story import Story
 
 
 def placed(story, *places):

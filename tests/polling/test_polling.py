@@ -5,9 +5,9 @@ import httpx
 import pytest
 
 from app.sources.fhir.client.pace import Pace
-from tests.service import EHR, FaultyEhr, Service, searchset
-from tests.standin import StandIn
-from tests.story import Story, period
+from tests.support.service import EHR, FaultyEhr, Service, searchset
+from tests.support.standin import StandIn
+from tests.support.story import Story, period
 
 
 def beds(service):

@@ -4,9 +4,9 @@ import httpx
 import pytest
 
 from app.errors import ConfigurationError
-from tests.service import FaultyEhr, Service
-from tests.story import Story
-from tests.web.unit import read
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story
+from tests.support.unit import read
 
 
 def location(id, name, part_of=None, kind=None):

@@ -4,7 +4,7 @@ import pytest
 
 from app.assessment.assess import assess
 from app.cards.predictions import onset_sentence
-from tests.story import Story, seconds, shipped_config
+from tests.support.story import Story, seconds, shipped_config
 
 FEBRILE = {"temperature": 38.9, "heart_rate": 116}
 

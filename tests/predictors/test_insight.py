@@ -12,7 +12,7 @@ from app.predictors.insight import PREDICTOR
 from app.predictors.insight.features import INPUTS
 from app.predictors.insight.score import TRENDS, Curve, InsightScore
 from app.predictors.storage import load_model, save_model
-from tests.story import Story, coded, quantity, seconds
+from tests.support.story import Story, coded, quantity, seconds
 
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
 

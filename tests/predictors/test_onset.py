@@ -30,7 +30,7 @@ from app.training.onset.cases import Hours
 from app.training.onset.evaluate import NEIGHBOUR, NULL
 from app.training.onset.fit import fit
 from app.training.onset.times_file import read_times
-from tests.story import Story, seconds
+from tests.support.story import Story, seconds
 
 NAN = np.nan
 PATIENTS = 40

@@ -12,10 +12,10 @@ from app.errors import ModelError
 from app.evaluation import wilson
 from app.predictors.card import AlertCounts, PpvBand
 from app.predictors.storage import load_model
-from tests.command import timeline
 from tests.predictors.released.patients import worsening
 from tests.predictors.test_released import RELEASED
-from tests.story import bundle, shipped_models
+from tests.support.command import timeline
+from tests.support.story import bundle, shipped_models
 
 BARE = load_model("sepsis", RELEASED / "sepsis")  # it has no counts from anywhere
 THRESHOLD = BARE.card.threshold

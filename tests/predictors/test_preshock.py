@@ -12,7 +12,7 @@ from app.predictors.preshock.features import CANDIDATES, EXTENDED, SELECTED, STE
 from app.predictors.storage import load_model
 from app.sources.files import FileSource
 from app.sources.physionet import ADMITTED, read_2012
-from tests.story import TERMINOLOGY, Story, seconds, shipped_models
+from tests.support.story import TERMINOLOGY, Story, seconds, shipped_models
 
 
 def course_of(story, at=0):

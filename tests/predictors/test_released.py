@@ -9,7 +9,7 @@ from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
 from app.registry.archive import read_folder
 from tests.predictors.released.patients import HOURS, PATIENTS
-from tests.story import seconds
+from tests.support.story import seconds
 
 RELEASED = Path(__file__).with_name("released")
 SCORES = json.loads((RELEASED / "scores.json").read_bytes())

@@ -9,7 +9,7 @@ from app.predictors.model import UNFAMILIAR
 from app.predictors.results import NORMAL
 from app.predictors.sepsis import ordering
 from app.predictors.sepsis.readings import CONCEPTS, Held
-from tests.story import Story, seconds, shipped_models
+from tests.support.story import Story, seconds, shipped_models
 
 ILL = {"heart_rate": 118, "respiratory_rate": 27, "temperature": 38.7, "sbp": 98, "dbp": 52, "map": 67}
 

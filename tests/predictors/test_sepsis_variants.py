@@ -11,8 +11,8 @@ from app.predictors.storage import load_model
 from app.training.cohort import build_rows
 from app.training.dispatch import job_for
 from app.training.plan import Plan
-from tests.command import run
-from tests.training.hospital import charts
+from tests.support.command import run
+from tests.support.hospital import charts
 
 RELEASED = Path(__file__).with_name("released") / "sepsis"
 

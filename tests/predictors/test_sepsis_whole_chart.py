@@ -9,7 +9,7 @@ from app.clinical.course import Course
 from app.evaluation import Outcomes, auroc
 from app.predictors.base import RiskFactor
 from app.predictors.sepsis import SepsisPredictor
-from tests.story import Story, seconds, shipped_models
+from tests.support.story import Story, seconds, shipped_models
 
 
 def course_of(story):

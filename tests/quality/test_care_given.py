@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.quality.admissions import Admitted, at
+from tests.support.admissions import Admitted, at
 
 
 def septic(antibiotic=11, culture=10, **admission):

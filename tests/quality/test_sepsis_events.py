@@ -9,8 +9,8 @@ from app.quality.cases import survey
 from app.quality.rules import ANTIMICROBIALS, EVENT
 from app.terminology.catalog import DRUGS
 from app.terminology.dispositions import disposition_of
-from tests.quality.admissions import Admitted, at
-from tests.story import Story, period
+from tests.support.admissions import Admitted, at
+from tests.support.story import Story, period
 
 
 def ill(**admission):

@@ -9,7 +9,7 @@ from app.settings import Settings
 from app.site import Site
 from app.training.dispatch import job_for
 from app.training.plan import Plan
-from tests.training.hospital import charts
+from tests.support.hospital import charts
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from app.clinical.definitions import DEFAULT
 from app.errors import InputError
 from app.predictors.card import Span
 from app.training.alert_counts import count_alerts
-from tests.command import run
 from tests.monitoring.test_surveillance import onset, report_at, risk, store
-from tests.service import Service
-from tests.story import Story, seconds, shipped_models
+from tests.support.command import run
+from tests.support.service import Service
+from tests.support.story import Story, seconds, shipped_models
 
 ILL = {"heart_rate": 140, "respiratory_rate": 34, "temperature": 39.6, "sbp": 92, "dbp": 48, "map": 72, "fio2": 60}
 

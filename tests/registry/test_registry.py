@@ -17,10 +17,10 @@ from app.predictors.boosting import Trees
 from app.predictors.storage import SHIPPED
 from app.registry.archive import NAMES
 from app.registry.promotion import promote
-from tests.command import run
-from tests.registry.steps import actions, damage, put_live
-from tests.story import Story, bundle, shipped_models, when
-from tests.training.hospital import charts
+from tests.support.command import run
+from tests.support.hospital import charts
+from tests.support.registry_steps import actions, damage, put_live
+from tests.support.story import Story, bundle, shipped_models, when
 
 
 @pytest.mark.parametrize("name", NAMES)

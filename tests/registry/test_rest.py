@@ -9,10 +9,10 @@ from app.registry.jobs import DEAD_AFTER, DIED
 from app.simulator import simulate_cohort
 from app.simulator.shifting import shifted
 from app.store import model_versions
-from tests.fleet import eventually
-from tests.registry.steps import actions, put_live
-from tests.service import Service
-from tests.standin import StandIn
+from tests.support.fleet import eventually
+from tests.support.registry_steps import actions, put_live
+from tests.support.service import Service
+from tests.support.standin import StandIn
 
 
 def ended(service, response):

@@ -7,12 +7,12 @@ import pytest
 from app.assessment.assess import assess
 from app.cards.card import card_for
 from app.predictors.storage import SHIPPED
-from tests.command import run
-from tests.fleet import Fleet, admitted_now, eventually
-from tests.registry.steps import damage, put_live
-from tests.service import EHR, FaultyEhr, Service
-from tests.standin import StandIn
-from tests.story import Story, bundle, seconds, shipped_config, shipped_models
+from tests.support.command import run
+from tests.support.fleet import Fleet, admitted_now, eventually
+from tests.support.registry_steps import damage, put_live
+from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.standin import StandIn
+from tests.support.story import Story, bundle, seconds, shipped_config, shipped_models
 
 ALWAYS_ALERTS = {"threshold": 0}
 

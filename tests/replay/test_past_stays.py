@@ -10,9 +10,9 @@ from app.assessment.assess import assess
 from app.chart.time import iso
 from app.replay.admissions import admissions_of
 from app.replay.run import Scenario, histories, replay
-from tests.alerts.timely import timely_service
-from tests.command import run
-from tests.story import Story, bundle, period, seconds, shipped_config
+from tests.support.command import run
+from tests.support.story import Story, bundle, period, seconds, shipped_config
+from tests.support.timely_ehr import timely_service
 
 HOURS = 32
 

@@ -31,8 +31,8 @@ from app.reports.document import (
 )
 from app.reports.document.html import html
 from tests.conftest import require
-from tests.reports.page import Page
-from tests.web.browser import FLAGS
+from tests.support.browser import FLAGS
+from tests.support.page import Page
 
 ODD = '<script>x</script> "><img src=x> [a](http://example.org) | b'
 FIGURE = Estimate(0.091, 0.05, 0.2)

@@ -8,11 +8,11 @@ from app.errors import InputError
 from app.reports.document import markdown
 from app.reports.quality.write import write_quality_report
 from app.reports.reading import in_this_process
-from tests.command import run
-from tests.quality.admissions import Admitted, at
-from tests.reports.page import Page
 from tests.reports.sources import Charts
-from tests.story import Story, bundle
+from tests.support.admissions import Admitted, at
+from tests.support.command import run
+from tests.support.page import Page
+from tests.support.story import Story, bundle
 
 ODD_UNIT = "=2+2 <script>east</script>"
 

@@ -17,9 +17,9 @@ from app.reports.replay.standards import TREATED
 from app.reports.replay.write import write_replay_report
 from app.settings import load_settings
 from app.site import Site
-from tests.reports.page import Page
 from tests.reports.sources import Charts
-from tests.story import NORMAL_LABS, Story, period, seconds, shipped_config
+from tests.support.page import Page
+from tests.support.story import NORMAL_LABS, Story, period, seconds, shipped_config
 
 SETUP = ReplaySetup(AssessmentConfig())
 ODD_UNIT = "<script>east</script>"

@@ -12,10 +12,10 @@ from app.errors import InputError
 from app.sources import compression, data_files
 from app.sources.files import FileSource
 from tests.cli.test_sources import PSV, TXT, lines
-from tests.command import run
-from tests.service import EHR, searchset
-from tests.sources.test_streaming import told
-from tests.story import TERMINOLOGY, Story, bundle, when
+from tests.sources.fhir.test_streaming import told
+from tests.support.command import run
+from tests.support.service import EHR, searchset
+from tests.support.story import TERMINOLOGY, Story, bundle, when
 
 RESOURCES = Story().in_shock().resources
 LABS = [it for it in RESOURCES if it["resourceType"] == "Observation"]

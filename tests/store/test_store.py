@@ -5,9 +5,9 @@ from sqlalchemy import func, select, text
 
 from app.errors import StoreError
 from app.store.tables import metadata
-from tests.command import run
-from tests.service import EHR, FaultyEhr, Service
-from tests.story import Story, bundle, when
+from tests.support.command import run
+from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.story import Story, bundle, when
 
 PERSONAL = ("patients", "charts", "assessments", "alerts", "cards", "feedback", "outbox")
 

@@ -13,7 +13,7 @@ from app.site import Site
 from app.store import audit
 from app.store.compression import decompress
 from app.store.tables import metadata
-from tests.service import EHR, FaultyEhr, Service
+from tests.support.service import EHR, FaultyEhr, Service
 
 STORED = json.loads((Path(__file__).parent / "revision_0003.json").read_text())
 

@@ -3,7 +3,7 @@
 import pytest
 
 from app.terminology.concepts import ATC, RXNORM, SNOMED
-from tests.story import Story, coded, when
+from tests.support.story import Story, coded, when
 
 SALINE = {"itemCodeableConcept": coded("1807639", RXNORM)}
 

@@ -3,7 +3,7 @@ import pytest
 from app.errors import ConfigurationError
 from app.terminology.lookup import CONCEPTS, LOINC, Terminology
 from app.terminology.units import dose
-from tests.story import TERMINOLOGY, Story, chart_of, coded
+from tests.support.story import TERMINOLOGY, Story, chart_of, coded
 
 
 def test_every_loinc_code_has_a_right_check_digit():

@@ -8,7 +8,7 @@ from app.clinical.definitions import DEFAULT
 from app.predictors.storage import load_model
 from app.training.dispatch import job_for
 from app.training.plan import Plan
-from tests.training.hospital import OPENED, chart, charts
+from tests.support.hospital import OPENED, chart, charts
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from app.clinical.definitions import DEFAULT
 from app.predictors.storage import load_model
 from app.training.gate import Verdict, judge
 from app.training.stay_log import StayLog
-from tests.training.hospital import chart, charts
+from tests.support.hospital import chart, charts
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from app.predictors.storage import METHODS, SHIPPED, load_model, load_onset
 from app.training.onset import report as onset
 from app.training.report import model_card
 from app.training.subgroups import BY_DEMOGRAPHICS
-from tests.reports.page import Page
-from tests.training.hospital import ODD_UNIT, RARE_RACE
+from tests.support.hospital import ODD_UNIT, RARE_RACE
+from tests.support.page import Page
 
 
 @pytest.fixture(scope="module")

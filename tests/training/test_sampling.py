@@ -10,7 +10,7 @@ from app.training.plan import Plan
 from app.training.splitting import FURTHER_CASES, divide
 from app.training.stay_log import NOT_SAMPLED
 from app.training.train import set_aside, train
-from tests.training.hospital import charts
+from tests.support.hospital import charts
 
 MOST_ROWS = 10_000
 

@@ -14,8 +14,8 @@ from app.training.cohort import build_rows
 from app.training.plan import Plan
 from app.training.splitting import split_by
 from app.training.train import set_aside, split, train
-from tests.command import run
-from tests.training.hospital import chart, charts
+from tests.support.command import run
+from tests.support.hospital import chart, charts
 
 
 def trained(patients, current, *plan, seed=0, data="here", **more):

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from tests.service import Service
-from tests.web.live import Desk, background_loop, launched_chromium
+from tests.support.live_browser import Desk, background_loop, launched_chromium
+from tests.support.service import Service
 
 
 @pytest.fixture(scope="module")

@@ -19,12 +19,12 @@ from app.monitoring.overrides import overrides
 from app.monitoring.report import FIGURES, Monitoring
 from app.predictors.storage import SHIPPED
 from app.store import surveillance
-from tests.registry.steps import actions, put_live
-from tests.service import FaultyEhr, Service
-from tests.story import Story
-from tests.training.hospital import charts
+from tests.support.hospital import charts
+from tests.support.registry_steps import actions, put_live
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story
+from tests.support.unit import watching
 from tests.web.jobs import JobThreads, on_loopback
-from tests.web.unit import watching
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from sqlalchemy import update
 from app.cards.brief import TREND_HOURS
 from app.store import tables
 from app.web import board
-from tests.service import Service
-from tests.story import Story
-from tests.web.unit import read, rows, watching, words
+from tests.support.service import Service
+from tests.support.story import Story
+from tests.support.unit import read, rows, watching, words
 
 
 def alert_of(service, patient):

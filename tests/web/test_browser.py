@@ -8,11 +8,11 @@ import pytest
 from playwright.async_api import expect
 
 from app.web.markdown import markdown
-from tests.identity import Hospital
-from tests.service import Service
-from tests.story import Story, seconds
-from tests.web.browser import browsing, faults
-from tests.web.unit import stories, watching
+from tests.support.browser import browsing, faults
+from tests.support.identity import Hospital
+from tests.support.service import Service
+from tests.support.story import Story, seconds
+from tests.support.unit import stories, watching
 
 MARKUP = "<b id=planted>'\"&amp;</b>"
 

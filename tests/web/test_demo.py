@@ -13,10 +13,10 @@ from playwright.async_api import expect
 
 from app.demo.icu import OPENINGS, Icu
 from app.demo.simulation import Simulation
-from tests.command import run
-from tests.story import NOW
-from tests.web.browser import browsing, faults
-from tests.web.unit import words
+from tests.support.browser import browsing, faults
+from tests.support.command import run
+from tests.support.story import NOW
+from tests.support.unit import words
 
 COMMAND = [sys.executable, "-c", "from app.cli.main import main; main()", "demo", "--port", "0", "--no-browser"]
 

@@ -15,10 +15,10 @@ from app.monitoring.report import FIGURES, Monitoring
 from app.predictors.storage import SHIPPED
 from app.registry.archive import NAMES
 from app.store import surveillance
-from tests.fleet import eventually
-from tests.registry.steps import actions, put_live
-from tests.service import Service
-from tests.web.unit import read, watching, words
+from tests.support.fleet import eventually
+from tests.support.registry_steps import actions, put_live
+from tests.support.service import Service
+from tests.support.unit import read, watching, words
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.story import Story, chart_of
-from tests.web.unit import read, rows, watching
+from tests.support.story import Story, chart_of
+from tests.support.unit import read, rows, watching
 
 MRN = {"type": {"coding": [{"code": "MR"}]}, "value": "00417"}
 

@@ -7,9 +7,9 @@ from app.assessment.batch import Batch
 from app.chart.stays import stay_at
 from app.web.lanes import CourseTimeline
 from app.web.plot import COLUMNS, line
-from tests.service import FaultyEhr, Service
-from tests.story import Story, seconds, shipped_config
-from tests.web.unit import read, rows, watching, words
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story, seconds, shipped_config
+from tests.support.unit import read, rows, watching, words
 
 
 def timeline(story, hours=None):

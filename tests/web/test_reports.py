@@ -6,9 +6,9 @@ import pytest
 
 from app.access.keys import key_hash
 from app.store import reports, retention
-from tests.service import Service
+from tests.support.service import Service
+from tests.support.unit import read, watching
 from tests.web.jobs import JobThreads
-from tests.web.unit import read, watching
 
 ROLES = ("admin", "monitoring", "clinician")
 

@@ -6,11 +6,11 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.identity import Hospital
-from tests.service import FaultyEhr, Service
-from tests.story import Story, period, when
-from tests.web.live import refresh
-from tests.web.unit import watching
+from tests.support.identity import Hospital
+from tests.support.live_browser import refresh
+from tests.support.service import FaultyEhr, Service
+from tests.support.story import Story, period, when
+from tests.support.unit import watching
 
 WALL, PHONE = {"width": 1920, "height": 1080}, {"width": 390, "height": 844}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.story import Story
+from tests.support.story import Story
 
 
 def worsening(years=60):

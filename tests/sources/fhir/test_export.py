@@ -1,0 +1,276 @@
+"""`export` against a server that goes wrong, and SOURCE `store`. tests/integration/test_export.py has the real one."""
+
+import gzip
+import json
+import stat
+from functools import partial
+
+import httpx
+import pytest
+
+from app.sources.fhir.bulk import downloads
+from app.sources.fhir.bulk import operation as bulk
+from app.sources.fhir.bulk.export_folder import Order, export_folder
+from app.sources.fhir.client import requests as client
+from app.sources.fhir.search.parts import PARTS
+from tests.support.command import run, timeline
+from tests.support.service import EHR, FaultyEhr, Service, searchset
+from tests.support.story import Story, coded, when
+from tests.support.vendor_servers import outcome
+
+FILES = "http://127.0.0.1:10"  # never dialled either
+RESOURCES = Story(id="ann").septic().resources + Story(id="bob").well().resources
+KINDS = sorted({it["resourceType"] for it in RESOURCES})
+
+
+class BulkServer(FaultyEhr):
+    def __init__(self, fault=lambda request: None, files=EHR, **manifest):
+        super().__init__(RESOURCES, lambda request: fault(request) or self.bulk(request))
+        output = [{"type": kind, "url": f"{files}/files/{kind}", "count": len(self.of(kind))} for kind in KINDS]
+        self.manifest = {"transactionTime": when(0), "requiresAccessToken": True, "output": output} | manifest
+
+    def lines(self, kind):
+        return "".join(json.dumps(it) + "\n" for it in self.of(kind))
+
+    def bulk(self, request):
+        *_, parent, name = request.url.path.split("/")
+        if name == "$export":
+            return httpx.Response(202, headers={"Content-Location": f"{EHR}/job"})
+        if name == "job":
+            return httpx.Response(200, json=self.manifest)
+        return httpx.Response(200, text=self.lines(name)) if parent == "files" else None
+
+
+@pytest.fixture
+def export(monkeypatch, tmp_path):
+    """Runs the command against that server. `export.waits` is how long it would have slept."""
+    monkeypatch.setenv("SEPSIS_CDS_FHIR_URL", EHR)
+    monkeypatch.setenv("SEPSIS_CDS_FHIR_TOKEN", "secret-token")
+    monkeypatch.setenv("SEPSIS_CDS_FHIR_REQUESTS_PER_SECOND", "1e6")
+    pool, waits = client.connection_pool, []
+
+    class Clock:
+        monotonic = staticmethod(lambda: sum(waits))
+
+        @staticmethod
+        async def sleep(seconds):
+            waits.append(seconds)
+
+    for module, name in ((bulk, "asyncio"), (bulk, "time"), (downloads, "asyncio")):
+        monkeypatch.setattr(module, name, Clock)
+
+    def export(server, *options):
+        monkeypatch.setattr(client, "connection_pool", partial(pool, transport=httpx.MockTransport(server)))
+        return run("export", EHR, "--out", tmp_path / "out", *options)
+
+    export.out, export.waits = tmp_path / "out", waits
+    return export
+
+
+def patients_in(folder):
+    return {row["patient_id"] for row in timeline(folder, folder.parent)}
+
+
+def refusal(folder):
+    result = run("timeline", folder, "--out", folder.parent / "timeline.csv")
+    assert result.status == 1
+    return result.err
+
+
+def at(path, response):
+    return lambda request: response if request.url.path.endswith(path) else None
+
+
+def test_an_export_is_private_asks_only_for_what_we_read_and_is_not_done_twice(export):
+    server = BulkServer()
+    assert export(server, "--group", "icu", "--since", "2020-01-01T00:00-05:00").status == 0
+    asked = server.requests[0].url
+    assert (asked.path, asked.params["_since"]) == ("/fhir/Group/icu/$export", "2020-01-01T05:00:00Z")
+    assert {*PARTS, "Medication"} == set(asked.params["_type"].split(","))
+    assert server.requests[-1].method == "DELETE"
+    assert {stat.S_IMODE(it.stat().st_mode) for it in (export.out, *export.out.iterdir())} == {0o700, 0o600}
+    assert "secret-token" not in (export.out / "export.state").read_text()
+    assert "only what changed since" in run("timeline", export.out, "--out", export.out.parent / "t.csv").err
+
+    again = BulkServer()
+    assert export(again, "--group", "icu", "--since", "2020-01-01T05:00Z").status == 0
+    assert again.requests == []
+    assert "other options" in export(again).err
+
+
+class Broken(httpx.AsyncByteStream):
+    async def __aiter__(self):
+        yield BulkServer().lines("Observation")[:5000].encode()
+        raise httpx.ReadError("reset")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda whole: httpx.Response(200, stream=Broken()),
+        lambda whole: httpx.Response(200, text=whole[:-40]),
+        lambda whole: httpx.Response(200, text=whole.split("\n", 1)[1]),
+        lambda whole: httpx.Response(200, text="<html>Sign in</html>\n" * 1000),
+        lambda whole: httpx.Response(401),
+    ],
+    ids=["reset", "cut in a line", "a line short", "a login page", "token expired"],
+)
+def test_a_file_that_fails_leaves_nothing_that_passes_for_whole_and_the_next_run_goes_on(export, answer):
+    whole = BulkServer().lines("Observation")
+    result = export(BulkServer(lambda it: answer(whole) if it.url.path.endswith("/Observation") else None))
+    assert (result.status, "same command again" in result.err) == (1, True)
+    assert not list(export.out.glob("*Observation*"))
+    assert "unfinished export" in refusal(export.out)
+
+    server = BulkServer()
+    assert export(server).status == 0
+    assert (server.asked("$export"), server.asked("files/Encounter")) == ([], [])
+    assert patients_in(export.out) == {"ann", "bob"}
+
+
+def test_an_expired_job_is_begun_anew_and_its_files_are_not_mixed_in(export):
+    export(BulkServer(at("files/Patient", httpx.Response(403))))
+    old = set(export.out.glob("*.gz"))
+    assert "expired" in export(BulkServer(at("job", httpx.Response(404)))).err
+    assert export(BulkServer(transactionTime=when(1))).status == 0
+    assert old
+    assert not old & set(export.out.glob("*.gz"))
+
+
+def test_a_long_retry_after_is_worked_up_to_and_a_429_is_obeyed(export):
+    answers = [httpx.Response(202, headers={"Retry-After": "120"})] * 20
+    answers += [httpx.Response(429, headers={"Retry-After": wait}) for wait in ("45", "86400")]
+    assert export(BulkServer(lambda it: answers.pop(0) if answers and "job" in it.url.path else None)).status == 0
+    assert (export.waits[0], export.waits[-4:]) == (1, [120, 120, 45, 600])
+
+
+def test_error_files_bar_the_export_until_they_are_accepted_and_are_then_still_mentioned(export):
+    note = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "exception"}]}
+    errors = [{"type": "OperationOutcome", "url": f"{EHR}/files/errors"}]
+    server = BulkServer(at("errors", httpx.Response(200, json=note)), error=errors)
+    assert export(server).status == 1
+    assert "--accept-errors" in refusal(export.out)
+    assert export(server, "--accept-errors").status == 0
+    assert "incomplete export" in run("timeline", export.out, "--out", export.out.parent / "t.csv").err
+    assert "cannot-assess" not in {row["state"] for row in timeline(export.out, export.out.parent)}
+
+
+@pytest.mark.parametrize(
+    ("issue", "status"),
+    [
+        ({"severity": "information", "code": "informational", "diagnostics": "Export done"}, 0),
+        (outcome("4101")["issue"][0], 0),
+        ({"severity": "warning", "code": "not-supported", "diagnostics": "Observation was skipped"}, 1),
+        (outcome("4134", "information", "informational")["issue"][0], 1),
+    ],
+)
+def test_an_error_file_is_judged_by_what_it_says(export, issue, status):
+    errors = [{"type": "OperationOutcome", "url": f"{EHR}/files/errors"}]
+    answer = httpx.Response(200, json={"resourceType": "OperationOutcome", "issue": [issue]})
+    assert export(BulkServer(at("errors", answer), error=errors)).status == status
+
+
+class NarrowExport(BulkServer):
+    """As Oracle: four types cannot be exported, and two of those have no search either."""
+
+    REFUSED = frozenset(["MedicationAdministration", "ServiceRequest", "Specimen", "Medication"])
+
+    def __init__(self, story, fault=lambda request: None):
+        super().__init__(fault)
+        self.resources = story.resources
+        kinds = {it["resourceType"] for it in story.resources} - self.REFUSED
+        self.manifest["output"] = [{"type": kind, "url": f"{EHR}/files/{kind}"} for kind in sorted(kinds)]
+
+    def bulk(self, request):
+        unsearchable = request.url.path.endswith(("/Specimen", "/Medication"))
+        if unsearchable or self.REFUSED & set(request.url.params.get("_type", "").split(",")):
+            return httpx.Response(400)
+        return super().bulk(request)
+
+
+@pytest.mark.parametrize("profile", ["oracle", "hapi"])
+def test_the_types_that_an_export_refuses_are_filled_in_by_search(export, monkeypatch, tmp_path, profile):
+    monkeypatch.setenv("SEPSIS_CDS_FHIR_PROFILE", profile)
+    story = Story().in_shock()
+    story.add("Specimen", id="gas", type={"text": "Venous blood"})
+    gas = {"code": coded("11556-8"), "valueQuantity": {"value": 39, "unit": "mmHg"}, "effectiveDateTime": when(-1)}
+    story.add("Observation", specimen={"reference": "Specimen/gas"}, **gas)
+    (tmp_path / "whole.json").write_text(json.dumps(searchset(story.resources)))
+
+    assert export(NarrowExport(story, at("/ServiceRequest", httpx.Response(401))), "--group", "icu").status == 1
+    assert "unfinished export" in refusal(export.out)
+    server = NarrowExport(story)
+    assert export(server, "--group", "icu").status == 0
+    assert (server.asked("$export"), server.asked("Specimen/gas")) == ([], [])
+    assert timeline(export.out, tmp_path) == timeline(tmp_path / "whole.json", tmp_path)
+    assert any(b"Venous blood" in gzip.decompress(file.read_bytes()) for file in export.out.glob("*.gz"))
+
+
+@pytest.mark.parametrize("by_redirect", [False, True])
+def test_files_are_fetched_only_from_a_configured_origin_and_without_the_token(export, monkeypatch, by_redirect):
+    def redirect(request):
+        moved = request.url.port == 9 and "files" in request.url.path
+        return httpx.Response(307, headers={"Location": f"{FILES}{request.url.path}"}) if moved else None
+
+    server = BulkServer(redirect) if by_redirect else BulkServer(files=FILES)
+    assert "fhir_origins" in export(server).err
+    assert server.asked(FILES) == []
+    monkeypatch.setenv("SEPSIS_CDS_FHIR_ORIGINS", FILES)
+    assert export(server).status == 0
+    assert {(it.url.port, "authorization" in it.headers) for it in server.requests} == {(9, True), (10, False)}
+
+
+def test_a_folder_in_use_is_left_alone(export):
+    export.out.mkdir()
+    (export.out / "notes.txt").write_text("mine")
+    assert "not empty" in export(BulkServer()).err
+    (export.out / "notes.txt").unlink()
+    with export_folder(export.out, Order(EHR, [])):
+        assert "Another export" in export(BulkServer()).err
+
+
+def test_without_bulk_data_the_same_folder_takes_a_search_and_a_refused_patient_is_tried_again(export):
+    assert "--by-search" in export(BulkServer(at("$export", httpx.Response(404)))).err
+
+    def refuse(request):
+        return httpx.Response(403) if "Procedure" in request.url.path and "bob" in str(request.url) else None
+
+    result = export(FaultyEhr(RESOURCES, refuse), "--by-search")
+    assert (result.status, "1 of 2 patients were left out" in result.err, "bob" in result.err) == (1, True, False)
+    assert "incomplete export" in refusal(export.out)
+    server = FaultyEhr(RESOURCES)
+    assert export(server, "--by-search").status == 0
+    assert server.asked("ann") == []
+    assert patients_in(export.out) == {"ann", "bob"}
+
+
+def test_a_server_that_indents_its_json_is_exported_a_resource_a_line(export, tmp_path):
+    plain = FaultyEhr(RESOURCES)
+    indenting = FaultyEhr([], lambda it: httpx.Response(200, text=json.dumps(plain(it).json(), indent=2)))
+    assert export(indenting, "--by-search").status == 0
+    assert "sepsis" in {row["state"] for row in timeline(export.out, tmp_path)}
+
+
+def test_a_list_of_patients_that_the_server_cut_short_is_not_taken_for_all(export):
+    note = {"resourceType": "OperationOutcome", "issue": [{"severity": "warning", "code": "too-costly"}]}
+    result = export(FaultyEhr(RESOURCES, at("/Patient", searchset([RESOURCES[0], note]))), "--by-search")
+    assert (result.status, "withheld" in result.err) == (1, True)
+
+
+@pytest.mark.usefixtures("each_database")
+def test_the_store_gives_the_admission_it_watched_after_discharge_and_no_other(tmp_path, monkeypatch):
+    assert "./store" in run("timeline", "store", "--out", tmp_path / "t.csv").err
+    story = Story().in_shock()
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "store").mkdir()
+    (tmp_path / "store" / "p.json").write_text(json.dumps(searchset(story.resources)))
+    expected = timeline("./store", tmp_path)
+    story.add("Encounter", status="finished", period={"start": when(-900), "end": when(-800)})
+
+    service = Service(FaultyEhr(story.resources))
+    service.request("PUT", "/v1/census", json={"patients": ["p"]})
+    service.poll()
+    assert "1 of 1 patients are still in the unit" in run("timeline", "store", "--out", tmp_path / "t.csv").err
+    service.request("PUT", "/v1/census", json={"patients": []})
+    assert timeline("store", tmp_path) == expected
+    assert json.loads(run("assess", "store", "--at", when(0), "--json").out)["state"] == "septic-shock"

@@ -1,0 +1,134 @@
+import pytest
+
+from app.chart.grid import Grid
+from app.chart.stays import stay_at
+from app.clinical.intake_output import fluid_volume
+from tests.support.story import RXNORM, SNOMED, Story, coded, quantity, seconds, when
+
+
+def running(story, at=0):
+    return {it.concept: it.value for it in story.assess(at).vasoactives}
+
+
+@pytest.mark.parametrize(
+    ("drug", "rate", "unit", "expected"),
+    [
+        ("norepinephrine", 0.08, "mcg/kg/min", 0.08),
+        ("norepinephrine", 8, "ug/min", 0.16),
+        ("norepinephrine", "8", "ug/min", 0.16),
+        ("norepinephrine", 0.48, "mg/h", 0.16),
+        ("norepinephrine", 0.00016, "mg/kg/min", 0.16),
+        ("norepinephrine", 160, "ng/kg/min", 0.16),
+        ("norepinephrine", 160, "ug/kg/min", None),
+        ("norepinephrine", 15, "mL/h", None),
+        ("vasopressin", 2.4, "units/hour", 0.04),
+        ("vasopressin", 0.04, "U/min", 0.04),
+    ],
+)
+def test_each_unit_of_rate_at_50_kg(drug, rate, unit, expected):
+    assert running(Story().measure(-9, weight=50).infuse(drug, rate, unit)) == {drug: expected}
+
+
+def test_no_weight_is_assumed():
+    assessment = Story().infuse(rate=30, unit="ug/min").assess()
+    assert (assessment.vasoactives[0].value, assessment.sofa.cardiovascular) == (None, 3)
+    assert "weight" in assessment.missing
+
+
+def test_a_contained_mixture_at_a_rate_in_ml():
+    strength = {"numerator": quantity(8, "mg"), "denominator": quantity(250, "mL")}
+    ingredients = [
+        {"itemCodeableConcept": {"text": "Sodium Chloride 0.9%"}},
+        {"itemCodeableConcept": coded("7512", RXNORM), "strength": strength},
+    ]
+    story = Story().measure(-9, weight=80)
+    story.infuse(
+        rate=30,
+        unit="mL/h",
+        medicationCodeableConcept=None,
+        medicationReference={"reference": "#mix"},
+        contained=[{"resourceType": "Medication", "id": "mix", "ingredient": ingredients}],
+    )
+    assert running(story) == {"norepinephrine": 0.2}
+
+
+def test_an_unresolved_medication_is_unknown_and_not_no_pressor():
+    story = Story().well().infuse(medicationCodeableConcept=None, medicationReference={"reference": "Medication/7"})
+    assert story.assess().state == "cannot-assess"
+    assert story.assess(at=-3).state == "no-sepsis"
+    story.resources.append({"resourceType": "Medication", "id": "7", "code": {"text": "Levophed"}})
+    assert running(story) == {"norepinephrine": 0.2}
+
+
+def test_a_mixture_that_contains_itself_ends():
+    story = Story().infuse(medicationCodeableConcept=None, medicationReference={"reference": "Medication/7"})
+    loop = [{"itemReference": {"reference": "Medication/7"}}]
+    story.resources.append({"resourceType": "Medication", "id": "7", "code": {"text": "dopamine"}, "ingredient": loop})
+    assert list(running(story)) == ["dopamine"]
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        Story().infuse("Lidocaine 1% with epinephrine"),
+        Story().infuse("Phenylephrine", dosage={"route": coded("46713006", SNOMED)}),
+        Story().give("Phenylephrine", -0.1, dosage={"dose": quantity(100, "ug")}),
+        Story().infuse(status="not-done"),
+        Story().infuse(status="entered-in-error"),
+        Story().infuse(start=-5, end=-1),
+        Story().infuse(start=1),
+        Story().order("Norepinephrine", -2),
+    ],
+)
+def test_what_is_not_a_running_vasopressor(story):
+    assert running(story) == {}
+
+
+def test_an_infusion_that_ends_later_is_simply_running():
+    assert running(Story().infuse(start=-5, end=3)) == {"norepinephrine": 0.2}
+
+
+def test_rates_charted_at_single_moments_run_until_the_next():
+    story = Story()
+    for at, rate in ((-6, 0.3), (-4, 0.1), (-1, 0)):
+        story.give("norepinephrine", at, dosage={"rateQuantity": quantity(rate, "ug/kg/min")})
+    assert [running(story, at) for at in (-5, -2, 0)] == [{"norepinephrine": 0.3}, {"norepinephrine": 0.1}, {}]
+
+
+def test_a_bag_check_does_not_end_an_open_infusion():
+    assert running(Story().infuse(start=-9).give("norepinephrine", -6)) == {"norepinephrine": 0.2}
+
+
+def test_a_dose_takes_its_drug_and_route_from_its_order():
+    story = Story().order("Vancomycin", -5, id="o", dosageInstruction=[{"route": {"text": "PO"}}])
+    story.give(
+        "",
+        -4,
+        medicationCodeableConcept=coded("VANC125", "urn:formulary"),
+        request={"reference": "MedicationRequest/o"},
+    )
+    assert [(it.drug, it.given, it.route) for it in story.chart().antibiotics] == [
+        ("vancomycin", False, "enteral"),
+        ("vancomycin", True, "enteral"),
+    ]
+
+
+def test_an_impossible_volume_is_not_counted():
+    assert Story().give("Normal saline", -2, dosage={"dose": quantity(1000, "L")}).chart().treatments == []
+
+
+def test_a_bag_hung_during_a_charted_rate_neither_hides_the_dose_nor_prolongs_it():
+    story = Story().infuse(start=-5, end=-0.5).give("norepinephrine", -1)
+    assert (running(story, -0.75), running(story)) == ({"norepinephrine": 0.2}, {})
+
+
+def test_a_pump_set_to_a_tenth_is_not_above_a_tenth():
+    assert Story().infuse(rate=0.10004).assess().sofa.cardiovascular == 3
+
+
+def test_a_running_bag_accrues_by_its_rate():
+    bag = {"status": "completed", "effectivePeriod": {"start": when(-1), "end": when(3)}, "effectiveDateTime": None}
+    story = Story().give("Lactated Ringers", 0, dosage={"dose": quantity(1, "L")}, **bag)
+    story.give("Normal saline", -2, dosage={"dose": quantity(500, "mL")})
+    story.give("Normal saline flush", -2.5, dosage={"dose": quantity(10, "mL")})
+    assert fluid_volume(Grid([stay_at(story.chart(), seconds(0))]), 3)[-1] == pytest.approx(750)
