@@ -24,7 +24,7 @@ from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.read.reader import read_chart
 from app.sources.fhir.read.record import Records
 from app.sources.fhir.search.fetch import ChartFetch
-from app.sources.fhir.search.prefetched import CALLED, Prefetched, searchable
+from app.sources.fhir.search.prefetched import PART_NAMES, Prefetched, searchable
 from app.store import charts
 from app.store.beds import Claim
 
@@ -208,7 +208,7 @@ class ChartProvider:
 def note_what_is_lacking(prefetched: Prefetched, lacking: list[str]) -> None:
     """Add gaps for what a prefetch lacks, when there is no server to ask for it."""
     if lacking:
-        prefetched.records.gaps.add(f"the EHR did not send {', '.join(CALLED[kind] for kind in lacking)}")
+        prefetched.records.gaps.add(f"the EHR did not send {', '.join(PART_NAMES[kind] for kind in lacking)}")
     if prefetched.unfinished or prefetched.unnamed_failures:
         prefetched.records.gaps.add("the EHR sent only part of the chart")
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from app.cache.packing import Resources, as_records, digest, key_of, of_types
 from app.errors import FhirServerError, PatientNotFoundError
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.client.repeats import RepeatedAnswerError, Repeats
+from app.sources.fhir.client.repeats import RepeatDetector, RepeatedResponseError
 from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.read.elements import target
 from app.sources.fhir.read.record import PatientRecord, Records
@@ -68,13 +68,13 @@ class ChartReader:
 
         If the answer's digest is `unless`, it may be left undecoded, and the reading then holds only that digest.
         """
-        repeats = Repeats(unless)
+        repeats = RepeatDetector(unless)
         reader = replace(self, client=self.client.sibling(repeats))
         try:
             reading = await reader._read(lambda fetch: fetch.read_recent(line, self.parts))
-        except RepeatedAnswerError:
+        except RepeatedResponseError:
             return Fetched(answer_digest=unless)
-        return replace(reading, answer_digest=repeats.digest_of_only_answer())
+        return replace(reading, answer_digest=repeats.digest_of_only_response())
 
     async def the_rest(self, now: float, recent: Resources, bedside_from: float | None) -> Fetched:
         """Read the whole admission, but for the types of which a fresh recent half has all there is."""

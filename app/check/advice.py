@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.chart.doubts import Reason
 from app.check.proposal import counted
-from app.check.report import CheckReport, Coverage
+from app.check.results import CheckResult, Coverage
 from app.site import OPTIONAL_PARTS
 from app.sources.fhir.search.parts import EXTRA_PARTS
 from app.terminology.catalog import MEASUREMENTS
@@ -35,30 +35,30 @@ _CENSUS_SEARCHES = ("Encounter by location", "List")
 _OPTIONAL_SEARCHES = ("_include", "_lastUpdated", "POST search", *_CENSUS_SEARCHES)
 
 
-def next_steps(report: CheckReport, *, has_codes: bool) -> list[str]:
-    """Return the steps that the report calls for, the most pressing first."""
+def next_steps(result: CheckResult, *, has_codes: bool) -> list[str]:
+    """Return the steps that the result calls for, the most pressing first."""
     if not has_codes:
         return ["These are research records, with no codes to map. Use them with `train`, `evaluate` or `timeline`."]
-    best = report.coverage_with_draft or report.coverage
-    steps = [*_profile(report), *_searches(report), *_draft(report), *_data(report, best)]
+    best = result.coverage_with_draft or result.coverage
+    steps = [*_profile(result), *_searches(result), *_draft(result), *_data(result, best)]
     return steps or ["Nothing needs fixing. Try `sepsis-cds assess SOURCE --patient ID` on a patient whom you know."]
 
 
-def _profile(report: CheckReport) -> Iterator[str]:
-    if name := report.better_profile:
+def _profile(result: CheckResult) -> Iterator[str]:
+    if name := result.better_profile:
         yield (
             f'This looks like {name.title()}. Unless it is a copy in another server, set fhir_profile = "{name}": '
             f"see docs/ehr/{name}.md."
         )
 
 
-def _searches(report: CheckReport) -> Iterator[str]:
-    if codes := sorted({warning.code for warning in report.warnings if warning.leaves_a_gap}):
+def _searches(result: CheckResult) -> Iterator[str]:
+    if codes := sorted({warning.code for warning in result.warnings if warning.leaves_a_gap}):
         yield (
             f"The server withholds data ({', '.join(codes)}). Register the API that each warning names or, if it holds "
             "nothing that we read, say so under [outcomes] in a profile: see docs/ehr/hapi.md."
         )
-    searches = [it for it in report.searches if it.name.split()[0] not in (*report.unsearched, *EXTRA_PARTS)]
+    searches = [it for it in result.searches if it.name.split()[0] not in (*result.unsearched, *EXTRA_PARTS)]
     broken = [it.name for it in searches if it.outcome in ("refused", "failed")]
     if needed := [name for name in broken if name not in _OPTIONAL_SEARCHES]:
         yield f"Ask the server's administrator to allow these, or charts will be incomplete: {', '.join(needed)}."
@@ -70,25 +70,25 @@ def _searches(report: CheckReport) -> Iterator[str]:
         yield "To watch a whole unit, ask for Encounter search by location or for a List of its patients."
 
 
-def _draft(report: CheckReport) -> Iterator[str]:
-    if report.draft and (report.coverage_with_draft or any(it.verdict == "doubtful" for it in report.unrecognised)):
+def _draft(result: CheckResult) -> Iterator[str]:
+    if result.draft and (result.coverage_with_draft or any(it.verdict == "doubtful" for it in result.unrecognised)):
         yield (
-            f"Review {report.draft} with someone who knows the flowsheets. Then add it to the `overlays` setting "
+            f"Review {result.draft} with someone who knows the flowsheets. Then add it to the `overlays` setting "
             "(or SEPSIS_CDS_OVERLAYS) and run this check again."
         )
 
 
-def _data(report: CheckReport, best: Coverage) -> Iterator[str]:
+def _data(result: CheckResult, best: Coverage) -> Iterator[str]:
     if missing := [name for name, group in ESSENTIAL.items() if not any(map(best.patients_with, group))]:
         yield (
             f"Find out where these are charted, since no sampled patient has them: {', '.join(missing)}. "
             "Add their codes to an overlay; --json lists every frequent code that we do not recognise."
         )
-    uncoded = (it.concept for it in report.unrecognised if it.verdict == "doubtful" and not it.code)
+    uncoded = (it.concept for it in result.unrecognised if it.verdict == "doubtful" and not it.code)
     if nameless := [it for it in dict.fromkeys(uncoded) if it in MEASUREMENTS]:
         yield f"Ask for a code and system on the rows for {', '.join(nameless)}: a name alone cannot be mapped."
-    if report.wrong_units:
-        names = ", ".join(dict.fromkeys(it.concept for it in report.wrong_units))
+    if result.wrong_units:
+        names = ", ".join(dict.fromkeys(it.concept for it in result.wrong_units))
         yield f"Have the unit corrected at its source for: {names}. An overlay's `factor` can convert a whole code."
     if best.cultures.only_once_resulted > 0.1 * best.cultures.results:
         yield "Ask for culture orders (ServiceRequest) or specimens: without them sepsis is recognised days late."

@@ -1,4 +1,4 @@
-"""Analyses a sample of patients, to produce the check's report and draft overlay."""
+"""Analyses a sample of patients, to produce the check's result and draft overlay."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from app.check.coverage import coverage
 from app.check.draft import DraftOverlay, draft_overlay
 from app.check.inventory import MANY_PATIENTS, CodeUsage, Kind
 from app.check.proposal import evidence, plain
-from app.check.report import CheckReport, UnitProblem, Unrecognised
+from app.check.results import CheckResult, UnitProblem, Unrecognised
 from app.check.sample import SiteSample
 from app.check.units import likely_unit, wrong_units
 from app.site import Site
@@ -19,13 +19,13 @@ from app.terminology.lookup import Terminology
 KINDS: tuple[Kind, ...] = ("observation", "drug", "care")
 
 
-def analyse_sample(sample: SiteSample, site: Site) -> tuple[CheckReport, DraftOverlay]:
-    """Return the report on a sample, and the overlay drafted from it."""
+def analyse_sample(sample: SiteSample, site: Site) -> tuple[CheckResult, DraftOverlay]:
+    """Return the result on a sample, and the overlay drafted from it."""
     draft = draft_overlay(sample.records, site.terminology)
     drafted = with_draft(site, draft)
     rows = draft.inventory.rows("observation")
     changes = draft.name_systems or draft.ignored or any(it.verdict == "proposed" for it in draft.proposals)
-    report = CheckReport(
+    result = CheckResult(
         patients=len(sample.records) + len(sample.research_charts),
         chosen=sample.chosen,
         connection=sample.connection,
@@ -42,15 +42,15 @@ def analyse_sample(sample: SiteSample, site: Site) -> tuple[CheckReport, DraftOv
     )
     if sample.profile:
         vendor = sample.vendor or sample.profile
-        report.better_profile = vendor.name if vendor.fingerprints != sample.profile.fingerprints else None
-        report.unsearched = sorted(vendor.lacks)
-    return report, draft
+        result.better_profile = vendor.name if vendor.fingerprints != sample.profile.fingerprints else None
+        result.unsearched = sorted(vendor.lacks)
+    return result, draft
 
 
 def with_draft(site: Site, draft: DraftOverlay) -> Terminology:
     """Return the site's terminology with the draft added.
 
-    The draft is loaded from a real file, so that the report shows what the analyst will get.
+    The draft is loaded from a real file, so that the result shows what the analyst will get.
     """
     with TemporaryDirectory() as folder:
         path = Path(folder) / "draft.toml"

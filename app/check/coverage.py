@@ -17,7 +17,7 @@ from app.chart.doubts import Doubt, Reason
 from app.chart.stays import batches
 from app.chart.time import HOUR
 from app.check.inventory import codings_of, time_of
-from app.check.report import Availability, ConceptCoverage, Coverage, CultureTiming, DoubtSummary
+from app.check.results import Availability, ConceptCoverage, Coverage, CultureTiming, DoubtSummary
 from app.check.sample import SiteSample
 from app.clinical.sepsis3 import State
 from app.sources.fhir import resources as fhir

@@ -1,36 +1,36 @@
-"""Prints a check's report as plain text, with long lists cut short."""
+"""Prints a check's result as plain text, with long lists cut short."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from app.check.advice import ESSENTIAL
 from app.check.proposal import counted, duration, plain
-from app.check.report import Availability, CheckReport, Coverage, UnitProblem, Unrecognised
+from app.check.results import Availability, CheckResult, Coverage, UnitProblem, Unrecognised
 
 WIDTH = 110
 SHOWN = 5  # of each list that can be long
 
 
-def as_text(report: CheckReport) -> str:
-    """Return the report as text, one paragraph for each section."""
-    now = report.coverage
-    best = report.coverage_with_draft or now
-    read = f"{counted(report.patients, 'patient')} ({report.chosen})"
+def as_text(result: CheckResult) -> str:
+    """Return the result as text, one paragraph for each section."""
+    now = result.coverage
+    best = result.coverage_with_draft or now
+    read = f"{counted(result.patients, 'patient')} ({result.chosen})"
     sections = {
         "Source": [
-            *([f"Server: {report.connection}."] if report.connection else []),
+            *([f"Server: {result.connection}."] if result.connection else []),
             *_wrapped(f"Read {read}: {counted(now.stays, 'stay')}, {now.icu_stays:,} in intensive care."),
         ],
-        "Searches": _searches(report),
-        "The server's warnings": _warnings(report),
-        "What was found": _concepts(report, best),
+        "Searches": _searches(result),
+        "The server's warnings": _warnings(result),
+        "What was found": _concepts(result, best),
         "Set aside as doubts" + (", even with the draft" if best is not now else ""): _doubts(best),
-        "Not recognised": _unrecognised(report.unrecognised),
-        "Units": [*_units(report.unknown_units, "in a unit we do not know"), *_units(report.wrong_units, "labelled")],
+        "Not recognised": _unrecognised(result.unrecognised),
+        "Units": [*_units(result.unknown_units, "in a unit we do not know"), *_units(result.wrong_units, "labelled")],
         "Cultures": _cultures(best),
-        "Scores and models": _runs(report, best),
+        "Scores and models": _runs(result, best),
         "What to do next": (
-            line for place, step in enumerate(report.next_steps, 1) for line in _wrapped(f"{place}. {step}")
+            line for place, step in enumerate(result.next_steps, 1) for line in _wrapped(f"{place}. {step}")
         ),
     }
     bodies = {title: [f"  {line}".rstrip() for line in lines] for title, lines in sections.items()}
@@ -51,22 +51,22 @@ def _truncated(lines: Iterable[str]) -> list[str]:
     return every if len(every) <= SHOWN + 1 else [*every[:SHOWN], f"and {len(every) - SHOWN:,} more (see --json)"]
 
 
-def _searches(report: CheckReport) -> Iterator[str]:
-    if honoured := [it.name for it in report.searches if it.outcome == "honoured"]:
+def _searches(result: CheckResult) -> Iterator[str]:
+    if honoured := [it.name for it in result.searches if it.outcome == "honoured"]:
         yield from _wrapped(f"Honoured: {', '.join(honoured)}.")
-    others = sorted((it for it in report.searches if it.outcome != "honoured"), key=lambda it: it.outcome)
+    others = sorted((it for it in result.searches if it.outcome != "honoured"), key=lambda it: it.outcome)
     yield from _table([(f"{it.outcome.capitalize()}:", it.name, it.detail) for it in others])
 
 
-def _warnings(report: CheckReport) -> Iterator[str]:
-    for warning in report.warnings:
+def _warnings(result: CheckResult) -> Iterator[str]:
+    for warning in result.warnings:
         verdict = "leaves a gap" if warning.leaves_a_gap else "harmless"
         yield from _wrapped(f"{warning.code} ({verdict}): {warning.text}")
 
 
-def _concepts(report: CheckReport, best: Coverage) -> Iterator[str]:
+def _concepts(result: CheckResult, best: Coverage) -> Iterator[str]:
     """Yield the table of concepts, two to a line since there are about sixty."""
-    now = report.coverage
+    now = result.coverage
     heading = ["", "patients", "every"]
     cells = [
         [
@@ -141,12 +141,12 @@ def _cultures(coverage: Coverage) -> Iterator[str]:
         yield "All appear as orders or specimens, before any result."
 
 
-def _runs(report: CheckReport, best: Coverage) -> Iterator[str]:
+def _runs(result: CheckResult, best: Coverage) -> Iterator[str]:
     def listed(coverage: Coverage) -> dict[str, Availability]:
         return {it.name: it for it in coverage.scores} | {f"{it.name} model": it for it in coverage.models}
 
-    now = {name: it.stays for name, it in listed(report.coverage).items()}
-    drafted = best is not report.coverage
+    now = {name: it.stays for name, it in listed(result.coverage).items()}
+    drafted = best is not result.coverage
     rows = [
         (name, f"{now.get(name, 0):,} > {it.stays:,}" if drafted else f"{it.stays:,}", plain(it.why_not, 64))
         for name, it in listed(best).items()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from urllib.parse import urlencode
 
 from app.chart.time import DAY, YEAR
-from app.check.report import SearchResult
+from app.check.results import SearchResult
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.requests import FhirClient, Query

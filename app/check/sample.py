@@ -15,7 +15,7 @@ from msgspec.structs import force_setattr
 
 from app.chart.chart import Chart
 from app.check.proposal import plain
-from app.check.report import SearchResult, ServerWarning
+from app.check.results import SearchResult, ServerWarning
 from app.sources.clif.schema import holds_clif_tables
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.profiles import Profile, WarningRules

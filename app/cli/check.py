@@ -26,7 +26,7 @@ def check(
     no_overlay: Annotated[bool, typer.Option("--no-overlay", help="Switch off every overlay, MIMIC's too.")] = False,
     json: Annotated[bool, typer.Option("--json", help="Print everything that was found, as JSON.")] = False,
 ) -> None:
-    """Report what is found, missing or unmapped at this site, and draft an overlay. It only reads."""
+    """Show what is found, missing or unmapped at this site, and draft an overlay. It only reads."""
     import msgspec
     from rich.console import Console
 
@@ -48,8 +48,8 @@ def check(
             sample = sample_server(source, site, patients, patient or ())
         else:
             sample = sample_files(Path(source), site.terminology, patients, patient or ())
-        report, draft = analyse_sample(sample, site)
-    report.warnings = sample.warnings((sample.profile or site.profile).outcomes)
+        result, draft = analyse_sample(sample, site)
+    result.warnings = sample.warnings((sample.profile or site.profile).outcomes)
     for caveat in sample.caveats:
         print(caveat, file=sys.stderr)
 
@@ -58,9 +58,9 @@ def check(
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("x", encoding="utf-8") as stream:
             stream.write(draft.toml())
-        report.draft = str(out)
-    report.next_steps = next_steps(report, has_codes=bool(sample.records))
-    print(msgspec.json.format(msgspec.json.encode(report)).decode() if json else as_text(report))
+        result.draft = str(out)
+    result.next_steps = next_steps(result, has_codes=bool(sample.records))
+    print(msgspec.json.format(msgspec.json.encode(result)).decode() if json else as_text(result))
 
 
 def _free_name() -> Path:

@@ -34,7 +34,7 @@ def export(
 
     from app.chart.time import iso, parse_moment
     from app.sources.fhir.bulk import export as exporting
-    from app.sources.fhir.bulk.export_folder import ExportFolder, Order
+    from app.sources.fhir.bulk.export_folder import ExportFolder, ExportOptions
     from app.sources.fhir.client.endpoint import base_url
     from app.sources.fhir.client.requests import connection_pool
     from app.sources.server import BATCH_TIMEOUT
@@ -44,16 +44,18 @@ def export(
     group = None if group is None else group.removeprefix("Group/")
     if group is not None and not group.strip(". "):
         raise typer.BadParameter("Give the Group's id.", param_hint="--group")
-    order = Order(str(base_url(url)), types, group, None if since is None else iso(parse_moment(since)), by_search)
+    options = ExportOptions(
+        str(base_url(url)), types, group, None if since is None else iso(parse_moment(since)), by_search
+    )
 
     async def run(progress: Callable[[str], None]) -> ExportFolder:
         async with connection_pool(BATCH_TIMEOUT) as http:
             return await exporting.export(
                 http,
-                order,
+                options,
                 out,
                 site.terminology,
-                endpoint=site.endpoint(order.server, reads_a_group=group is not None),
+                endpoint=site.endpoint(options.server, reads_a_group=group is not None),
                 origins=site.settings.fhir_origins,
                 requests_per_second=site.settings.fhir_requests_per_second,
                 accept_errors=accept_errors,

@@ -15,7 +15,7 @@ from app.polling.census import current_places, is_current, search_whole
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.read.elements import target
-from app.sources.fhir.search.searches import about
+from app.sources.fhir.search.searches import patient_parameter
 
 FEWEST_IN_A_DROP = 3  # patients; fewer may well be transferred in one cycle
 MOST_TRACED = 100  # patients a cycle, to spare an EHR that is already in trouble. The others are held meanwhile
@@ -61,7 +61,7 @@ async def beds_to_hold(
 
 async def _trace(client: FhirClient, patient_id: str, places: Collection[str], now: float) -> Whereabouts:
     try:
-        found = await search_whole(client, "Encounter", [about("Encounter", patient_id)], fhir.Encounter)
+        found = await search_whole(client, "Encounter", [patient_parameter("Encounter", patient_id)], fhir.Encounter)
     except FhirServerError:
         return Whereabouts.UNKNOWN
     own = [encounter for encounter in found if target(encounter.subject) == f"Patient/{patient_id}"]

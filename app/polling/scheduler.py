@@ -23,7 +23,7 @@ from app.polling.clock import Job, SteadyClock, Timers
 from app.polling.poller import Poller
 from app.polling.status import census_status, origin_of
 from app.site import Site
-from app.sources.fhir.client.pace import Pace
+from app.sources.fhir.client.rate_limit import RateLimiter
 from app.sources.fhir.client.requests import FhirClient
 from app.store import beds, marks, outbox, retention, sessions
 from app.store.health import Health
@@ -43,14 +43,18 @@ class Monitor:
     def __init__(self, site: Site, ledger: Ledger, http: httpx.AsyncClient, clock: Callable[[], float]) -> None:
         self._site, self._ledger, self._clock = site, ledger, clock
         settings = site.settings
-        self.pace = Pace(settings.fhir_requests_per_second)
+        self.rate_limiter = RateLimiter(settings.fhir_requests_per_second)
         if isinstance(clock, SteadyClock):
             http.event_hooks["response"].append(clock.compare_with)
 
         def new_client() -> FhirClient:
             """Return a new client for one job, so that its hung requests cannot hold up another job's."""
             return FhirClient(
-                http, site.endpoint(site.source), concurrency=REQUESTS_AT_ONCE, pace=self.pace, batches=True
+                http,
+                site.endpoint(site.source),
+                concurrency=REQUESTS_AT_ONCE,
+                rate_limiter=self.rate_limiter,
+                batches=True,
             )
 
         self.provider = ChartProvider(site, clock)

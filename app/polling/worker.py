@@ -61,7 +61,7 @@ async def _serve_queue(site: Site, monitor: Monitor) -> None:
 
     async def cycle() -> None:
         workers = await asyncio.to_thread(job_queue.tidy_and_count_workers, site.database)
-        monitor.pace.per_second = site.settings.fhir_requests_per_second / max(workers, 1)
+        monitor.rate_limiter.per_second = site.settings.fhir_requests_per_second / max(workers, 1)
         await monitor.cycle(dispatch)
 
     async with queue.open_async(), monitor.running(cycle):

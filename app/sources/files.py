@@ -69,7 +69,7 @@ class FileSource:
     def _read(self, only: str | None = None) -> Readers:
         files, self._has_read = list(files_in(self._path)), True
         states = (file.path for file in files if file.name == export_folder.STATE)
-        caveats = [caveat for state in states for caveat in export_folder.vet(state)]
+        caveats = [caveat for state in states for caveat in export_folder.caveats_of(state)]
         fhir_files = self._fhir_files(only)
         readers: Readers = {}
         unread = [file.name for file in files if not self._read_file(file, fhir_files, readers) and _holds_data(file)]

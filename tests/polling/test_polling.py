@@ -4,7 +4,7 @@ import time
 import httpx
 import pytest
 
-from app.sources.fhir.client.pace import Pace
+from app.sources.fhir.client.rate_limit import RateLimiter
 from tests.support.service import EHR, FaultyEhr, Service, searchset
 from tests.support.standin import StandIn
 from tests.support.story import Story, period
@@ -185,15 +185,15 @@ def test_a_hook_is_answered_from_the_store_plus_a_top_up_that_its_own_token_must
 
 
 def test_the_pace_is_kept_and_retry_after_pauses_everyone():
-    async def times(pace):
+    async def times(rate_limiter):
         async def one():
-            await pace.turn()
+            await rate_limiter.acquire()
             return time.monotonic()
 
         return await asyncio.gather(*(one() for _ in range(30)))
 
     start = time.monotonic()
-    assert max(asyncio.run(times(Pace(100)))) - start >= 0.23
+    assert max(asyncio.run(times(RateLimiter(100)))) - start >= 0.23
 
     seen = []
 

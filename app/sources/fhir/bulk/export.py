@@ -7,18 +7,18 @@ import httpx
 
 from app.errors import FhirServerError
 from app.sources.fhir.bulk.downloads import Downloads
-from app.sources.fhir.bulk.export_folder import ExportFolder, Order, Progress, export_folder
+from app.sources.fhir.bulk.export_folder import ExportFolder, ExportOptions, Progress, export_folder
 from app.sources.fhir.bulk.operation import BulkExport
 from app.sources.fhir.bulk.search_export import SearchExport
 from app.sources.fhir.client.endpoint import Endpoint, base_url
-from app.sources.fhir.client.pace import Pace
+from app.sources.fhir.client.rate_limit import RateLimiter
 from app.sources.fhir.client.requests import FhirClient
 from app.terminology.lookup import Terminology
 
 
 async def export(
     http: httpx.AsyncClient,
-    order: Order,
+    order: ExportOptions,
     out: Path,
     terminology: Terminology,
     *,
@@ -31,7 +31,7 @@ async def export(
     """Start the export, or go on from where it stopped."""
     base = endpoint.base
     downloads = Downloads(http, endpoint, [base_url(it) for it in origins])
-    client = FhirClient(http, endpoint, pace=Pace(requests_per_second))
+    client = FhirClient(http, endpoint, rate_limiter=RateLimiter(requests_per_second))
     with export_folder(out, order) as folder:
         try:
             if order.by_search:

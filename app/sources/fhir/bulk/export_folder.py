@@ -21,7 +21,7 @@ _DRAFT = ".draft"
 Progress = Callable[[str], None]
 
 
-class Order(msgspec.Struct, frozen=True):
+class ExportOptions(msgspec.Struct, frozen=True):
     """The options that an export was started with. It can be resumed only with the same ones."""
 
     server: str
@@ -34,7 +34,7 @@ class Order(msgspec.Struct, frozen=True):
 class ExportState(msgspec.Struct):
     """An export's progress, saved in its folder so that it can be resumed."""
 
-    order: Order
+    order: ExportOptions
     stage: Literal["unfinished", "has-errors", "errors-accepted", "complete"] = "unfinished"
     errors: str = ""  # in words, naming no patient
     job: str | None = None  # the server's status URL
@@ -103,7 +103,7 @@ class ExportFolder:
 
 
 @contextmanager
-def export_folder(path: Path, order: Order) -> Iterator[ExportFolder]:
+def export_folder(path: Path, order: ExportOptions) -> Iterator[ExportFolder]:
     """Open a folder for a new export, or resume the one in it, locked against other processes."""
     path.mkdir(parents=True, exist_ok=True, mode=0o700)
     lock = os.open(path, os.O_RDONLY)
@@ -128,7 +128,7 @@ def export_folder(path: Path, order: Order) -> Iterator[ExportFolder]:
         os.close(lock)
 
 
-def _same(begun: Order, asked: Order) -> bool:
+def _same(begun: ExportOptions, asked: ExportOptions) -> bool:
     """Return True for the same order. Release 0.1.0 asked for fewer of the types that a chart can do without."""
     same_types = set(begun.types) ^ set(asked.types) <= set(EXTRA_PARTS)
     return same_types and msgspec.structs.replace(begun, types=asked.types) == asked
@@ -139,7 +139,7 @@ def as_line(resource: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(resource), indent=-1) + b"\n"
 
 
-def vet(state_file: Path) -> Iterator[str]:
+def caveats_of(state_file: Path) -> Iterator[str]:
     """Raise InputError for an unfinished or incomplete export. Otherwise yield any caveats about it."""
     state, folder = _read(state_file), state_file.parent
     if state.stage == "unfinished":

@@ -11,7 +11,7 @@ from app.sources.fhir.bulk.downloads import is_transient
 from app.sources.fhir.bulk.export_folder import DATA, FILLED_IN, ExportFolder, Progress, as_line
 from app.sources.fhir.bulk.search_export import PatientSearches
 from app.sources.fhir.client.requests import FhirClient, Query
-from app.sources.fhir.search.searches import about
+from app.sources.fhir.search.searches import patient_parameter
 from app.terminology.lookup import Terminology
 
 READS_AT_ONCE = 100
@@ -30,7 +30,7 @@ class FillingIn:
         if (
             patients
             and "Specimen" in types
-            and await self._search("Specimen", [about("Specimen", patients[0])]) is None
+            and await self._search("Specimen", [patient_parameter("Specimen", patients[0])]) is None
         ):
             types.remove("Specimen")
             gases = downloaded.gas_specimens_named_in(self._files("Observation"), self._terminology)

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 LONGEST_LOOKED_AT = 2**23  # bytes; more would be too long a pause for the event loop
 
 
-class RepeatedAnswerError(Exception):
+class RepeatedResponseError(Exception):
     """Not a failure: it stops a fetch that could learn nothing."""
 
 
@@ -43,7 +43,7 @@ class _Batch(Struct, gc=False):
 _decode = msgspec.json.Decoder(_Batch).decode
 
 
-class Repeats:
+class RepeatDetector:
     """Watches the requests of one fetch. `known` is the digest that the same fetch had last time."""
 
     def __init__(self, known: str | None) -> None:
@@ -52,13 +52,13 @@ class Repeats:
         self.requests = 0
 
     def look_at(self, answer: bytes) -> None:
-        """Raise RepeatedAnswerError if this is the fetch's first answer, and has the known digest."""
+        """Raise RepeatedResponseError if this is the fetch's first answer, and has the known digest."""
         if self.requests == 1:
             self._digest = _digest_of(answer) if len(answer) <= LONGEST_LOOKED_AT else None
             if self._digest and self._digest == self._known:
-                raise RepeatedAnswerError
+                raise RepeatedResponseError
 
-    def digest_of_only_answer(self) -> str | None:
+    def digest_of_only_response(self) -> str | None:
         """Return the digest to give as `known` next time. A fetch that took more than one request has none."""
         return self._digest if self.requests == 1 else None
 

@@ -20,8 +20,8 @@ from app.errors import FhirServerError, InputError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.answers import read_answer
 from app.sources.fhir.client.endpoint import Endpoint, origin
-from app.sources.fhir.client.pace import Pace
-from app.sources.fhir.client.repeats import Repeats
+from app.sources.fhir.client.rate_limit import RateLimiter
+from app.sources.fhir.client.repeats import RepeatDetector
 from app.sources.fhir.limits import MAX_ENTRIES, LimitError
 from app.sources.fhir.read.decoding import decode
 
@@ -75,14 +75,14 @@ class FhirClient:
         endpoint: Endpoint,
         medications: dict[str, fhir.MedicationResource] | None = None,
         concurrency: int = 20,
-        pace: Pace | None = None,
+        rate_limiter: RateLimiter | None = None,
         batches: bool = False,
     ) -> None:
         self.base, self.profile, self._credentials = endpoint.base, endpoint.profile, endpoint.credentials
         self._takes_batches = [batches and self.profile.batch]  # shared with its siblings
         self._concurrency = concurrency
-        self._repeats: Repeats | None = None
-        self._pace = pace
+        self._repeats: RepeatDetector | None = None
+        self._rate_limiter = rate_limiter
         self.medications = {} if medications is None else medications  # a cache: these are about no patient
         self._http = http
         self._slots = asyncio.Semaphore(concurrency)
@@ -92,7 +92,7 @@ class FhirClient:
         """Return True if searches are to be sent in batches, as they are until the server turns one down."""
         return self._takes_batches[0]
 
-    def sibling(self, repeats: Repeats | None = None) -> "FhirClient":
+    def sibling(self, repeats: RepeatDetector | None = None) -> "FhirClient":
         """Return a client like this one, whose requests do not queue behind this one's, and are shown to `repeats`."""
         other = copy(self)
         other._slots, other._repeats = asyncio.Semaphore(self._concurrency), repeats
@@ -193,8 +193,8 @@ class FhirClient:
         raise AssertionError("the last attempt returns or raises")
 
     async def _send(self, url: httpx.URL, sent: Body | None, method: str = "POST") -> bytes:
-        if self._pace:
-            await self._pace.turn()
+        if self._rate_limiter:
+            await self._rate_limiter.acquire()
         proof = await self._credentials.headers(self._http)
         method, content = (method, sent[1]) if sent else ("GET", None)
         headers = _HEADERS | proof | ({"Content-Type": sent[0]} if sent else {})
@@ -220,8 +220,8 @@ class FhirClient:
             raise FhirServerError(message, response.status_code)
         busy = TransientError(message, response.status_code)
         busy.wait = retry_after_seconds(response.headers.get("Retry-After", ""))
-        if self._pace and busy.wait:
-            self._pace.pause(busy.wait)
+        if self._rate_limiter and busy.wait:
+            self._rate_limiter.pause(busy.wait)
         raise busy
 
 

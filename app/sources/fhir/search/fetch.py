@@ -108,7 +108,7 @@ class ChartFetch:
 
     async def search(self, kind: str, query: Query) -> None:
         """Run exactly this search. If the server refuses it, try again with the server's own page size."""
-        paging = partial(self._client.search, kind, [searches.about(kind, self._id), *query])
+        paging = partial(self._client.search, kind, [searches.patient_parameter(kind, self._id), *query])
         error = await self._planner.collect(kind, paging)
         if error and error.status in REFUSALS:
             error = await self._planner.collect(kind, partial(paging, count=0))
@@ -159,7 +159,7 @@ class ChartFetch:
 
     async def _read_short_record(self, at: float) -> bool:
         """Try for every measurement in one search. Return True if no dated searches need follow."""
-        query = [searches.about("Observation", self._id), *searches.every_measurement(self._terminology)]
+        query = [searches.patient_parameter("Observation", self._id), *searches.every_measurement(self._terminology)]
         try:
             pages = await short_record(self._client, query, at - USUAL_STAY)
         except FhirServerError as error:

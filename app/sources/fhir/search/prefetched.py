@@ -24,7 +24,7 @@ from app.terminology.lookup import Terminology
 
 _NARROWING = {"category", "code", "date", "encounter", "context", "status", "effective-time"}
 _ESSENTIAL = {"vital-signs": "vital signs", "laboratory": "laboratory results"}
-CALLED = PARTS | _ESSENTIAL
+PART_NAMES = PARTS | _ESSENTIAL
 _LATELY = 3 * DAY  # the longest that a culture waits for its antibiotic
 _NULL = Raw(b"null")
 _PATIENT = "{{context.patientId}}"

@@ -124,11 +124,11 @@ def searches_for(need: DataNeed, profile: Profile, terminology: Terminology, pat
             edges = [need.start, *(need.cuts if len(selectors) == 1 else ()), need.end]
             spans = list(pairwise(edges if selection.dated else [None, None]))
             queries += [[*it, *_dates(need.kind, start, end, profile)] for it in selectors for start, end in spans]
-    patient = about(need.kind, patient_id)
+    patient = patient_parameter(need.kind, patient_id)
     return list(dict.fromkeys(SearchRequest(need.kind, (patient, *it), profile.page_size) for it in queries))
 
 
-def about(kind: str, patient_id: str) -> tuple[str, str]:
+def patient_parameter(kind: str, patient_id: str) -> tuple[str, str]:
     """Return the search parameter that selects one patient, with FHIR's special characters in the id escaped."""
     escaped = "".join(f"\\{char}" if char in "\\,|$" else char for char in patient_id)
     return "_id" if kind == "Patient" else "patient", escaped

@@ -6,7 +6,7 @@ import time
 LONGEST_PAUSE = 3600.0
 
 
-class Pace:
+class RateLimiter:
     """Spaces out the requests of any number of clients."""
 
     def __init__(self, per_second: float) -> None:
@@ -14,7 +14,7 @@ class Pace:
         self._next = self._paused_until = 0.0
         self._queue = asyncio.Lock()
 
-    async def turn(self) -> None:
+    async def acquire(self) -> None:
         """Wait until one more request may be sent."""
         async with self._queue:
             while (wait := max(self._next, self._paused_until) - time.monotonic()) > 0:

@@ -106,7 +106,7 @@ class ServerWarning(Struct):
     leaves_a_gap: bool
 
 
-class CheckReport(Struct, kw_only=True):
+class CheckResult(Struct, kw_only=True):
     """Everything that one run of `check` found."""
 
     patients: int

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.sources.fhir.test_refusals import state
+from tests.sources.fhir.search.test_refusals import state
 from tests.support.command import run
 from tests.support.service import EHR, Service
 from tests.support.story import bundle, when

@@ -10,7 +10,7 @@ import pytest
 
 from app.sources.fhir.bulk import downloads
 from app.sources.fhir.bulk import operation as bulk
-from app.sources.fhir.bulk.export_folder import Order, export_folder
+from app.sources.fhir.bulk.export_folder import ExportOptions, export_folder
 from app.sources.fhir.client import requests as client
 from app.sources.fhir.search.parts import PARTS
 from tests.support.command import run, timeline
@@ -225,7 +225,7 @@ def test_a_folder_in_use_is_left_alone(export):
     (export.out / "notes.txt").write_text("mine")
     assert "not empty" in export(BulkServer()).err
     (export.out / "notes.txt").unlink()
-    with export_folder(export.out, Order(EHR, [])):
+    with export_folder(export.out, ExportOptions(EHR, [])):
         assert "Another export" in export(BulkServer()).err
 
 
