@@ -17,7 +17,7 @@ from app.clinical.intake_output import highest_dose
 from app.clinical.organs import OrganScore
 from app.terminology.bands import SCORES, Bands
 from app.terminology.catalog import DRUGS, INOTROPES, MEASUREMENTS, VASOPRESSORS
-from app.terminology.units import BEYOND
+from app.terminology.units import COMPARATOR_MARGIN
 
 _VASOACTIVES = (*VASOPRESSORS, *INOTROPES)
 _LABELS = {
@@ -49,7 +49,7 @@ def value_of(concept: str, value: float, time: float, now: float, note: str = ""
     label, unit = _LABELS[concept]
     plain = round(float(value), 4)
     measured = plain != value and concept in MEASUREMENTS and concept != "pf_ratio"
-    beyond = round((value - plain) / BEYOND, 1) if measured else 0
+    beyond = round((value - plain) / COMPARATOR_MARGIN, 1) if measured else 0
     moment, age_hours = _when(time, now)
     return Value(
         concept=concept,

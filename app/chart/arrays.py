@@ -13,7 +13,7 @@ _NAN, _NONE = np.array([np.nan]), np.array([-1])
 _TOO_LONG_TO_COPY = 4096
 
 
-def spread(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+def expand_ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     """Return every (i, j) with first[i] <= j < stop[i], as two arrays."""
     counts = np.maximum(stop - first, 0)
     owner = np.arange(len(first)).repeat(counts)

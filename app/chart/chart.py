@@ -121,7 +121,7 @@ class Beats(NamedTuple):
     intervals_ms: tuple[float, ...]
 
 
-class Procedure(NamedTuple):
+class CodedProcedure(NamedTuple):
     """Any procedure, by its code: a site may date its infections from one."""
 
     time: float
@@ -159,7 +159,7 @@ class Chart:
     cultures: list[Culture] = field(default_factory=list)
     lactate_orders: list[float] = field(default_factory=list)
     beats: list[Beats] = field(default_factory=list)
-    procedures: list[Procedure] = field(default_factory=list)
+    procedures: list[CodedProcedure] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
     judgements: list[Judgement] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)

@@ -78,7 +78,7 @@ def heading(doubt: Doubt) -> str:
     return f"{subject}: {_FAULTS[doubt.reason]}"
 
 
-def fault(reason: Reason) -> str:
+def describe(reason: Reason) -> str:
     """Return a reason in a few words, such as "unknown unit"."""
     return _FAULTS[reason]
 

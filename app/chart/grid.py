@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats, Ints, argmax_by, last_marked, pick, pick_index, spread
+from app.chart.arrays import Bools, Floats, Ints, argmax_by, expand_ranges, last_marked, pick, pick_index
 from app.chart.chart import Measurements
 from app.chart.series import Readings, Series, Spans
 from app.chart.stays import Stay
@@ -49,7 +49,7 @@ class Grid:
         self._first_hour = np.ceil(np.array([stay.admitted for stay in stays]) / HOUR) * HOUR
         counts = np.ceil(self._end / HOUR).astype(np.int64) - (self._first_hour / HOUR).astype(np.int64) + 1
         self.offsets: Ints = np.concatenate([[0], np.cumsum(counts)])
-        self.stay, self.step = spread(np.zeros_like(counts), counts)
+        self.stay, self.step = expand_ranges(np.zeros_like(counts), counts)
         self.time: Floats = np.minimum(self._first_hour[self.stay] + self.step * HOUR, self._end[self.stay])
         self._is_first = self.step == 0
         self._results: dict[tuple[Any, ...], Any] = {}
@@ -232,7 +232,7 @@ class Grid:
         """
         if not len(series):
             return series.stay, series.stay
-        event, row = spread(self._arrival(series), self.row_at(series.stay, series.time + hours * HOUR))
+        event, row = expand_ranges(self._arrival(series), self.row_at(series.stay, series.time + hours * HOUR))
         if or_held <= hours:
             return event, row
         newest = self._newest_within(series, or_held)
@@ -269,7 +269,7 @@ class Grid:
             run = np.append(0, ((first[1:] != first[:-1]) | (stop[1:] != stop[:-1])).cumsum())
             candidates = argmax_by(run, key, run[-1] + 1)
             ranked = candidates[key[candidates].argsort(kind="stable")]
-        rank, row = spread(first[ranked], stop[ranked])
+        rank, row = expand_ranges(first[ranked], stop[ranked])
         best = np.full(len(self), -1)
         np.maximum.at(best, row, rank)
         return pick_index(ranked, best)
@@ -322,8 +322,8 @@ class Grid:
             return spans.stay, spans.stay
         first, stop = self.row_at(spans.stay, spans.start), self.row_at(spans.stay, spans.end + hours * HOUR)
         if among is None:
-            return spread(first, stop)
-        span, place = spread(np.searchsorted(among, first), np.searchsorted(among, stop))
+            return expand_ranges(first, stop)
+        span, place = expand_ranges(np.searchsorted(among, first), np.searchsorted(among, stop))
         return span, among[place]
 
 
@@ -349,6 +349,8 @@ def _at_the_same_moment(part: Series, anchor: Series) -> Readings:
     """
     if _charted_together(part, anchor):
         return part.readings
-    owner, index = spread(part.position(anchor.stay, anchor.time, "left"), part.position(anchor.stay, anchor.time))
+    owner, index = expand_ranges(
+        part.position(anchor.stay, anchor.time, "left"), part.position(anchor.stay, anchor.time)
+    )
     first_known = argmax_by(owner, -np.maximum(part.known[index], anchor.known[owner]), len(anchor))
     return part.readings.at(pick_index(index, first_known))

@@ -19,7 +19,7 @@ from app.check.results import SearchResult, ServerWarning
 from app.sources.clif.schema import holds_clif_tables
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.profiles import Profile, WarningRules
-from app.sources.fhir.read.outcomes import loss, text_of, vendor_codes
+from app.sources.fhir.read.outcomes import gap_from, text_of, vendor_codes
 from app.sources.fhir.read.reader import read_chart
 from app.sources.fhir.read.record import PatientRecord, Records
 from app.sources.fhir_files import FhirFiles
@@ -56,7 +56,7 @@ class SiteSample:
             for record in self.records:
                 text = re.sub(rf"\b{re.escape(record.id)}\b", "(id)", text)
             code = ", ".join(sorted(vendor_codes(issue))) or issue.code or "no code"
-            found.add((not loss(issue, outcomes), plain(code), plain(text, 300)))
+            found.add((not gap_from(issue, outcomes), plain(code), plain(text, 300)))
         return [ServerWarning(code, text, not harmless) for harmless, code, text in sorted(found)[:MOST_WARNINGS]]
 
     def charts(self, terminology: Terminology) -> Iterator[Chart]:

@@ -13,14 +13,14 @@ from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Code, Measurement
 from app.terminology.guesses import FOREIGN_UNIT
 from app.terminology.lookup import Terminology
-from app.terminology.units import LIMITS, Scale, canonical, is_known_unit, scales, spelling
-from app.terminology.vocabulary import TABLES
+from app.terminology.units import VALUE_LIMITS, Scale, canonical, is_known_unit, scales, spelling
+from app.terminology.vocabulary import VOCABULARY
 
 FEWEST_TO_JUDGE = 10  # the median of fewer values may be one sick patient's
 
 
 def _plausible(concept: Measurement, values: Floats, scale: Scale) -> Bools:
-    return ~np.isnan(canonical(LIMITS[concept.index], values, scale))
+    return ~np.isnan(canonical(VALUE_LIMITS[concept.index], values, scale))
 
 
 def fits(concept: Measurement, values: Floats, scale: Scale, *, strictly: bool = False) -> bool:
@@ -28,7 +28,7 @@ def fits(concept: Measurement, values: Floats, scale: Scale, *, strictly: bool =
 
     With few values the median is judged only if `strictly` is set.
     """
-    read = canonical(LIMITS[concept.index], values, scale)
+    read = canonical(VALUE_LIMITS[concept.index], values, scale)
     read = read[~np.isnan(read)]
     if len(read) < 0.8 * len(values):
         return False
@@ -41,7 +41,7 @@ def likely_unit(concept: Measurement, values: Floats) -> tuple[str, Scale] | Non
     known = scales(concept)
     named = {known[spelling(unit)]: unit for unit in reversed([concept.unit, *concept.units])}
     fitting = [(unit, scale) for scale, unit in named.items() if fits(concept, values, scale, strictly=True)]
-    fitting = [it for it in fitting if it[0] not in TABLES["inference"]["rare"]] or fitting
+    fitting = [it for it in fitting if it[0] not in VOCABULARY["inference"]["rare"]] or fitting
     return fitting[0] if len(fitting) == 1 else None
 
 

@@ -30,8 +30,8 @@ def assess(
     import msgspec
 
     from app.assessment.assess import assess
-    from app.chart.distrust import CLOCKS_AGREE_WITHIN, doubting_the_future, ends_soon_after
     from app.chart.time import HOUR, iso, parse_moment
+    from app.chart.untrusted import CLOCK_TOLERANCE, ends_soon_after, with_future_doubts
 
     moment = time.time() if at is None else parse_moment(at)
     import_for_scoring()
@@ -40,9 +40,9 @@ def assess(
     if patient is None:
         patient = _only_patient(charts.patient_ids())
     chart = charts.chart(patient, moment)
-    is_now = abs(moment - time.time()) <= CLOCKS_AGREE_WITHIN
+    is_now = abs(moment - time.time()) <= CLOCK_TOLERANCE
     if is_now:
-        chart = doubting_the_future(chart, moment)
+        chart = with_future_doubts(chart, moment)
     for caveat in charts.caveats:
         typer.echo(caveat, err=True)
     assessment = assess(chart, moment, site.config)
@@ -53,7 +53,7 @@ def assess(
             err=True,
         )
         if assessment.state == "cannot-assess":  # the doubt may be why, and leaves the state as the timeline has it
-            assessment = assess(doubting_the_future(chart, moment), moment, site.config)
+            assessment = assess(with_future_doubts(chart, moment), moment, site.config)
     if json:
         print(msgspec.json.format(msgspec.json.encode(assessment)).decode())
     else:

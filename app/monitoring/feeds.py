@@ -103,7 +103,7 @@ def _likely_cause(concept: str, stays: Sequence[StaySummary], since: float) -> s
     """Return a clause on the entries that have arrived unusable in a concept's place, if any have."""
     latest = (stay.doubted[concept] for stay in stays if concept in stay.doubted)
     for reason, patients in Counter(reason for reason, time in latest if time > since - DAY).most_common(1):
-        return f"; {patients} of the patients have entries that may be it, unused: {doubt_wording.fault(reason)}"
+        return f"; {patients} of the patients have entries that may be it, unused: {doubt_wording.describe(reason)}"
     return ""
 
 

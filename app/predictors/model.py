@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from app.chart.arrays import Bools, Floats, Ints, spread
+from app.chart.arrays import Bools, Floats, Ints, expand_ranges
 from app.chart.time import HOUR
 from app.clinical.course import Course
 from app.evaluation import Estimate, alert_starts
@@ -77,7 +77,7 @@ class Model:
             if not len(unsettled):
                 break
             first = unsettled - np.minimum(grid.step[unsettled], look_back)
-            skipped[spread(first, unsettled)[1]] = False
+            skipped[expand_ranges(first, unsettled)[1]] = False
             scored = self._score(course, left_out | {_NOT_ASKED: skipped}, features)
             quiet_hours = (scored.alerting_since[unsettled] - grid.time[first]) / HOUR
             unsettled = unsettled[(grid.step[first] > 0) & (quiet_hours < QUIET_HOURS)]

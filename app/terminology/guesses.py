@@ -7,9 +7,9 @@ from functools import lru_cache
 from app.terminology.catalog import CARE, MEASUREMENTS
 from app.terminology.concepts import Measurement
 from app.terminology.units import Scale, is_known_unit, spelling
-from app.terminology.vocabulary import TABLES, Candidate, candidates, lookalike, words_of
+from app.terminology.vocabulary import VOCABULARY, Candidate, candidates, lookalike, words_of
 
-FOREIGN_UNIT = re.compile("|".join(TABLES["inference"]["foreign"]))
+FOREIGN_UNIT = re.compile("|".join(VOCABULARY["inference"]["foreign"]))
 
 ScaleLookup = Callable[[Measurement, str], Scale | None]
 

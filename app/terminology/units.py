@@ -17,8 +17,8 @@ from app.terminology.unit_grammar import readings
 Number = TypeVar("Number", float, NDArray[np.float64])
 
 # A value reported as "> 2" is stored this far above 2, so that it meets "above 2" and still prints as reported.
-BEYOND = 1e-6
-COMPARATORS = {None: 0.0, "": 0.0, "=": 0.0, "<=": 0.0, ">=": 0.0, "<": -BEYOND, ">": BEYOND}
+COMPARATOR_MARGIN = 1e-6
+COMPARATORS = {None: 0.0, "": 0.0, "=": 0.0, "<=": 0.0, ">=": 0.0, "<": -COMPARATOR_MARGIN, ">": COMPARATOR_MARGIN}
 
 _SPELLINGS = [
     (re.compile(pattern), plain)
@@ -84,8 +84,8 @@ class ValueLimits(NamedTuple):
         return ValueLimits(*(column[index] for column in self))
 
 
-LIMITS = [ValueLimits(*it.range, 10**it.decimals, it.fraction_or_percent) for it in MEASUREMENTS.values()]
-EACH_MEASUREMENT = ValueLimits(*map(np.array, zip(*LIMITS, strict=True)))
+VALUE_LIMITS = [ValueLimits(*it.range, 10**it.decimals, it.fraction_or_percent) for it in MEASUREMENTS.values()]
+EACH_MEASUREMENT = ValueLimits(*map(np.array, zip(*VALUE_LIMITS, strict=True)))
 
 
 def canonical(limits: ValueLimits, value: Number, scale: Scale) -> Number:
@@ -93,7 +93,7 @@ def canonical(limits: ValueLimits, value: Number, scale: Scale) -> Number:
     low, high, steps, fraction_or_percent = limits
     scaled: Any = (value + scale.offset) * scale.factor
     scaled = scaled * (1 + 99 * (fraction_or_percent & (scaled <= 1)))
-    rounded = (scaled * steps + 0.5 + BEYOND) // 1 / steps
+    rounded = (scaled * steps + 0.5 + COMPARATOR_MARGIN) // 1 / steps
     plausible = (rounded >= low) & (rounded <= high)
     if isinstance(value, np.ndarray):
         return np.where(plausible, rounded, np.nan)

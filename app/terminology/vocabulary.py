@@ -42,17 +42,17 @@ class Candidate(NamedTuple):
         return self.others - FILLER
 
 
-TABLES = read_table("words.toml")
+VOCABULARY = read_table("words.toml")
 _WORDINGS = {name: concept.wording for name, concept in (MEASUREMENTS | CARE).items() if concept.wording}
-LOOKALIKES = convert(TABLES["lookalikes"], list[Lookalike])
-FILLER = frozenset([*TABLES["filler"].split(), "poc"])
+LOOKALIKES = convert(VOCABULARY["lookalikes"], list[Lookalike])
+FILLER = frozenset([*VOCABULARY["filler"].split(), "poc"])
 
 _NAMES = {concept: [frozenset(name.split()) for name in it.names] for concept, it in _WORDINGS.items()}
 _OWN_WORDS = {concept: frozenset(it.also.split()).union(*_NAMES[concept]) for concept, it in _WORDINGS.items()}
 _NAMING = {word for names in _NAMES.values() for name in names for word in name}
 _KNOWN = " ".join([*(f"{it.also} {it.unless}" for it in _WORDINGS.values()), *(it.words for it in LOOKALIKES)])
 _MEANS = {word: (word,) for word in sorted({*FILLER, *_NAMING, *_KNOWN.split()})} | {
-    spelling: tuple(word.split()) for word, others in TABLES["spellings"].items() for spelling in others.split()
+    spelling: tuple(word.split()) for word, others in VOCABULARY["spellings"].items() for spelling in others.split()
 }
 
 

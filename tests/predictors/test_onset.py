@@ -9,7 +9,7 @@ import pytest
 
 from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
-from app.chart.chart import NO_MEASUREMENTS, Procedure
+from app.chart.chart import NO_MEASUREMENTS, CodedProcedure
 from app.chart.grid import Grid
 from app.chart.stays import all_stays, stay_at
 from app.chart.time import HOUR, YEAR
@@ -234,7 +234,7 @@ def test_a_library_from_a_csv_or_a_procedure_is_the_same_and_names_no_one(cohort
 
     known = read_times(cohort / "infection_times.csv")
     operated = [
-        replace(it, procedures=[Procedure(known[it.patient.id][0], "urn:x", "1"), Procedure(0, "urn:x", "2")])
+        replace(it, procedures=[CodedProcedure(known[it.patient.id][0], "urn:x", "1"), CodedProcedure(0, "urn:x", "2")])
         for it in charts
     ]
     assert train({"index_procedure": "urn:x|1"}, operated, tmp_path / "procedure")[0] == version
@@ -244,7 +244,7 @@ def test_a_library_that_cannot_beat_a_fixed_lead_falls_back_on_it_and_says_so(ch
     course, random = timeline(load_onset(), charts)[0], np.random.default_rng(0)
     suspected = np.fmin.reduceat(course.episodes.times["suspected_at"], course.grid.offsets[:-1])
     at_random = [
-        replace(chart, procedures=[Procedure(time - random.uniform(8, 12) * HOUR, "urn:x", "1")])
+        replace(chart, procedures=[CodedProcedure(time - random.uniform(8, 12) * HOUR, "urn:x", "1")])
         for chart, time in zip(charts, suspected, strict=True)
     ]
     _, summary = train({"index_procedure": "urn:x|1"}, at_random, tmp_path)

@@ -24,7 +24,7 @@ from app.sources.fhir.read.observations import might_be_used
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Measurement
 from app.terminology.lookup import CONCEPT_SYSTEM, LOINC, Terminology
-from app.terminology.units import LIMITS, Scale, canonical
+from app.terminology.units import VALUE_LIMITS, Scale, canonical
 
 # Tables with one measurement a row: the columns of its time, category, name and value.
 _LAYOUTS = {
@@ -170,7 +170,7 @@ class MeasurementRows:
         if concept.name in CATEGORIES["unused"]["numbers_of"]:
             values = values._replace(number=np.full(len(values.number), UNREADABLE))
         with np.errstate(all="ignore"):
-            converted = canonical(LIMITS[concept.index], values.number, scale or Scale(np.nan))
+            converted = canonical(VALUE_LIMITS[concept.index], values.number, scale or Scale(np.nan))
         timed, answered = np.isfinite(values.time), np.zeros(len(converted), bool)
         for (text,), rows in self._texts.grouped([values.text]):
             if text.startswith(_COMPARATORS):  # a lactate of ">2" is above 2, whatever the numeric column holds

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from app.chart.doubts import ANTIBIOTIC
-from app.chart.settling import stops_of_replaced_orders
+from app.chart.periods import stops_of_replaced_orders
 from app.chart.time import DAY, HOUR
 from app.sources.clif import schema
 from app.sources.clif.categories import CATEGORIES, category_key, fhir_number, fhir_time, has_word, site_coding

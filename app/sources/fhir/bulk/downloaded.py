@@ -12,7 +12,7 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.profiles import WarningRules
 from app.sources.fhir.read.decoding import decode
 from app.sources.fhir.read.elements import meanings, target
-from app.sources.fhir.read.outcomes import loss
+from app.sources.fhir.read.outcomes import gap_from
 from app.terminology.lookup import Terminology
 
 
@@ -47,7 +47,7 @@ def reports_a_loss(error_file: Path, outcomes: WarningRules) -> bool:
             return True
         for issue in resource.issue:
             informs = issue.severity == "information" or (issue.severity, issue.code) == ("warning", "informational")
-            if loss(issue if informs else replace(issue, severity="error"), outcomes):
+            if gap_from(issue if informs else replace(issue, severity="error"), outcomes):
                 return True
     return False
 

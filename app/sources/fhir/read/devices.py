@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from app.chart.chart import Treatment
-from app.chart.settling import TreatmentEntry
+from app.chart.periods import TreatmentEntry
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import UnusableError, care, ends_of, latest_moment, names, start_and_end
 from app.sources.fhir.read.encounters import Visits

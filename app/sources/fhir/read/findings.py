@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import TypeVar
 
-from app.chart.chart import Antibiotic, Beats, Culture, Diagnosis, Procedure
+from app.chart.chart import Antibiotic, Beats, CodedProcedure, Culture, Diagnosis
 from app.chart.doubts import Doubt, Reason
-from app.chart.settling import TreatmentEntry
+from app.chart.periods import TreatmentEntry
 from app.chart.time import FOREVER
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import Span, possible_span
@@ -36,7 +36,7 @@ class ChartFindings:
         self.cultures: list[Culture] = []
         self.lactate_orders: list[float] = []
         self.beats: list[Beats] = []
-        self.procedures: list[Procedure] = []
+        self.procedures: list[CodedProcedure] = []
         self.diagnoses: list[Diagnosis] = []
         self.doubts: list[Doubt] = []
         self.outcomes: Counter[ReadOutcome] = Counter()

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 from app.chart.chart import Treatment
-from app.chart.settling import TreatmentEntry
+from app.chart.periods import TreatmentEntry
 from app.chart.time import DAY, FOREVER, HOUR, MINUTE
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import UnusableError, number, status_of

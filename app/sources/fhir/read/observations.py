@@ -12,7 +12,7 @@ from app.chart import doubts
 from app.chart.arrays import Floats
 from app.chart.chart import Beats, Culture, Measurements, Treatment
 from app.chart.doubts import Reason
-from app.chart.settling import TreatmentEntry
+from app.chart.periods import TreatmentEntry
 from app.chart.stays import LEAD_IN
 from app.chart.time import FOREVER, HOUR
 from app.sources.fhir import resources as fhir

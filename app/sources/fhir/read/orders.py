@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from app.chart import doubts
-from app.chart.chart import Culture, Procedure, Treatment
+from app.chart.chart import CodedProcedure, Culture, Treatment
 from app.chart.doubts import Reason
-from app.chart.settling import TreatmentEntry
+from app.chart.periods import TreatmentEntry
 from app.chart.time import DAY, FOREVER, HOUR
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import (
@@ -75,7 +75,7 @@ class OrderReader:
             return ReadOutcome.IRRELEVANT
         with suppress(UnusableError):
             time, _ = start_and_end(moment, period, self._zone)
-            self._findings.procedures += [Procedure(time, *coding) for coding in codings(procedure.code)]
+            self._findings.procedures += [CodedProcedure(time, *coding) for coding in codings(procedure.code)]
         if _is_billing_code(procedure):
             return ReadOutcome.IRRELEVANT
         culture, support, goal = (

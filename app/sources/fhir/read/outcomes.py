@@ -12,20 +12,20 @@ RESTRICTED = "the EHR restricts this chart until someone breaks the glass"
 _NAMED_API = re.compile(r"not authori[sz]ed (?:for|to \w+) ([^.]+)", re.IGNORECASE)
 
 
-def losses(resource: fhir.AnyResource | None, outcomes: WarningRules | None = None) -> set[str]:
+def gaps_in(resource: fhir.AnyResource | None, outcomes: WarningRules | None = None) -> set[str]:
     """Return what an OperationOutcome says is missing, as gaps. Any other resource gives none."""
     if isinstance(resource, fhir.Unreadable) and resource.kind == "OperationOutcome":
         return {WITHHELD}
     issues = resource.issue if isinstance(resource, fhir.OperationOutcome) else ()
-    return {gap for issue in issues if (gap := loss(issue, outcomes or known_outcomes()))}
+    return {gap for issue in issues if (gap := gap_from(issue, outcomes or known_outcomes()))}
 
 
 def means_missing_data(resource: fhir.AnyResource | None, outcomes: WarningRules | None = None) -> bool:
     """Return True for an OperationOutcome that says that data which we read is missing."""
-    return bool(losses(resource, outcomes))
+    return bool(gaps_in(resource, outcomes))
 
 
-def loss(issue: fhir.Issue, outcomes: WarningRules) -> str | None:
+def gap_from(issue: fhir.Issue, outcomes: WarningRules) -> str | None:
     """Return the gap that one issue leaves, if any. A vendor's warning that we do not know is taken to leave one."""
     codes = vendor_codes(issue)
     if (codes or {issue.code or ""}) <= outcomes.harmless:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from app.chart.chart import Chart, Encounter, Measurements, Origin, Patient, Treatment
-from app.chart.distrust import as_doubts, doubting_the_future
 from app.chart.doubts import Doubt, Reason
-from app.chart.settling import settle_infusion, settle_support, with_purposes
+from app.chart.periods import settle_infusion, settle_support, with_purposes
 from app.chart.time import FOREVER, YEAR
+from app.chart.untrusted import as_doubts, with_future_doubts
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.conditions import read_condition
 from app.sources.fhir.read.elements import UnusableError, day_or_instant, latest_moment
@@ -30,11 +30,11 @@ SIMULATED = ("urn:sepsis-cds:origin", "simulated")
 
 def read_chart(record: PatientRecord, terminology: Terminology, read_at: float | None = None) -> Chart:
     """Return a patient's chart. Give `read_at` for a live patient: whatever is dated after it is then a doubt."""
-    chart, _ = read_and_account(record, terminology)
-    return chart if read_at is None else doubting_the_future(chart, read_at)
+    chart, _ = read_with_outcomes(record, terminology)
+    return chart if read_at is None else with_future_doubts(chart, read_at)
 
 
-def read_and_account(record: PatientRecord, terminology: Terminology) -> tuple[Chart, Counter[ReadOutcome]]:
+def read_with_outcomes(record: PatientRecord, terminology: Terminology) -> tuple[Chart, Counter[ReadOutcome]]:
     """Return a patient's chart, and what became of each clinical resource and each component of an Observation."""
     findings = ChartFindings(record, terminology)
     visits = Visits(findings)

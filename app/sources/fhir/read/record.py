@@ -15,7 +15,7 @@ from app.chart.doubts import Doubt
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.profiles import Profile, WarningRules, vendor_of
 from app.sources.fhir.read.elements import UnusableError, instant, status_of, target
-from app.sources.fhir.read.outcomes import losses
+from app.sources.fhir.read.outcomes import gaps_in
 
 R = TypeVar("R", bound=fhir.Resource)
 Filed = dict[type, dict[str, fhir.Resource]]  # by type, then id
@@ -90,7 +90,7 @@ class Records:
         """File a resource, or each of a Bundle's."""
         if type(resource) is fhir.OperationOutcome:
             self.warnings.update(resource.issue)
-        if type(resource) is not fhir.Observation and (missing := losses(resource, self.outcomes)):
+        if type(resource) is not fhir.Observation and (missing := gaps_in(resource, self.outcomes)):
             self.gaps |= missing
         elif isinstance(resource, fhir.Clinical):
             self._file(self._by_subject[target(resource.subject)], self._key(resource, full_url), resource)

@@ -15,7 +15,7 @@ from app.terminology import roles
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Code, Measurement
 from app.terminology.lookup import Terminology
-from app.terminology.units import COMPARATORS, LIMITS, Number, Scale, canonical
+from app.terminology.units import COMPARATORS, VALUE_LIMITS, Number, Scale, canonical
 
 Valued = fhir.Observation | fhir.Component
 Reading = tuple[Measurement, float]
@@ -136,7 +136,7 @@ def checked_scale(
 
 def converted(value: Number, scale: Scale, comparator: str | None, concept: Measurement, code: Code) -> Number:
     """Return a value, or an array of them, in the concept's unit; NaN where it is implausible."""
-    plain = canonical(LIMITS[concept.index], value * abs(code.factor), scale)
+    plain = canonical(VALUE_LIMITS[concept.index], value * abs(code.factor), scale)
     return (plain + COMPARATORS[comparator]) * math.copysign(1, code.factor)
 
 
@@ -150,4 +150,4 @@ def sampled(samples: fhir.SampledData, concept: Measurement, code: Code, termino
     except ValueError:
         raise UnusableError(Reason.UNREADABLE_SAMPLES) from None
     with np.errstate(all="ignore"):
-        return canonical(LIMITS[concept.index], number(samples.origin) + samples.factor * raw, scale)
+        return canonical(VALUE_LIMITS[concept.index], number(samples.origin) + samples.factor * raw, scale)

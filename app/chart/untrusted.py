@@ -10,7 +10,7 @@ from app.chart.doubts import Doubt, Reason
 from app.chart.time import FOREVER, HOUR, MINUTE
 from app.terminology.catalog import INOTROPES, MEASUREMENTS, VASOPRESSORS
 
-CLOCKS_AGREE_WITHIN = 15 * MINUTE  # a nurse may chart the hour's values a little before it
+CLOCK_TOLERANCE = 15 * MINUTE  # a nurse may chart the hour's values a little before it
 WIDEST_ZONE_GAP = 26 * HOUR  # further ahead than this is a slip in one date, and no clock or zone
 
 _NAMES = list(MEASUREMENTS)
@@ -25,16 +25,16 @@ def as_doubts(chart: Chart, reason: Reason, detail: str = "") -> list[Doubt]:
     return [doubt._replace(reason=reason, detail=detail) for doubt in found]
 
 
-def doubting_the_future(chart: Chart, now: float) -> Chart:
+def with_future_doubts(chart: Chart, now: float) -> Chart:
     """Return a chart that has just been read, with a doubt for whatever it says has already happened after `now`.
 
     No assessment looks ahead, so an EHR whose clock or zone is ahead of ours would otherwise hide its newest entries.
     """
-    ahead = list(_events(chart, Reason.FUTURE_TIME, now + CLOCKS_AGREE_WITHIN))
+    ahead = list(_events(chart, Reason.FUTURE_TIME, now + CLOCK_TOLERANCE))
     ahead += [
         Doubt(Reason.FUTURE_TIME, (doubts.ENCOUNTER,), encounter.start)
         for encounter in chart.encounters
-        if encounter.start > now + CLOCKS_AGREE_WITHIN
+        if encounter.start > now + CLOCK_TOLERANCE
     ]
     if not ahead:
         return chart
@@ -51,7 +51,7 @@ def ends_soon_after(chart: Chart, at: float) -> float | None:
     """
     last = float(chart.measurements.time.max(initial=-FOREVER))
     discharged = bool(chart.encounters) and all(encounter.end < FOREVER for encounter in chart.encounters)
-    return last if not discharged and at + CLOCKS_AGREE_WITHIN < last <= at + WIDEST_ZONE_GAP else None
+    return last if not discharged and at + CLOCK_TOLERANCE < last <= at + WIDEST_ZONE_GAP else None
 
 
 def _events(chart: Chart, reason: Reason, after: float) -> Iterator[Doubt]:
