@@ -6,33 +6,14 @@ import json
 import pytest
 
 from tests.support.command import run, timeline
+from tests.support.sample_files import PSV, TXT, lines
 from tests.support.story import Story, bundle, period, when
-
-PSV = """\
-HR|Temp|MAP|FiO2|Creatinine|Age|Gender|ICULOS|SepsisLabel
-NaN|NaN|NaN|NaN|NaN|70|1|3|0
-104|38.4|66.5|4000|2.1|70|1|4|1
-"""
-TXT = """\
-Time,Parameter,Value
-00:00,RecordID,1
-00:00,Age,54
-00:00,Weight,-1
-00:07,HR,73
-00:30,MechVent,1
-01:10,FiO2,0.5
-01:10,PaO2,80
-"""
 
 
 def write(path, text):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
     return path
-
-
-def lines(resources, between="\n"):
-    return between.join(map(json.dumps, resources))
 
 
 def assessed(source, *options):

@@ -10,10 +10,11 @@ import pytest
 from app.chart.doubts import Reason
 from app.errors import InputError
 from app.sources import compression, data_files
+from app.sources.data_files import files_in
 from app.sources.files import FileSource
-from tests.cli.test_sources import PSV, TXT, lines
-from tests.sources.fhir.test_streaming import told
 from tests.support.command import run
+from tests.support.feeds import contents
+from tests.support.sample_files import PSV, TXT, lines
 from tests.support.service import EHR, searchset
 from tests.support.story import TERMINOLOGY, Story, bundle, when
 
@@ -89,7 +90,9 @@ WHOLE = {
 
 @pytest.mark.parametrize("files", WHOLE.values(), ids=WHOLE)
 def test_every_way_of_saving_gives_the_same_chart(tmp_path, files):
-    assert told(chart_with(tmp_path, files)) == told(chart_with(tmp_path, {"labs.ndjson": lines(LABS)}, "plain"))
+    assert contents(chart_with(tmp_path, files)) == contents(
+        chart_with(tmp_path, {"labs.ndjson": lines(LABS)}, "plain")
+    )
 
 
 INCOMPLETE = {
@@ -138,7 +141,7 @@ def test_a_broken_line_troubles_only_the_patient_that_it_names_but_a_cut_trouble
 def test_physionet_records_may_be_compressed(tmp_path, name, text):
     saved = [{name: text}, {f"{name}.gz": gzip.compress(text.encode())}, {"set.zip": zipped({f"set/{name}": text})}]
     sources = [FileSource(folder_of(tmp_path / str(number), it), TERMINOLOGY) for number, it in enumerate(saved)]
-    assert len({told(source.chart(name.partition(".")[0])) for source in sources}) == 1
+    assert len({contents(source.chart(name.partition(".")[0])) for source in sources}) == 1
 
 
 @pytest.mark.parametrize("name", ["a.ndjson.gz", "a.json.gz", "a.psv.gz", "a.zip"])
@@ -159,3 +162,12 @@ def test_a_document_over_the_limit_is_refused(tmp_path, monkeypatch):
 def test_a_damaged_zip_is_named(tmp_path):
     with pytest.raises(InputError, match=r"labs\.zip cannot be read"):
         chart_with(tmp_path, {"labs.zip": zipped({"labs.ndjson": lines(LABS)})[:-30]})
+
+
+def test_a_linked_folder_is_read_once(tmp_path):
+    for name in ("source", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/labs.ndjson").touch()
+    (tmp_path / "source/more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "source")
+    assert [file.name for file in files_in(tmp_path / "source")] == ["labs.ndjson"]

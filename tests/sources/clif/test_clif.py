@@ -19,8 +19,8 @@ from app.sources.clif.source import ClifSource
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.lookup import Terminology
 from tests.sources.clif.tables import from_simulated, has_a_place_in_clif, in_shock
-from tests.sources.fhir.test_streaming import told
 from tests.support.command import run, timeline
+from tests.support.feeds import contents
 from tests.support.story import TERMINOLOGY, bundle, seconds, when
 
 
@@ -210,8 +210,8 @@ def rewritten(folder, change):
     ids=["semicolons", "tabs", "a title", "headings", "UTC", "no zones", "spaces"],
 )
 def test_tables_as_people_save_them(chart_of, tmp_path, saved):
-    expected = told(chart_of(in_shock()))
-    assert told(ClifSource(rewritten(tmp_path / "tables", saved), TERMINOLOGY).chart("p")) == expected
+    expected = contents(chart_of(in_shock()))
+    assert contents(ClifSource(rewritten(tmp_path / "tables", saved), TERMINOLOGY).chart("p")) == expected
 
 
 def test_a_number_whose_point_may_separate_thousands_is_a_doubt(tmp_path):
@@ -257,12 +257,12 @@ def test_neither_the_order_of_rows_nor_the_memory_allowed_changes_a_chart(tmp_pa
     for row in tables["vitals"]:
         row["vital_value"] += row["patient_id"] / 10
     whole = ClifSource(tables.write(tmp_path / "a", "parquet"), TERMINOLOGY)
-    expected = [told(whole.chart(patient)) for patient in whole.patient_ids()]
+    expected = [contents(whole.chart(patient)) for patient in whole.patient_ids()]
     for rows in tables.values():
         random.Random(0).shuffle(rows)
     labs = tables.write(tmp_path / "b", "parquet") / "clif_labs.parquet"
     pd.read_parquet(labs).astype({"hospitalization_id": float, "lab_category": "category"}).to_parquet(labs)
     monkeypatch.setattr(table_file, "ROWS_IN_A_BATCH", 7)
     spilled = ClifSource(tmp_path / "b", TERMINOLOGY, memory_bytes=500)
-    assert [told(spilled.chart(patient)) for patient in spilled.patient_ids()] == expected
+    assert [contents(spilled.chart(patient)) for patient in spilled.patient_ids()] == expected
     assert len(set(expected)) == 9

@@ -11,19 +11,13 @@ import pytest
 from app.errors import PatientNotFoundError
 from app.simulator import simulate_cohort, write_ndjson
 from app.sources.files import FileSource
+from tests.support.feeds import contents
 from tests.support.story import TERMINOLOGY, Story
-
-
-def told(chart):
-    """NaN equals nothing, so charts are compared as text."""
-    charted = chart.measurements
-    arrays = [it.tolist() for it in (charted.concept, charted.time, charted.known, charted.value)]
-    return repr([arrays, {**vars(chart), "measurements": None}])
 
 
 def charts(path, **options):
     source = FileSource(path, TERMINOLOGY, **options)
-    return {id: told(source.chart(id)) for id in source.patient_ids()}, source.unreadable_lines
+    return {id: contents(source.chart(id)) for id in source.patient_ids()}, source.unreadable_lines
 
 
 def written(folder, lines):
@@ -69,7 +63,7 @@ def test_a_patient_asked_for_alone_is_the_same_and_the_others_can_still_be_had(s
     expected, _ = charts(shuffled)
     source = FileSource(shuffled, TERMINOLOGY)
     for id in ("sim-3-00007", "sim-3-00008"):
-        assert (told(source.chart(id)), source.unreadable_lines) == (expected[id], 2)
+        assert (contents(source.chart(id)), source.unreadable_lines) == (expected[id], 2)
     with pytest.raises(PatientNotFoundError):
         FileSource(shuffled, TERMINOLOGY).chart("nobody")
 

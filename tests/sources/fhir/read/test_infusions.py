@@ -1,9 +1,14 @@
+"""Vasoactive infusions and fluids: their rates, and when they start and stop."""
+
 import pytest
 
 from app.chart.grid import Grid
 from app.chart.stays import stay_at
 from app.clinical.intake_output import fluid_volume
-from tests.support.story import RXNORM, SNOMED, Story, coded, quantity, seconds, when
+from app.terminology.concepts import RXNORM, SNOMED
+from tests.support.feeds import GERMAN_ATC, coded_and_named, infected, monitored, periods_of, treatments
+from tests.support.story import Story, coded, quantity, seconds, when
+from tests.support.vendor_shapes import MIXTURE, millilitres
 
 
 def running(story, at=0):
@@ -99,20 +104,6 @@ def test_a_bag_check_does_not_end_an_open_infusion():
     assert running(Story().infuse(start=-9).give("norepinephrine", -6)) == {"norepinephrine": 0.2}
 
 
-def test_a_dose_takes_its_drug_and_route_from_its_order():
-    story = Story().order("Vancomycin", -5, id="o", dosageInstruction=[{"route": {"text": "PO"}}])
-    story.give(
-        "",
-        -4,
-        medicationCodeableConcept=coded("VANC125", "urn:formulary"),
-        request={"reference": "MedicationRequest/o"},
-    )
-    assert [(it.drug, it.given, it.route) for it in story.chart().antibiotics] == [
-        ("vancomycin", False, "enteral"),
-        ("vancomycin", True, "enteral"),
-    ]
-
-
 def test_an_impossible_volume_is_not_counted():
     assert Story().give("Normal saline", -2, dosage={"dose": quantity(1000, "L")}).chart().treatments == []
 
@@ -132,3 +123,56 @@ def test_a_running_bag_accrues_by_its_rate():
     story.give("Normal saline", -2, dosage={"dose": quantity(500, "mL")})
     story.give("Normal saline flush", -2.5, dosage={"dose": quantity(10, "mL")})
     assert fluid_volume(Grid([stay_at(story.chart(), seconds(0))]), 3)[-1] == pytest.approx(750)
+
+
+def test_the_order_supplies_a_concentration_that_the_dose_leaves_out():
+    story = Story().order("", -3, contained=[MIXTURE], medicationReference={"reference": "#1972"})
+    story.infuse(rate=30, unit="mL/h", request={"reference": f"MedicationRequest/{story.last['id']}"})
+    assert [(it.rate, it.per_kg) for it in story.chart().treatments] == [(8, False)]
+
+
+def test_a_pump_at_zero_is_stopped_whatever_the_dose_says():
+    dosage = {"dose": quantity(0.1, "ug/kg/min"), "rateQuantity": quantity(0, "mL/h")}
+    assert Story().infuse(dosage=dosage).chart().treatments == []
+
+
+def test_a_bag_accrues_over_the_time_that_oracle_says_it_took():
+    took = {"url": "https://fhir-ehr.cerner.com/r4/StructureDefinition/infuse-over-time"}
+    extension = [took | {"valueQuantity": quantity(480, "min")}]
+    story = Story().give("Sodium Chloride 0.9%", -1, dosage={"dose": millilitres(960)}, extension=extension)
+    assert (treatments(story), story.chart().treatments[0].rate) == ([("crystalloid", -1, 7)], 2)
+
+
+@pytest.mark.parametrize(
+    ("drug", "dosage"),
+    [
+        (coded_and_named("C01CA03", GERMAN_ATC, "Norepinephrin"), {"rateQuantity": quantity(0.2, "ug/kg/min")}),
+        ({"text": "Noradrenaline"}, {"rateQuantity": quantity(6, "mL/h")}),
+        ({"text": "Terlipressin"}, {"dose": quantity(1, "mg")}),
+    ],
+)
+def test_a_vasopressor_however_it_is_named(drug, dosage):
+    story = infected().measure(-3, lactate=5, platelets=40).give("", -2, medicationCodeableConcept=drug, dosage=dosage)
+    assert story.assess().state == "septic-shock"
+
+
+@pytest.mark.parametrize("dosage", [{"dose": quantity(0, "mg")}, {"dose": quantity(0, "ug/kg/min")}])
+def test_a_dose_of_nothing_stops_an_infusion(dosage):
+    story = Story().infuse(start=-6).give("norepinephrine", -2, dosage=dosage)
+    assert periods_of(story, "norepinephrine") == [(-6, -2)]
+
+
+def rate(story, at, value, order, unit="ug/kg/min"):
+    dosage = {"rateQuantity": {"value": value, "unit": unit}}
+    return story.give("norepinephrine", at, dosage=dosage, request={"reference": f"MedicationRequest/{order}"})
+
+
+def test_stopping_the_old_bag_does_not_stop_the_new_one():
+    story = rate(rate(rate(monitored(), -6, 0.1, "weak"), -2.2, 0.3, "strong"), -2, 0, "weak")
+    assert story.assess().on_vasopressor
+    assert not rate(story, -1, 0, "strong").assess().on_vasopressor
+
+
+@pytest.mark.parametrize(("order", "unit"), [("its own", "ug/kg/min"), ("weak", None)])
+def test_a_stop_under_an_order_of_its_own_or_with_no_unit(order, unit):
+    assert not rate(rate(monitored(), -3, 0.1, "weak"), -2, 0, order, unit).assess().on_vasopressor

@@ -28,7 +28,7 @@ ODDITIES = [
 ]
 
 
-def told(story):
+def readings_and_doubts(story):
     chart = story.chart()
     return [it.tolist() for it in chart.measurements], sorted(map(repr, chart.doubts))
 
@@ -48,10 +48,10 @@ def test_an_odd_reading_among_plain_ones(monkeypatch, oddity, place):
         story.measure(at, temperature=dice.uniform(35, 41))
         if number == place:
             story.last.update(oddity)
-    together = told(story)
+    together = readings_and_doubts(story)
     assert len(together[0][0]) >= 159
     monkeypatch.setattr("app.sources.fhir.read.runs.means_one_thing", lambda concept, code: False)
-    assert together == told(story)
+    assert together == readings_and_doubts(story)
 
 
 @pytest.mark.parametrize("shape", [{"valueQuantity": {"value": 40}}, {"valueQuantity": None, "valueString": "40"}])
