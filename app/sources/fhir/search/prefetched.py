@@ -22,7 +22,8 @@ from app.sources.fhir.search.parts import EXTRA_PARTS, PARTS, merged_ids, withou
 from app.sources.fhir.search.searches import includes
 from app.terminology.lookup import Terminology
 
-_NARROWING = {"category", "code", "date", "encounter", "context", "status", "effective-time"}
+# The search parameters that leave out none of a patient's resources. Any other is taken to be a filter.
+_NOT_FILTERS = {"patient", "subject", "_count", "_sort", "_total", "_format", "_pretty", "_include", "_revinclude"}
 _ESSENTIAL = {"vital-signs": "vital signs", "laboratory": "laboratory results"}
 PART_NAMES = PARTS | _ESSENTIAL
 _LATELY = 3 * DAY  # the longest that a culture waits for its antibiotic
@@ -88,13 +89,13 @@ class Prefetched:
             self.entries += entries_in(value) if fhir.Bundle in types else len(value.entry)
             if self.entries > MAX_ENTRIES:
                 raise too_many_entries()
-            kinds |= _kinds_in(value, types)
+            kinds |= _kinds_in(value, types, kind)
             self.records.add_page(without_warnings(value) if kinds and kinds <= set(EXTRA_PARTS) else value)
             self.merged |= "Patient" in kinds and _is_merged(*(it.resource for it in value.entry))
             asked = parse_qs(_self_link(value)[1])
             if not (asked or kind) and kinds == {"Observation"} and (shared := _shared_category(value)):
                 asked = {"category": [shared]}
-            if asked.keys() & _NARROWING:
+            if _has_a_filter(asked, kinds):
                 self.narrowed |= kinds
             if "Observation" in kinds:
                 self.categories |= {it.rpartition("|")[2] for it in ",".join(asked.get("category", ())).split(",")}
@@ -181,8 +182,20 @@ def _self_link(bundle: fhir.Bundle) -> tuple[str, str]:
     return path.removesuffix("/_search").rpartition("/")[2], query
 
 
-def _kinds_in(bundle: fhir.Bundle, types: Iterable[type]) -> set[str]:
-    """Return the parts of a chart that a Bundle answers for, given the types of its resources."""
+def _has_a_filter(parameters: Iterable[str], kinds: set[str]) -> bool:
+    """Return True if a search for these types, with these parameters, may leave out some of a patient's resources."""
+    filters = {parameter.partition(":")[0] for parameter in parameters} - _NOT_FILTERS
+    return bool(filters - {"_id"} if kinds == {"Patient"} else filters)
+
+
+def _kinds_in(bundle: fhir.Bundle, types: Iterable[type], key_kind: str | None) -> set[str]:
+    """Return the parts of a chart that a Bundle answers for, given the types of its resources and of its key."""
+    # A server need not mark what `_include` brought, and that is never all of its type.
+    searched = _self_link(bundle)[0]
+    if searched in PARTS:
+        return {searched}
+    if key_kind == "Observation" and not searched:
+        return {key_kind}
 
     def matched(kind: type) -> bool:
         own = (it.search for it in bundle.entry if type(it.resource) is kind)
@@ -194,4 +207,4 @@ def _kinds_in(bundle: fhir.Bundle, types: Iterable[type]) -> set[str]:
     if "Observation" in kinds and len(kinds) > 1:
         # No search of one type but a whole record, as from $everything: what it does not hold does not exist.
         return kinds | (PARTS.keys() - {"Patient"})
-    return kinds | ({_self_link(bundle)[0]} & PARTS.keys())
+    return kinds
