@@ -10,6 +10,7 @@ import msgspec
 
 from app.certificates import certificate_fault
 from app.errors import FhirServerError
+from app.sources.fhir.client.answers import read_answer
 from app.sources.fhir.client.endpoint import Endpoint, origin
 from app.sources.fhir.client.requests import TRANSIENT, TransientError, retry_after_seconds
 
@@ -57,12 +58,17 @@ class Downloads:
         self._origins = set(map(origin, (self.base, *others)))
 
     async def get(self, link: str, **headers: str) -> httpx.Response:
-        """Fetch a whole response, retrying transient failures."""
+        """Fetch a short response, within the limits on time and size, retrying transient failures."""
 
         async def attempt() -> httpx.Response:
-            async with self.stream(link, headers) as response:
-                await response.aread()
-                return response
+            async with self.stream(link, headers | {"Accept-Encoding": "gzip"}) as response:
+                try:
+                    async with asyncio.timeout(self._http.timeout.read):
+                        body = await read_answer(response)
+                except TimeoutError:
+                    raise TransientError("the server did not answer in time") from None
+            headers_of_body = [pair for pair in response.headers.multi_items() if pair[0] != "content-encoding"]
+            return httpx.Response(response.status_code, headers=headers_of_body, content=body)
 
         return await with_retries(attempt)
 

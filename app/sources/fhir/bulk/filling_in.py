@@ -27,19 +27,31 @@ class FillingIn:
         """Fetch the types that were not asked of the export. Return in words what is still missing, if anything."""
         types = [kind for kind in self._folder.state.left_out if kind != "Medication"]
         patients = downloaded.patients_in(self._files("Patient", "Encounter")) if types else []
-        if (
-            patients
-            and "Specimen" in types
-            and await self._search("Specimen", [patient_parameter("Specimen", patients[0])]) is None
-        ):
+        problems = []
+        if patients and "Specimen" in types and (refusal := await self._refusal_of_specimens(patients[0])):
             types.remove("Specimen")
+            if refusal.status == 403:  # the server has them, and one may be a patient's only culture
+                problems.append("searching for Specimen is forbidden")
             gases = downloaded.gas_specimens_named_in(self._files("Observation"), self._terminology)
             await self._read_each("Specimen", gases)
         searches = PatientSearches(self._client, self._terminology, self._folder, self._progress, types)
         missing = await searches.run(patients if types else [], FILLED_IN)
         if self._folder.files() and not self._files("Medication"):
             await self._fetch_medications()
-        return missing and f"searches for {', '.join(types)} failed: {missing}"
+        if missing:
+            problems.append(f"searches for {', '.join(types)} failed: {missing}")
+        return "; ".join(problems)
+
+    async def _refusal_of_specimens(self, patient_id: str) -> FhirServerError | None:
+        """Try one patient's search for Specimens, and return the server's refusal, if any."""
+        if "Specimen" in self._client.profile.lacks:
+            return FhirServerError("this vendor has no such search")
+        try:
+            await self._client.search("Specimen", [patient_parameter("Specimen", patient_id)], [])
+        except FhirServerError as error:
+            _raise_unless_refusal(error)
+            return error
+        return None
 
     async def _fetch_medications(self) -> None:
         """Fetch the Medications by search, or else one by one.

@@ -10,18 +10,21 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
+from app.chart.time import DAY
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.bulk.downloaded import reports_a_loss
 from app.sources.fhir.bulk.downloads import LONGEST_WAIT, Downloads, parsed, retry_after, with_retries
 from app.sources.fhir.bulk.export_folder import DATA, ERRORS, FILLED_IN, ExportFolder, Progress
 from app.sources.fhir.bulk.filling_in import FillingIn
+from app.sources.fhir.client.answers import MAX_PAGE_BYTES
 from app.sources.fhir.client.requests import MAX_PAGES, FhirClient, TransientError
 from app.sources.fhir.profiles import profile_named
 from app.sources.fhir.search.parts import EXTRA_PARTS
 from app.terminology.lookup import Terminology
 
 SHORTEST_POLL, USUAL_POLL = 1.0, 60.0  # seconds
+LONGEST_JOB_DAYS = 7  # for which one run waits
 _GONE, _FAILED = (404, 410), 500
 _TYPE_REFUSED = (400, 403, 422)
 
@@ -31,7 +34,7 @@ class File(fhir.Element, frozen=True):
 
     url: str
     type: str = ""
-    count: int = 0
+    count: int | None = None
 
 
 class Manifest(fhir.Element, frozen=True):
@@ -42,6 +45,10 @@ class Manifest(fhir.Element, frozen=True):
     transaction_time: str = ""
     requires_access_token: bool = True
     link: tuple[fhir.Link, ...] = ()
+
+
+class _EmptyFileError(TransientError):
+    """A data file came with no line in it, and the manifest does not say that it has none."""
 
 
 class _Line(fhir.Element, frozen=True):
@@ -77,11 +84,19 @@ class BulkExport:
         errors = self._named(manifest.error or [], manifest, ERRORS)
         files = data | errors
         self._folder.keep_only({*files, *(it.name for it in self._folder.files() if it.name.startswith(FILLED_IN))})
+        empty = set()
         for number, (name, file) in enumerate(files.items(), 1):
             self._progress(f"Downloading file {number:,} of {len(files):,}")
             if not self._folder.has(name):
-                await with_retries(partial(self._download, name, file, manifest.requires_access_token))
+                try:
+                    await with_retries(partial(self._download, name, file, manifest.requires_access_token))
+                except _EmptyFileError:
+                    empty.add(file.type)
         missing = await self._filling_in.run() if data else ""
+        if empty:
+            missing = "; ".join(
+                filter(None, [f"the server sent nothing for its {', '.join(sorted(empty))} files", missing])
+            )
         if losses := sum(reports_a_loss(self._folder.path / name, self._client.profile.outcomes) for name in errors):
             missing = "; ".join(filter(None, [f"the server reported errors, in {losses:,} *{ERRORS} files", missing]))
         self._folder.finish(missing)
@@ -139,6 +154,8 @@ class BulkExport:
         began = time.monotonic()
         while (response := await self._downloads.get(link, Accept="application/json")).status_code == 202:
             waited = time.monotonic() - began
+            if waited > LONGEST_JOB_DAYS * DAY:
+                raise FhirServerError(f"the job was not ready after {LONGEST_JOB_DAYS} days")
             self._progress(f"The server is preparing the export ({waited:,.0f} s)")
             # HAPI asks for 120 s however small the job, so we work up to what is asked. A 429 is obeyed in full.
             asked = min(retry_after(response) or USUAL_POLL, LONGEST_WAIT)
@@ -164,26 +181,30 @@ class BulkExport:
                     lines.feed(chunk)
                     stream.write(chunk)
                 lines.confirm()
+                if not lines.count and file.count is None and name.endswith(DATA):
+                    raise _EmptyFileError("a file was empty")
 
 
 class _LineCheck:
     """Detects a truncated download, or a login page in a file's place, by the line count and the last line."""
 
     def __init__(self, file: File) -> None:
-        self._file, self._lines, self._last, self._partial = file, 0, b"", bytearray()
+        self._file, self.count, self._last, self._partial = file, 0, b"", bytearray()
 
     def feed(self, chunk: bytes) -> None:
         self._partial += chunk
         if b"\n" in chunk:
             *whole, self._partial = self._partial.split(b"\n")
             for line in filter(bytearray.strip, whole):
-                self._lines, self._last = self._lines + 1, bytes(line)
+                self.count, self._last = self.count + 1, bytes(line)
+        if len(self._partial) > MAX_PAGE_BYTES:
+            raise FhirServerError(f"a line of a file was over the limit of {MAX_PAGE_BYTES:,} bytes")
 
     def confirm(self) -> None:
         self.feed(b"\n")
-        if self._lines < self._file.count:
-            raise TransientError(f"a file has {self._lines:,} of its {self._file.count:,} lines")
-        if not self._lines:
+        if self.count < (self._file.count or 0):
+            raise TransientError(f"a file has {self.count:,} of its {self._file.count:,} lines")
+        if not self.count:
             return
         try:
             kind = msgspec.json.decode(self._last.decode("utf-8-sig"), type=_Line).resource_type

@@ -1,5 +1,6 @@
 """`export` against a server that goes wrong, and SOURCE `store`. tests/integration/test_export.py has the real one."""
 
+import asyncio
 import gzip
 import json
 import stat
@@ -50,6 +51,7 @@ def export(monkeypatch, tmp_path):
     pool, waits = client.connection_pool, []
 
     class Clock:
+        timeout = asyncio.timeout
         monotonic = staticmethod(lambda: sum(waits))
 
         @staticmethod
@@ -128,6 +130,49 @@ def test_a_file_that_fails_leaves_nothing_that_passes_for_whole_and_the_next_run
     assert patients_in(export.out) == {"ann", "bob"}
 
 
+@pytest.mark.parametrize(("count", "status"), [({}, 1), ({"count": 0}, 0)], ids=["no count", "listed as empty"])
+def test_an_empty_file_makes_the_export_incomplete_unless_it_is_listed_as_empty(export, count, status):
+    server = BulkServer()
+    server.manifest["output"] += [{"type": "Procedure", "url": f"{EHR}/files/nothing"} | count]
+    result = export(server)
+    assert (result.status, "sent nothing for its Procedure files" in result.err) == (status, status == 1)
+
+
+def test_a_file_that_arrives_empty_once_is_downloaded_again(export):
+    responses = [httpx.Response(200)]
+    server = BulkServer(lambda it: responses.pop() if responses and it.url.path.endswith("/Observation") else None)
+    for file in server.manifest["output"]:
+        del file["count"]
+    assert export(server).status == 0
+    assert "sepsis" in {row["state"] for row in timeline(export.out, export.out.parent)}
+
+
+class Dripping(httpx.AsyncByteStream):
+    async def __aiter__(self):
+        for _ in range(100):
+            yield b" "
+            await asyncio.sleep(0.01)
+
+
+def test_a_status_response_that_drips_has_a_deadline(export, monkeypatch):
+    monkeypatch.setattr("app.sources.server.BATCH_TIMEOUT", 0.02)
+    server = BulkServer(lambda it: httpx.Response(200, stream=Dripping()) if it.url.path.endswith("job") else None)
+    assert "did not answer in time" in export(server).err
+
+
+def test_a_job_that_never_finishes_is_left_for_the_next_run(export, monkeypatch):
+    monkeypatch.setattr(bulk, "LONGEST_JOB_DAYS", 0.1)
+    waiting = httpx.Response(202, headers={"Retry-After": "600"})
+    assert "not ready after 0.1 days" in export(BulkServer(at("job", waiting))).err
+    server = BulkServer()
+    assert (export(server).status, server.asked("$export")) == (0, [])
+
+
+def test_a_line_past_the_limit_stops_the_download(export, monkeypatch):
+    monkeypatch.setattr(bulk, "MAX_PAGE_BYTES", 1000)
+    assert "limit of 1,000 bytes" in export(BulkServer(at("/Observation", httpx.Response(200, text="x" * 2000)))).err
+
+
 def test_an_expired_job_is_begun_anew_and_its_files_are_not_mixed_in(export):
     export(BulkServer(at("files/Patient", httpx.Response(403))))
     old = set(export.out.glob("*.gz"))
@@ -204,6 +249,11 @@ def test_the_types_that_an_export_refuses_are_filled_in_by_search(export, monkey
     assert (server.asked("$export"), server.asked("Specimen/gas")) == ([], [])
     assert timeline(export.out, tmp_path) == timeline(tmp_path / "whole.json", tmp_path)
     assert any(b"Venous blood" in gzip.decompress(file.read_bytes()) for file in export.out.glob("*.gz"))
+
+
+def test_specimens_that_we_may_not_search_for_make_the_export_incomplete(export):
+    result = export(NarrowExport(Story().in_shock(), at("/Specimen", httpx.Response(403))), "--group", "icu")
+    assert (result.status, "Specimen is forbidden" in result.err) == (1, True)
 
 
 @pytest.mark.parametrize("by_redirect", [False, True])
