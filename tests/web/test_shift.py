@@ -155,6 +155,17 @@ def test_an_answer_that_fails_is_a_message_on_a_board_that_goes_on_refreshing(de
         expect(page.get_by_text("There is no page at this address")).to_be_visible()
 
 
+def test_a_proxys_own_page_in_place_of_the_board_does_not_pass_for_a_refresh(desk):
+    desk.serve(watching({"Bed 1": Story().well()}).poll(0))
+    page = desk.open("/")
+    page.route(f"{desk.origin}/", lambda route: route.fulfill(content_type="text/html", body="<h1>Maintenance</h1>"))
+    refresh(page)
+    assert page.get_by_text("This page has stopped updating").is_visible()
+    page.unroute_all()
+    refresh(page)
+    expect(page.get_by_text("This page has stopped updating")).to_be_hidden()
+
+
 def test_when_the_session_has_ended_the_board_says_so_and_comes_back_after_a_sign_in(desk, hospital):
     page = desk.open("/")
     page.evaluate("clearTimeout(refreshTimer)")

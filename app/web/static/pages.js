@@ -123,12 +123,14 @@ function refreshLater() {
   if (REFRESH_EVERY) refreshTimer = setTimeout(refresh, REFRESH_EVERY);
 }
 
-// Returns the status and the page. The status is 0 if the service did not answer, and 303 for a redirect.
+// Returns the status and the page. The status is 303 for a redirect, and 0 if the service did not answer: that includes
+// a proxy that answers 200 with a page of its own, which has no status bar.
 async function request(url, options) {
   try {
     const headers = { Accept: "text/html" };
     const answer = await fetch(url, { headers, redirect: "manual", signal: AbortSignal.timeout(PATIENCE), ...options });
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    if (answer.ok && !page.getElementById("status")) return { status: 0 };
     localise(page);
     return { status: answer.type === "opaqueredirect" ? 303 : answer.status, page };
   } catch {
