@@ -48,7 +48,7 @@ def main() -> None:
     source = FileSource(parser.parse_args().mimic, Terminology(["mimic"]))
     model = load_onset()
     spacing = model.library.spacing
-    cases = find_cases(map(source.chart, source.patient_ids()), SUSPICION, DEFAULT, spacing, model.library.reach)
+    cases = find_cases(map(source.chart, source.patient_ids()), SUSPICION, DEFAULT, spacing, model.library.range_hours)
 
     print("# The shipped library\n")
     print(evaluation_report(evaluate(model, cases, "the MIMIC-IV demo")))

@@ -15,8 +15,8 @@ from app.chart.time import to_datetime
 from app.evaluation import Estimate
 from app.predictors.model import Model, Scored
 from app.predictors.onset import KINDS, OnsetModel
+from app.predictors.onset.estimation_points import estimation_points
 from app.predictors.onset.first_signs import first_signs
-from app.predictors.onset.looks import looks_for
 from app.predictors.onset.model import adult
 
 MOST_REASONS = 4
@@ -128,8 +128,8 @@ def _first_signs(batch: Batch, rows: Ints) -> list[FirstSigns | None]:
     if not (suspected := course.episodes.state[rows] > 0).any():
         return found
     (places,) = (suspected & ~batch.deceased[rows] & adult(course)[rows]).nonzero()
-    for look, members in looks_for(course, rows[places]).items():
-        if signs := first_signs(batch.grid, look):
+    for point, members in estimation_points(course, rows[places]).items():
+        if signs := first_signs(batch.grid, point):
             for place in places[members]:
                 hours = hours_between(signs.time, batch.grid.time[rows[place]])
                 found[place] = FirstSigns(

@@ -1,4 +1,4 @@
-"""Time since the infection began: the moment of onset, estimated once an episode. See docs/methods/onset.md."""
+"""Estimates when a suspected infection began, and so the time since then. See docs/methods/onset.md."""
 
 from app.predictors.onset.answers import KINDS, Onsets
 from app.predictors.onset.card import OnsetCard

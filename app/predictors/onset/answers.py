@@ -1,4 +1,4 @@
-"""What may be said of the time since infection, and how the paper's method gets there from one neighbour's time."""
+"""The kinds of answer about time since infection, and how the paper's method derives one from a match."""
 
 from typing import NamedTuple
 
@@ -13,17 +13,17 @@ NOT_ESTIMATED, ESTIMATE, AT_LEAST, NO_CLOSE_MATCH = range(len(KINDS))
 
 # The errors differ by how long before suspicion the neighbour puts the infection, so each band has its own margins.
 LEAD_BANDS = (0, 12, 24)  # hours
-UNSUSPECTED = len(LEAD_BANDS) + 1
+UNSUSPECTED = len(LEAD_BANDS) + 1  # the band of a patient with no suspected infection
 
 
 class Onsets(NamedTuple):
-    """Hours since the infection began, NaN where there is none."""
+    """Each row's hours since the infection began, with their interval; NaN where there is no estimate."""
 
     hours: Floats
     low: Floats
     high: Floats
-    kind: Ints  # into KINDS
-    at: Floats  # the moment itself. The paper's method has none, since it answers afresh each hour
+    kind: Ints  # an index into KINDS
+    at: Floats  # the time of onset; NaN for the paper's method, which estimates again every hour
 
     @classmethod
     def unknown(cls, rows: int) -> "Onsets":
@@ -35,7 +35,7 @@ class Onsets(NamedTuple):
 class Tolerances(Struct, frozen=True):
     """The limits of a close match, and the width of the interval around an estimate."""
 
-    farthest: list[float]  # the distance of the last close match, for 1 to 4 points
+    farthest: list[float]  # the greatest distance that counts as close, for a query of 1 to 4 points
     margins: list[tuple[float, float]]  # hours below and above the estimate, by band
 
 
@@ -46,19 +46,22 @@ def band_of(matched: Floats, since_suspicion: Floats) -> Ints:
 
 
 def is_close(matches: Matches, farthest: list[float]) -> Bools:
-    """Return the matches that are near enough to go by."""
+    """Mark the matches that are close enough to use."""
     return matches.distance <= np.array(farthest)[matches.points - 1]
 
 
-def answer(matches: Matches, since_suspicion: Floats, reach: float, tolerances: Tolerances) -> Onsets:
-    """Turn matches into answers. `since_suspicion` is NaN without suspicion; `reach` is the last time point."""
-    floor = np.fmax(since_suspicion, 0)
+def answer(matches: Matches, since_suspicion: Floats, range_hours: float, tolerances: Tolerances) -> Onsets:
+    """Turn matches into answers, none of which is less than the time since suspicion.
+
+    `since_suspicion` is NaN where no infection is suspected. `range_hours` is the library's last time point.
+    """
+    at_least = np.fmax(since_suspicion, 0)
     below, above = np.array(tolerances.margins)[band_of(matches.hours, since_suspicion)].T
-    hours = np.maximum(matches.hours, floor)
-    outlasted = floor >= reach
-    low = np.where(outlasted, floor, np.maximum(hours - below, floor))
+    hours = np.maximum(matches.hours, at_least)
+    beyond_range = at_least >= range_hours
+    low = np.where(beyond_range, at_least, np.maximum(hours - below, at_least))
     kind = np.select(
-        [outlasted, matches.points == 0, ~is_close(matches, tolerances.farthest), hours >= reach],
+        [beyond_range, matches.points == 0, ~is_close(matches, tolerances.farthest), hours >= range_hours],
         [AT_LEAST, NOT_ESTIMATED, NO_CLOSE_MATCH, AT_LEAST],
         ESTIMATE,
     )

@@ -1,4 +1,4 @@
-"""The record kept beside a library: where it came from, and how it did."""
+"""The contents of the onset model's `model.json`: its training data and its performance."""
 
 from typing import Literal
 
@@ -17,8 +17,8 @@ class Accuracy(Struct, frozen=True):
     mean_error_hours: Estimate
 
 
-class Shown(Struct, frozen=True):
-    """What the paper's method would have shown, over the hours of suspected infection that the library reaches."""
+class HourlyFigures(Struct, frozen=True):
+    """How the paper's method performed, over the hours of suspected infection within the library's range."""
 
     patients: int
     hours: int
@@ -30,7 +30,7 @@ class Shown(Struct, frozen=True):
 
 
 class MomentAccuracy(Struct, frozen=True):
-    """The moment of onset against the true one, and against suspicion plus the library's usual lead."""
+    """The error of the estimated onset, beside that of always assuming the library's usual lead."""
 
     mean_error_hours: Estimate
     fixed_lead_error_hours: Estimate
@@ -40,11 +40,11 @@ class MomentAccuracy(Struct, frozen=True):
 
 
 class MomentFigures(Struct, frozen=True):
-    """What a clinician would have read, over every hour of suspected infection."""
+    """How steady and how accurate the estimated onset was, over every hour of suspected infection."""
 
     patients: int
     hours: int
-    moved: Estimate  # the share of hours in which the moment moved by over 4 h
+    moved: Estimate  # the share of hours in which the estimate moved by over 4 h
     accuracy: MomentAccuracy | None  # None where no true time is known
 
 
@@ -56,12 +56,12 @@ class OnsetEvaluation(Struct, frozen=True):
     library_grade: Grade
     against: str
     patients: int
-    unknown_patients: int  # given a time, and not in the source
+    unknown_patients: int  # listed with a time of infection, but absent from the source
     time_points: int
     spacing: int
     accuracy: dict[str, Accuracy]  # of the neighbour's own time, and of its comparators
     no_close_match: Estimate
-    shown: Shown | None  # None where the truth is the time of suspicion, which is also the floor
+    shown: HourlyFigures | None  # None where the truth is the time of suspicion, which is also the lowest answer
     moment: MomentFigures | None = None  # None for the paper's method
 
 
@@ -71,7 +71,6 @@ class OnsetCard(Identity, frozen=True, kw_only=True):
     patients: int
     usual_lead_hours: float | None  # the median from infection to suspicion
     search: dict[str, list[Estimate]]  # leave-one-subject-out accuracy with 1 to 4 points, by biomarkers
-    error_saved: Estimate | None = (
-        None  # by combining the evidence, on the patients set aside, whether or not it is used
-    )
+    # What combining the evidence gained on the held-out patients, even if the model then uses a fixed lead.
+    error_saved: Estimate | None = None
     evaluation: OnsetEvaluation | None = None

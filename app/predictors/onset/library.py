@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from app.chart.arrays import Floats, Ints
 from app.predictors.onset.trajectories import Biomarker, Trajectories, points_in
 
-AT_ONCE = 32  # rows; their distances to a whole library then stay in the processor's cache
+QUERIES_AT_ONCE = 32  # so few that their distances to a whole library stay in the processor's cache
 
 
 class Matches(NamedTuple):
@@ -19,7 +19,7 @@ class Matches(NamedTuple):
 
     hours: Floats  # the neighbour's time since infection; NaN where there is none
     distance: Floats  # per value compared, so that a missing lab does not bring a match closer
-    points: Ints
+    points: Ints  # how many time points the query had; 0 if it could not be matched
 
 
 class Library(Struct, frozen=True, dict=True):
@@ -33,10 +33,10 @@ class Library(Struct, frozen=True, dict=True):
     @property
     def concepts(self) -> list[str]:
         """Return the measurements that are matched."""
-        return [it.concept for it in self.biomarkers]
+        return [biomarker.concept for biomarker in self.biomarkers]
 
     @cached_property
-    def reach(self) -> int:
+    def range_hours(self) -> int:
         """Return the longest time since infection, in hours, of any entry."""
         return max(self.hours)
 
@@ -56,14 +56,14 @@ class Library(Struct, frozen=True, dict=True):
         points = points_in(queries, self.concepts)
         hours, distance = np.full((2, len(queries)), np.nan)
         matchable = np.flatnonzero(points)
-        for first in range(0, len(matchable), AT_ONCE):
-            rows = matchable[first : first + AT_ONCE]
-            apart = np.zeros((len(rows), len(self.hours)), dtype=np.float32)
+        for first in range(0, len(matchable), QUERIES_AT_ONCE):
+            rows = matchable[first : first + QUERIES_AT_ONCE]
+            to_entries = np.zeros((len(rows), len(self.hours)), dtype=np.float32)
             for biomarker, columns in enumerate(self._columns):
-                apart += distances(queries[rows, biomarker], columns)
+                to_entries += distances(queries[rows, biomarker], columns)
             if patients:
-                apart[patients[0][rows, None] == patients[1]] = np.inf
-            hours[rows], distance[rows] = closest(apart, self._hours)
+                to_entries[patients[0][rows, None] == patients[1]] = np.inf
+            hours[rows], distance[rows] = closest(to_entries, self._hours)
         distance[matchable] /= np.sqrt((~np.isnan(queries[matchable])).sum(axis=2)).sum(axis=1)
         return Matches(hours, distance, points)
 
@@ -76,14 +76,18 @@ def library_of(entries: Trajectories, hours: Floats, biomarkers: Sequence[Biomar
 
 
 def as_columns(entries: Trajectories) -> NDArray[np.float32]:
-    """(biomarker, point, entry). An entry that lacks a value is infinitely far from a patient who has it."""
+    """Return the entries with shape (biomarker, point, entry), ready for `distances`.
+
+    A missing value becomes infinity, so that an entry never matches a query that has a value it lacks.
+    """
     return np.ascontiguousarray(np.nan_to_num(entries, nan=np.inf).transpose(1, 2, 0))
 
 
 def distances(series: NDArray[np.float32], columns: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Euclidean, in one biomarker, from each query to each entry, over the points that the query has.
+    """Return the Euclidean distance in one biomarker from each query to each entry, over the query's own points.
 
-    No matrix product: its rounding depends on the batch, and a live patient must get the batch's neighbour.
+    A matrix product would be faster, but its rounding depends on the size of the batch, and a live assessment must
+    find the same neighbour as a batch does.
     """
     squares = np.zeros((len(series), columns.shape[1]), dtype=np.float32)
     missing = np.isnan(series)
@@ -94,8 +98,8 @@ def distances(series: NDArray[np.float32], columns: NDArray[np.float32]) -> NDAr
     return np.sqrt(squares, out=squares)
 
 
-def closest(apart: NDArray[np.float32], hours: Floats) -> tuple[Floats, Floats]:
+def closest(to_entries: NDArray[np.float32], hours: Floats) -> tuple[Floats, Floats]:
     """Return the hours since infection of each query's nearest entry, and the distance to it."""
-    entry = apart.argmin(axis=1)
-    distance = apart[np.arange(len(apart)), entry].astype(float)
+    entry = to_entries.argmin(axis=1)
+    distance = to_entries[np.arange(len(to_entries)), entry].astype(float)
     return np.where(np.isfinite(distance), hours[entry], np.nan), distance

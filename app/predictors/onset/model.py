@@ -11,14 +11,15 @@ import numpy as np
 from app.chart.arrays import Bools, Floats, Ints
 from app.chart.time import HOUR
 from app.clinical.course import Course
+from app.clinical.sepsis3 import State
 from app.predictors.base import adults_only
 from app.predictors.model import answerable
 from app.predictors.onset.answers import ESTIMATE, Onsets, Tolerances, answer
 from app.predictors.onset.card import Basis, OnsetCard
+from app.predictors.onset.estimation_points import estimation_points
 from app.predictors.onset.evidence import evidence_at
+from app.predictors.onset.lead import FixedLead, LeadRule, neighbour_votes
 from app.predictors.onset.library import Library, Matches
-from app.predictors.onset.looks import looks_for
-from app.predictors.onset.moment import FixedLead, LeadRule, neighbour_votes
 from app.predictors.onset.trajectories import normalised, trajectories
 
 LIBRARY, RULE = "library.json", "rule.json"
@@ -44,31 +45,36 @@ class OnsetModel:
 
     def estimate(self, course: Course, rows: Ints, *, ungated: bool = False) -> Onsets:
         """Answer for adults with a suspected infection. When ungated, anyone else gets the paper's method."""
-        suspected = course.episodes.state[rows] > 0
-        asked = ungated | (adult(course)[rows] & suspected)
+        suspected = course.episodes.state[rows] >= State.SUSPECTED_INFECTION
+        wanted = ungated | (adult(course)[rows] & suspected)
         if self.rule is None:
-            return self._by_neighbour(course, rows, asked)
-        onsets, places = self._by_neighbour(course, rows, asked & ~suspected), np.flatnonzero(asked & suspected)
-        for look, members in looks_for(course, rows[places]).items():
-            evidence = evidence_at(course.grid, look, self.library.concepts, self.library.spacing)
-            lead, own = self.rule.lead(evidence, neighbour_votes(self.library, evidence)), places[members]
-            since_suspicion = (course.grid.time[rows[own]] - look.suspected_at) / HOUR
-            onsets.hours[own], onsets.low[own], onsets.high[own] = np.add.outer(lead, since_suspicion)
-            onsets.kind[own], onsets.at[own] = ESTIMATE, look.suspected_at - lead.hours * HOUR
+            return self._by_neighbour(course, rows, wanted)
+        onsets = self._by_neighbour(course, rows, wanted & ~suspected)
+        by_rule = np.flatnonzero(wanted & suspected)
+        for point, members in estimation_points(course, rows[by_rule]).items():
+            evidence = evidence_at(course.grid, point, self.library.concepts, self.library.spacing)
+            lead = self.rule.lead(evidence, neighbour_votes(self.library, evidence))
+            indices = by_rule[members]
+            since_suspicion = (course.grid.time[rows[indices]] - point.suspected_at) / HOUR
+            onsets.hours[indices], onsets.low[indices], onsets.high[indices] = np.add.outer(lead, since_suspicion)
+            onsets.kind[indices] = ESTIMATE
+            onsets.at[indices] = point.suspected_at - lead.hours * HOUR
         return onsets
 
-    def _by_neighbour(self, course: Course, rows: Ints, asked: Bools) -> Onsets:
-        if not asked.any():
+    def _by_neighbour(self, course: Course, rows: Ints, wanted: Bools) -> Onsets:
+        """Answer for the wanted rows by the paper's method."""
+        if not wanted.any():
             return Onsets.unknown(len(rows))
         library = self.library
-        since_suspicion = np.where(asked, hours_since_suspicion(course)[rows], np.nan)
+        since_suspicion = np.where(wanted, hours_since_suspicion(course)[rows], np.nan)
         matches = Matches(np.full(len(rows), np.nan), np.full(len(rows), np.nan), np.zeros(len(rows), dtype=np.int64))
-        # Once the chart alone says more than the library can, there is nothing to look up.
-        if (sought := asked & ~(since_suspicion >= library.reach)).any():
-            values = trajectories(course.grid, rows[sought], library.concepts, library.spacing)
+        # Once the time since suspicion passes the library's range, no match could add to it.
+        to_match = wanted & ~(since_suspicion >= library.range_hours)
+        if to_match.any():
+            values = trajectories(course.grid, rows[to_match], library.concepts, library.spacing)
             for column, found in zip(matches, library.nearest(normalised(values, library.biomarkers)), strict=True):
-                column[sought] = found
-        return answer(matches, since_suspicion, library.reach, self.tolerances)
+                column[to_match] = found
+        return answer(matches, since_suspicion, library.range_hours, self.tolerances)
 
     def try_on(self, course: Course) -> None:
         """Raise an error unless the model can answer for this course."""

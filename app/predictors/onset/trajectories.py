@@ -22,8 +22,8 @@ VITALS = ("heart_rate", "map", "temperature", "spo2", "respiratory_rate")
 LABS = ("wbc", "platelets", "hemoglobin", "bicarbonate", "pao2", "lactate", "creatinine")
 BIOMARKERS = VITALS + LABS
 
-VITAL_LASTS = 6  # hours; held any longer, a gap in charting would pass for a steady patient
-LAB_LASTS = 24
+VITAL_HOLD_HOURS = 6  # held any longer, a gap in charting would pass for a steady patient
+LAB_HOLD_HOURS = 24
 SMALLEST = 0.1  # a charted zero has no logarithm
 
 
@@ -45,7 +45,7 @@ def trajectories(grid: Grid, rows: Ints, concepts: Sequence[str], spacing: int) 
     earlier = np.where(back <= grid.step[rows, None, None], rows[:, None, None] - back, -1)
     values = np.full((len(rows), len(concepts), POINTS), np.nan)
     vital = np.array([concept in VITALS for concept in concepts])
-    fresh = _fresh(grid, concepts, np.where(vital, VITAL_LASTS, LAB_LASTS))
+    fresh = _fresh(grid, concepts, np.where(vital, VITAL_HOLD_HOURS, LAB_HOLD_HOURS))
     values[:, :, 0] = fresh[:, rows].T
     values[:, vital] = _mean(np.where(earlier < 0, np.nan, fresh[vital][:, earlier])).swapaxes(0, 1)
     return np.log(np.maximum(values, SMALLEST)).astype(np.float32)
@@ -56,7 +56,7 @@ def normalised(values: Trajectories, biomarkers: Sequence[Biomarker], baseline: 
 
     A baseline that is not given is estimated by regression on the newest value.
     """
-    intercept, slope, spread = np.array([(it.intercept, it.slope, it.spread) for it in biomarkers]).T
+    intercept, slope, spread = np.array([(each.intercept, each.slope, each.spread) for each in biomarkers]).T
     estimated = intercept + slope * values[:, :, 0]
     baseline = estimated if baseline is None else np.where(np.isnan(baseline), estimated, baseline)
     return ((values - baseline[:, :, None]) / spread[:, None]).astype(np.float32)
@@ -80,5 +80,6 @@ def _fresh(grid: Grid, concepts: Sequence[str], hours: Ints) -> Floats:
 
 
 def _mean(values: Floats) -> Floats:
+    """Return the mean of the last axis, ignoring NaN. Unlike np.nanmean, it is silent if all are NaN."""
     count = (~np.isnan(values)).sum(axis=-1)
     return filled(values).sum(axis=-1) / np.where(count, count, np.nan)

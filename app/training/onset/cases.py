@@ -15,9 +15,9 @@ from app.clinical.course import Course
 from app.clinical.definitions import Sepsis3Definition
 from app.errors import ModelError
 from app.predictors.card import Grade
+from app.predictors.onset.estimation_points import estimation_points
 from app.predictors.onset.evidence import Evidence, evidence_at
 from app.predictors.onset.library import Library
-from app.predictors.onset.looks import looks_for
 from app.predictors.onset.model import adult, hours_since_suspicion
 from app.predictors.onset.trajectories import BIOMARKERS, Trajectories, normalised, points_in, trajectories
 from app.training.cohort import grade_of
@@ -98,7 +98,7 @@ class KnownEpisode(NamedTuple):
     def evidence_for(self, library: Library) -> Evidence:
         """Return the evidence as that library would be given it."""
         chosen = [BIOMARKERS.index(concept) for concept in library.concepts]
-        return self.evidence._replace(course=self.evidence.course[:, chosen])
+        return self.evidence._replace(trajectories=self.evidence.trajectories[:, chosen])
 
 
 @dataclass(frozen=True)
@@ -164,13 +164,13 @@ def _episodes(course: Course, patient_of_stay: Ints, infected: Floats, spacing: 
     grid = course.grid
     rows = np.flatnonzero(adult(course) & grid.in_stay & (grid.time % HOUR == 0))
     last_shown = -2
-    for look, members in looks_for(course, rows).items():
-        first, lead = rows[members[0]], (look.suspected_at - infected[look.row]) / HOUR
+    for point, members in estimation_points(course, rows).items():
+        first, lead = rows[members[0]], (point.suspected_at - infected[point.row]) / HOUR
         if abs(lead) <= LONGEST_LEAD:
             follows = bool(first == last_shown + 1 and grid.step[first] > 0)
-            evidence = evidence_at(grid, look, BIOMARKERS, spacing)
+            evidence = evidence_at(grid, point, BIOMARKERS, spacing)
             yield KnownEpisode(
-                int(patient_of_stay[grid.stay[first]]), look.suspected_at, lead, len(members), follows, evidence
+                int(patient_of_stay[grid.stay[first]]), point.suspected_at, lead, len(members), follows, evidence
             )
             last_shown = rows[members[-1]]
 

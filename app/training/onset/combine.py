@@ -8,14 +8,14 @@ from scipy.special import logsumexp, softmax
 
 from app.chart.arrays import Bools, Floats, Ints
 from app.predictors.onset.evidence import LEADS
-from app.predictors.onset.moment import (
-    CAME_IN_WITH_IT,
+from app.predictors.onset.lead import (
+    COMMUNITY_ONSET_HOURS,
     LOG_LEADS,
-    Combined,
+    CombinedLead,
     FixedLead,
     Lead,
+    lead_features,
     standard_severity,
-    support,
 )
 from app.training.onset.cases import KnownEpisode
 
@@ -31,10 +31,12 @@ def fit_fixed_lead(episodes: Sequence[KnownEpisode], coverage: float) -> FixedLe
     return FixedLead(Lead(*(round(float(hours), 1) for hours in (np.median(leads), low, high))))
 
 
-def fit_combined(episodes: Sequence[KnownEpisode], votes: Sequence[Floats], coverage: float, seed: int) -> Combined:
+def fit_combined(episodes: Sequence[KnownEpisode], votes: Sequence[Floats], coverage: float, seed: int) -> CombinedLead:
     """Fit the weights by maximum likelihood, and set the interval's ends on patients left out in turn."""
     centre, spread = _severity_scale(episodes)
-    by_lead = np.array([support(each.evidence, own) for each, own in zip(episodes, votes, strict=True)], "float32")
+    by_lead = np.array(
+        [lead_features(each.evidence, own) for each, own in zip(episodes, votes, strict=True)], "float32"
+    )
     severity = np.array([standard_severity(episode.evidence, centre, spread) for episode in episodes])
     truth = np.abs(LEADS - np.array([[episode.lead] for episode in episodes])).argmin(axis=1)
     patients, patient = np.unique([episode.patient for episode in episodes], return_inverse=True)
@@ -48,12 +50,12 @@ def fit_combined(episodes: Sequence[KnownEpisode], votes: Sequence[Floats], cove
         reached[unseen] = (chance.cumsum(axis=1) - chance / 2)[np.arange(unseen.sum()), truth[unseen]]
     low, high = np.quantile(reached, [(1 - coverage) / 2, (1 + coverage) / 2], method="weibull").round(4).tolist()
     fitted, kinds = _weights(by_lead, severity, truth).round(4).tolist(), by_lead.shape[2]
-    return Combined(fitted[:kinds], fitted[kinds:], centre, spread, (low, high))
+    return CombinedLead(fitted[:kinds], fitted[kinds:], centre, spread, (low, high))
 
 
 def _severity_scale(episodes: Sequence[KnownEpisode]) -> tuple[list[float], list[float]]:
     """Return the mean and spread of each measure of severity, among patients who came in with their infection."""
-    outside = np.array([episode.evidence.hours_in_hospital <= CAME_IN_WITH_IT for episode in episodes])
+    outside = np.array([episode.evidence.hours_in_hospital <= COMMUNITY_ONSET_HOURS for episode in episodes])
     centre, spread = [], []
     for column in np.array([episode.evidence.severity for episode in episodes])[outside].T:
         known = column[~np.isnan(column)]

@@ -8,10 +8,10 @@ from app.chart.arrays import Bools, Floats
 from app.chart.time import HOUR
 from app.evaluation import Bootstrap, Estimate
 from app.predictors.onset.answers import AT_LEAST, ESTIMATE, KINDS, answer, is_close
-from app.predictors.onset.card import Accuracy, MomentAccuracy, MomentFigures, OnsetEvaluation, Shown
+from app.predictors.onset.card import Accuracy, HourlyFigures, MomentAccuracy, MomentFigures, OnsetEvaluation
+from app.predictors.onset.lead import LeadRule, neighbour_votes
 from app.predictors.onset.library import Library
 from app.predictors.onset.model import OnsetModel
-from app.predictors.onset.moment import LeadRule, neighbour_votes
 from app.predictors.onset.trajectories import POINTS, Trajectories, censored
 from app.training.onset.cases import SUSPICION, Cases, Hours, KnownEpisode
 
@@ -85,16 +85,18 @@ def random_null(queries: Trajectories, seed: int) -> Trajectories:
     return np.where(np.isnan(queries), queries, noise)
 
 
-def _shown(model: OnsetModel, hours: Hours) -> Shown | None:
+def _shown(model: OnsetModel, hours: Hours) -> HourlyFigures | None:
     if not hours.patients:
         return None
     library, truth = model.library, hours.since_infection
-    said = answer(library.nearest(hours.queries_for(library)), hours.since_suspicion, library.reach, model.tolerances)
+    said = answer(
+        library.nearest(hours.queries_for(library)), hours.since_suspicion, library.range_hours, model.tolerances
+    )
     guesses = {"The estimate shown": said.hours, "Time since suspicion": hours.since_suspicion}
     if (lead := model.card.usual_lead_hours) is not None:
         guesses[f"Time since suspicion plus the library's median lead, {lead:g} h"] = hours.since_suspicion + lead
     bootstrap, estimated = Bootstrap(hours.patient), said.kind == ESTIMATE
-    return Shown(
+    return HourlyFigures(
         patients=hours.patients,
         hours=len(truth),
         kinds={name: _mean(bootstrap, said.kind == kind) for kind, name in enumerate(KINDS)},

@@ -15,8 +15,8 @@ from app.evaluation import Estimate
 from app.predictors.base import Option
 from app.predictors.card import FORMAT, CohortStep, SplitBy
 from app.predictors.onset.card import OnsetCard, OnsetEvaluation
+from app.predictors.onset.lead import LeadRule, neighbour_votes
 from app.predictors.onset.model import OnsetModel, version_of
-from app.predictors.onset.moment import LeadRule, neighbour_votes
 from app.predictors.storage import load_onset
 from app.training.identity import data_digest
 from app.training.job import ModelJob, Trained, TrainingRun
@@ -102,7 +102,9 @@ class OnsetJob(ModelJob):
         if fixed := sorted(self.options.keys() - {"times", "index_procedure"}):
             raise InputError(f"{', '.join(fixed)} can be set only when the library is built.")
         model = load_onset(folder)
-        cases = find_cases(charts, self._known_times(), self.definition, model.library.spacing, model.library.reach)
+        cases = find_cases(
+            charts, self._known_times(), self.definition, model.library.spacing, model.library.range_hours
+        )
         evaluation = evaluate(model, cases, data)
         return evaluation, evaluation_report(evaluation)
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from app.evaluation import Estimate
-from app.predictors.onset.card import Accuracy, Basis, MomentFigures, OnsetEvaluation, Shown
-from app.predictors.onset.evidence import SEVERITY, WANDER
+from app.predictors.onset.card import Accuracy, Basis, HourlyFigures, MomentFigures, OnsetEvaluation
+from app.predictors.onset.evidence import SEVERITY, STEADY_SD
 from app.predictors.onset.model import OnsetModel
 from app.reports.document import Block, ReportTable, Section, markdown
 from app.terminology.catalog import MEASUREMENTS
@@ -68,7 +68,7 @@ def card_of(model: OnsetModel) -> Section:
             ]
         ),
     ]
-    inputs = dict.fromkeys([*library.concepts, *((*WANDER, *SEVERITY) if model.basis == "combined" else ())])
+    inputs = dict.fromkeys([*library.concepts, *((*STEADY_SD, *SEVERITY) if model.basis == "combined" else ())])
     particulars = Particulars(
         title=model.title,
         method=f"{METHODS[model.basis]} It is no risk and raises no card. For adults with a suspected infection.",
@@ -78,7 +78,8 @@ def card_of(model: OnsetModel) -> Section:
         inputs=[MEASUREMENTS[concept].label for concept in inputs],
         training={
             "Library": f"{card.data}: {len(library.hours):,} sub-trajectories from among {card.patients:,} patients, "
-            f"every {library.spacing} h up to {library.reach} h after infection. It holds values, and no ids or dates"
+            f"every {library.spacing} h up to {library.range_hours} h after infection. "
+            "It holds values, and no ids or dates"
         },
         performance=[
             verdict(model),
@@ -129,7 +130,7 @@ def _moment(moment: MomentFigures, data: str) -> list[Block]:
     ]
 
 
-def _shown(shown: Shown, spacing: int) -> list[Block]:
+def _shown(shown: HourlyFigures, spacing: int) -> list[Block]:
     figures = {
         **{f"Hours answered `{kind}`": f"{share:.1%}" for kind, share in shown.kinds.items()},
         "Intervals that hold the true time": f"{shown.coverage:.1%}",
