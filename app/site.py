@@ -41,7 +41,8 @@ OPTIONAL_PARTS = ("Encounter", "MedicationRequest", "Procedure", "ServiceRequest
 class Site:
     """One hospital's configuration, checked and ready to use. Slow parts are built on first use."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, demo: bool = False) -> None:
+        """Check the settings. A `demo` lets simulated models alert, and so refuses real patients."""
         self.settings = settings
         self.profile = profile_named(settings.fhir_profile)
         self._profiles = {
@@ -51,7 +52,7 @@ class Site:
         self.terminology = Terminology(overlays, settings.timezone)
         bundle = BundleRules(**self.terminology.bundle_limits)
         self.definition = replace(definition_named(settings.definition), bundle=bundle)
-        self.policy = Policy(DEFAULT_LIMITS.changed(settings.alert_limits), topics=_topics(settings.topics))
+        self.policy = Policy(DEFAULT_LIMITS.changed(settings.alert_limits), demo, _topics(settings.topics))
         self._unit_policies: dict[str | None, Policy] = {
             name: _unit_policy(self.policy, name, unit) for name, unit in settings.units.items()
         }
@@ -93,17 +94,12 @@ class Site:
             with attempt:
                 self.refresh_models()
 
-    def ledger(self, *, demo: bool = False) -> "Ledger":
+    def ledger(self) -> "Ledger":
         """Return the record of alerts, with this site's channels and each unit's policy."""
         from app.delivery.channels import channels_in
         from app.delivery.ledger import Ledger
 
-        return Ledger(
-            self.database,
-            channels_in(self.settings),
-            lambda unit: replace(self.policy_for(unit), demo=demo),
-            self.settings.is_silent,
-        )
+        return Ledger(self.database, channels_in(self.settings), self.policy_for, self.settings.is_silent)
 
     def policy_for(self, unit: str | None) -> Policy:
         """Return the alert policy of a unit, or of a patient who is in none."""
@@ -153,7 +149,8 @@ class Site:
         Read it once for each assessment, since a promotion replaces it. Only the first use goes to the database.
         """
         return self._loader.equipped(
-            AssessmentConfig(definition=self.definition), self.registry if self.has_database else None
+            AssessmentConfig(definition=self.definition, simulated_only=self.policy.demo),
+            self.registry if self.has_database else None,
         )
 
     def refresh_models(self) -> AssessmentConfig:

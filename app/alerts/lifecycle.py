@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from app.alerts.limits import Limits
-from app.alerts.needs import Need, Severity, led_by, needs_of, severity_of
+from app.alerts.needs import Need, Severity, led_by, severity_of
 from app.alerts.news import may_interrupt, news_among, not_sepsis_has_lapsed, still_remembered
 from app.alerts.policy import Message, Policy, message_for
 from app.alerts.situation import Situation
@@ -49,10 +49,10 @@ def advance(
         return Transition(Change.NONE, replace(state, updated_at=now))
     if situation.deceased or situation.comfort_care:
         return _forgotten(state, now) if last else Transition(Change.NONE, state)
-    needs = [it for it in needs_of(situation, limits, state.severity) if policy.alerts_for(it, situation)]
+    needs = [need for need in policy.needs(situation, state.severity) if policy.alerts_for(need, situation)]
     if not needs and not last:
         return Transition(Change.NONE, state)
-    if look_back and (before := _state_if_corrected(state.active, situation, needs, limits, look_back)):
+    if look_back and (before := _state_if_corrected(state.active, situation, needs, policy, look_back)):
         return Transition(Change.WITHDRAW, replace(before, judgements=state.judgements))
 
     told = still_remembered(state.told, needs, situation, limits)
@@ -60,14 +60,14 @@ def advance(
         state = replace(state, judgements=replace(state.judgements, not_sepsis_at=None))
     news = news_among(needs, state, told, situation, limits)
     if lead := next((need for need in news if may_interrupt(need, state.active, told, now, limits)), None):
-        return _raised(state, situation, led_by(lead, needs), told, limits)
+        return _raised(state, situation, led_by(lead, needs), told, policy)
     if last is None:
         return Transition(Change.NONE, state)
-    return _continued(state, last, situation, needs, told | {it: now for it in needs if it not in news}, limits)
+    return _continued(state, last, situation, needs, told | {it: now for it in needs if it not in news}, policy)
 
 
-def _raised(state: AlertState, situation: Situation, needs: list[Need], told: Told, limits: Limits) -> Transition:
-    message, now = message_for(situation, needs, limits), situation.time
+def _raised(state: AlertState, situation: Situation, needs: list[Need], told: Told, policy: Policy) -> Transition:
+    message, now = message_for(situation, needs, policy), situation.time
     assert message
     alert = ActiveAlert(
         need=needs[0],
@@ -82,7 +82,7 @@ def _raised(state: AlertState, situation: Situation, needs: list[Need], told: To
 
 
 def _continued(
-    state: AlertState, alert: ActiveAlert, situation: Situation, needs: list[Need], told: Told, limits: Limits
+    state: AlertState, alert: ActiveAlert, situation: Situation, needs: list[Need], told: Told, policy: Policy
 ) -> Transition:
     """Carry the last alert on: it stands while it is needed, and is remembered for as long as what it told."""
     now, change = situation.time, Change.NONE
@@ -90,14 +90,14 @@ def _continued(
     if not (told or needs or blind):
         return _forgotten(state, now)
     if needs:
-        message = message_for(situation, needs, limits)
+        message = message_for(situation, needs, policy)
         assert message
         alert = replace(alert, level=max(message.level, alert.level) if blind else message.level)
         if alert.resolved:
             change, alert = Change.RETURN, replace(alert, resolved=False, returned=True)
-    elif not (alert.resolved or blind) and now - max(told.values()) >= limits.resolves_hours * HOUR:
+    elif not (alert.resolved or blind) and now - max(told.values()) >= policy.limits.resolves_hours * HOUR:
         change, alert = Change.RESOLVE, replace(alert, resolved=True)
-    alert = replace(alert, severity=_rebased(alert.severity, situation, limits))
+    alert = replace(alert, severity=_rebased(alert.severity, situation, policy.limits))
     return Transition(change, replace(state, last_alert=alert, told=told, updated_at=now))
 
 
@@ -110,14 +110,14 @@ def _state_if_corrected(
     alert: ActiveAlert | None,
     situation: Situation,
     needs: list[Need],
-    limits: Limits,
+    policy: Policy,
     look_back: Callable[[float], Situation],
 ) -> AlertState | None:
     """Return the state from before the alert if, on the chart as it is now, it would never have been raised."""
     if alert is None or alert.before is None or alert.need in needs or situation.incomplete:
         return None
     then = look_back(alert.raised_at)
-    return None if then.incomplete or alert.need in needs_of(then, limits, alert.before.severity) else alert.before
+    return None if then.incomplete or alert.need in policy.needs(then, alert.before.severity) else alert.before
 
 
 def _rebased(severity: Severity, situation: Situation, limits: Limits) -> Severity:

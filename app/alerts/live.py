@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from app.alerts.lifecycle import NO_ALERTS, Change, Transition, advance
-from app.alerts.needs import WORSENING, Need, led_by, needs_of
+from app.alerts.needs import WORSENING, Need, led_by
 from app.alerts.news import STOPPED_BY_NOT_SEPSIS
 from app.alerts.policy import DEFAULT_POLICY, Message, Policy, message_for
 from app.alerts.situation import Situation, situation_of
@@ -54,11 +54,11 @@ def review(
         return reassess(time) if confirmed_at is None else reassess(time, confirmed_at=confirmed_at)
 
     def look_back(time: float) -> Situation:
-        return situation_of(assessed_at(time), demo=policy.demo)
+        return situation_of(assessed_at(time))
 
     if confirmed_at is not None:
         assessment = assessed_at(now)
-    situation = situation_of(assessment, demo=policy.demo)
+    situation = situation_of(assessment)
     if state.judgements.comfort_care_at is not None:
         assessment = replace(assessment, comfort_care=True)
     if not may_close:
@@ -83,22 +83,22 @@ def is_of_an_earlier_admission(state: AlertState, assessment: Assessment) -> boo
 
 def decide(assessment: Assessment, state: AlertState = NO_ALERTS, policy: Policy = DEFAULT_POLICY) -> Message | None:
     """Return what the patient's card is to say, given a state that has taken in this assessment, or none at all."""
-    situation, active, limits = situation_of(assessment, demo=policy.demo), state.active, policy.limits
+    situation, active, limits = situation_of(assessment), state.active, policy.limits
     if state.judgements.comfort_care_at is not None:
         situation = situation._replace(comfort_care=True)
-    needs = needs_of(situation, limits, state.severity)
+    needs = policy.needs(situation, state.severity)
     not_sepsis = state.judgements.not_sepsis_at is not None
     if not_sepsis:
         needs = [need for need in needs if need not in STOPPED_BY_NOT_SEPSIS]
     if active and active.need in WORSENING:
         # Raising the alert moved the mark that worsening is measured from, so look from the one before.
         recent = situation.time - active.raised_at < limits.spacing_hours * HOUR
-        if recent and active.need in needs_of(situation, limits, active.before.severity if active.before else None):
+        if recent and active.need in policy.needs(situation, active.before.severity if active.before else None):
             needs = led_by(active.need, needs)
     elif active and active.need in needs and Need.SHOCK not in needs:
         needs = led_by(active.need, needs)
     interrupting = [need for need in needs if policy.alerts_for(need, situation)]
-    message = message_for(situation, interrupting + [need for need in needs if need not in interrupting], limits)
+    message = message_for(situation, interrupting + [need for need in needs if need not in interrupting], policy)
     if message and needs and not interrupting:
         message = message._replace(indicator="info")
     return message and message._replace(not_sepsis=not_sepsis)
@@ -108,5 +108,5 @@ def is_answered(assessment: Assessment, message: Message, state: AlertState, pol
     """Return True if someone has dealt with the active alert, and it covered all that this message asks for."""
     if not message.needs or state.active is None or not state.active.is_quiet(assessment.time.timestamp()):
         return False
-    situation = situation_of(assessment, demo=policy.demo)
+    situation = situation_of(assessment)
     return all(need in state.told for need in message.needs if policy.alerts_for(need, situation))

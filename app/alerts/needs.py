@@ -59,7 +59,7 @@ def severity_of(situation: Situation) -> Severity:
 
 
 def needs_of(situation: Situation, limits: Limits, last_alert: Severity | None = None) -> list[Need]:
-    """Return every need that the patient has, the most urgent first."""
+    """Return every need that the patient has, the most urgent first, whatever the grade of an alerting model."""
     if situation.deceased:
         return []
     signs, septic = situation.signs, situation.state in SEPTIC
@@ -74,7 +74,7 @@ def needs_of(situation: Situation, limits: Limits, last_alert: Severity | None =
             needs.append(Need.NEUTROPENIC_FEVER)
         elif infection_signs and has_new_dysfunction(situation, limits):
             needs.append(Need.UNTREATED)
-    if situation.model_alerts and FOR_ANTIBIOTICS.isdisjoint(needs) and _prediction_is_news(situation):
+    if situation.alerting_grade and FOR_ANTIBIOTICS.isdisjoint(needs) and _prediction_is_news(situation):
         needs.append(Need.RISK)
     if last_alert:
         needs += _circulation_worse(situation, limits, last_alert)

@@ -10,8 +10,9 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from app.alerts.limits import DEFAULT_LIMITS, Limits
-from app.alerts.needs import FOR_ANTIBIOTICS, SEPTIC, TESTS, WORSENING, Need
+from app.alerts.needs import FOR_ANTIBIOTICS, SEPTIC, TESTS, WORSENING, Need, Severity, needs_of
 from app.alerts.situation import Situation
+from app.predictors.card import Grade
 
 Indicator = Literal["info", "warning", "critical"]
 
@@ -53,6 +54,16 @@ class Policy:
     demo: bool = False  # the patients are simulated, so a model trained on simulated patients may alert
     topics: frozenset[Topic] = frozenset(LEVELS)  # those that interrupt. Septic shock always does
 
+    def trusts(self, grade: Grade) -> bool:
+        """Return True if a model of this grade may raise alerts and be shown on cards."""
+        return self.demo or grade != "simulated"
+
+    def needs(self, situation: Situation, last_alert: Severity | None = None) -> list[Need]:
+        """Return the patient's needs, the most urgent first. An untrusted model's prediction is not one."""
+        if situation.alerting_grade and not self.trusts(situation.alerting_grade):
+            situation = situation._replace(alerting_grade=None)
+        return needs_of(situation, self.limits, last_alert)
+
     def alerts_for(self, need: Need, situation: Situation) -> bool:
         """Return True if this need's topic is one that interrupts."""
         return need == Need.SHOCK or _topic_of(need, situation) in self.topics
@@ -68,22 +79,22 @@ class Message(NamedTuple):
     indicator: Indicator
     needs: tuple[Need, ...] = ()  # the one that leads comes first
     level: int = 0  # how ill the patient is: from 1, raised risk, to 5, shock
-    limits: Limits = DEFAULT_LIMITS  # that the needs were judged by
+    policy: Policy = DEFAULT_POLICY  # that the needs were judged by
     not_sepsis: bool = False  # a clinician has said so, and the bundle asks for nothing
 
 
-def message_for(situation: Situation, needs: Sequence[Need], limits: Limits) -> Message | None:
+def message_for(situation: Situation, needs: Sequence[Need], policy: Policy) -> Message | None:
     """Return the message for a patient with these needs, led by the first, or None if there is nothing to say."""
     if situation.deceased:
         return None
-    message = _call_for(situation, needs, limits) if needs else _information(situation, limits)
-    return Message(Topic.COMFORT_CARE, "info") if message and situation.comfort_care else message
+    message = _call_for(situation, needs, policy) if needs else _information(situation, policy)
+    return Message(Topic.COMFORT_CARE, "info", policy=policy) if message and situation.comfort_care else message
 
 
-def _call_for(situation: Situation, needs: Sequence[Need], limits: Limits) -> Message:
+def _call_for(situation: Situation, needs: Sequence[Need], policy: Policy) -> Message:
     topics = [_topic_of(need, situation) for need in needs]
     level = max(LEVELS[Topic.SEPSIS] if situation.state in SEPTIC else 0, *(LEVELS[topic] for topic in topics))
-    return Message(topics[0], "critical" if Need.SHOCK in needs else "warning", tuple(needs), level, limits)
+    return Message(topics[0], "critical" if Need.SHOCK in needs else "warning", tuple(needs), level, policy)
 
 
 def _topic_of(need: Need, situation: Situation) -> Topic:
@@ -99,20 +110,20 @@ def _topic_of(need: Need, situation: Situation) -> Topic:
     return Topic.RISK if need == Need.RISK else Topic.HYPOPERFUSION
 
 
-def _information(situation: Situation, limits: Limits) -> Message | None:
+def _information(situation: Situation, policy: Policy) -> Message | None:
     """Return the message that informs without interrupting, if there is one.
 
     A chart that could not be read is a warning, though no alert: it is the feed that needs attention.
     """
     indicator: Indicator = "warning" if situation.read_failed else "info"
     if situation.state in SEPTIC:
-        return Message(Topic.SEPSIS, indicator, level=LEVELS[Topic.SEPSIS])
+        return Message(Topic.SEPSIS, indicator, level=LEVELS[Topic.SEPSIS], policy=policy)
     if situation.state == "cannot-assess" or situation.incomplete:
-        return Message(Topic.CANNOT_ASSESS, indicator)
+        return Message(Topic.CANNOT_ASSESS, indicator, policy=policy)
     if situation.signs.out_of_scope:
-        return Message(Topic.OUT_OF_SCOPE, "info")
+        return Message(Topic.OUT_OF_SCOPE, "info", policy=policy)
     if situation.state == "suspected-infection":
-        return Message(Topic.SUSPECTED_INFECTION, "info")
-    if (situation.signs.vitals_age_hours or 0) > limits.stale_vitals_hours:
-        return Message(Topic.STALE, "info")
+        return Message(Topic.SUSPECTED_INFECTION, "info", policy=policy)
+    if (situation.signs.vitals_age_hours or 0) > policy.limits.stale_vitals_hours:
+        return Message(Topic.STALE, "info", policy=policy)
     return None

@@ -1,6 +1,7 @@
 """All that the policy knows of a patient at one moment, taken from an assessment or from the rows of a batch."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from app.assessment.assessment import Assessment, Risk, StateName
 from app.assessment.batch import STATES, Batch
 from app.assessment.signs import Signs, signs_at
 from app.chart.arrays import Bools, Ints
+from app.predictors.card import Grade
+from app.predictors.model import Model
 
-_GRADES = ("site", "public", "proxy", "simulated")
+_BEST_FIRST: tuple[Grade, ...] = get_args(Grade)
 
 
 class Situation(NamedTuple):
@@ -23,11 +26,12 @@ class Situation(NamedTuple):
     comfort_care: bool
     incomplete: bool  # something that could not be read might change the picture
     read_failed: bool
-    model_alerts: bool  # a model whose grade allows a warning is over its threshold
+    alerting_grade: Grade | None  # the best grade of the models over their thresholds; the policy decides if it counts
 
 
-def situation_of(assessment: Assessment, *, demo: bool = False) -> Situation:
+def situation_of(assessment: Assessment) -> Situation:
     """Return the situation that an assessment describes."""
+    leading = leading_risk(assessment)
     return Situation(
         assessment.time.timestamp(),
         assessment.state,
@@ -37,38 +41,40 @@ def situation_of(assessment: Assessment, *, demo: bool = False) -> Situation:
         assessment.comfort_care,
         bool(assessment.cannot_assess),
         assessment.read_failed,
-        leading_risk(assessment, demo=demo) is not None,
+        leading.grade if leading else None,
     )
 
 
-def situations_at(batch: Batch, rows: Ints, *, demo: bool = False) -> list[Situation]:
+def situations_at(batch: Batch, rows: Ints) -> list[Situation]:
     """Return, for each of these rows, what `situation_of` would make of its assessment."""
 
     def any_of(masks: list[Bools]) -> Bools:
         return np.logical_or.reduce([np.zeros(len(batch.grid), dtype=bool), *masks])
 
-    models = [model for model in batch.config.models.values() if demo or model.card.grade != "simulated"]
     flags = (
         batch.course.child,
         batch.deceased,
         batch.grid.running("comfort_care"),
         any_of(list(batch.doubts.values())),
         any_of(list(batch.gaps.values())),
-        any_of([batch.score(model).alert for model in models]),
     )
     times, states = batch.grid.time[rows].tolist(), [STATES[state] for state in batch.state[rows].tolist()]
-    return list(map(Situation, times, states, signs_at(batch.course, rows), *(it[rows].tolist() for it in flags)))
+    signs, grades = signs_at(batch.course, rows), alerting_grades(batch, rows, batch.config.models.values())
+    return list(map(Situation, times, states, signs, *(flag[rows].tolist() for flag in flags), grades))
 
 
-def shown_risks(assessment: Assessment, *, demo: bool) -> list[Risk]:
-    """Return the predictions that a card may show. A `simulated` model shows only in the demo."""
-    return [it for it in assessment.risks.values() if it.probability is not None and (demo or it.grade != "simulated")]
+def alerting_grades(batch: Batch, rows: Ints, models: Iterable[Model]) -> list[Grade | None]:
+    """Return, for each of these rows, the best grade among the models that are over their thresholds."""
+    grades = np.full(len(rows), None, dtype=object)
+    for model in sorted(models, key=lambda model: _BEST_FIRST.index(model.card.grade), reverse=True):
+        grades[batch.score(model).alert[rows]] = model.card.grade
+    return list(grades)
 
 
-def leading_risk(assessment: Assessment, *, demo: bool) -> Risk | None:
-    """Return, of the models that alert, the one with the best evidence and then the highest PPV."""
-    alerting = [it for it in shown_risks(assessment, demo=demo) if it.alert]
-    return min(alerting, key=lambda it: (_GRADES.index(it.grade), -(it.ppv or 0)), default=None)
+def leading_risk(assessment: Assessment) -> Risk | None:
+    """Return, of the models over their thresholds, the one with the best evidence and then the highest PPV."""
+    alerting = [risk for risk in assessment.risks.values() if risk.alert]
+    return min(alerting, key=lambda risk: (_BEST_FIRST.index(risk.grade), -(risk.ppv or 0)), default=None)
 
 
 def signs_of(assessment: Assessment) -> Signs:

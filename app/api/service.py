@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from importlib.metadata import version
 
 import httpx
@@ -58,22 +57,21 @@ def create_app(
     site: Site,
     *,
     no_auth: bool = False,
-    demo: bool = False,
     clock: Callable[[], float] | None = None,
     transport: httpx.AsyncBaseTransport | None = None,
 ) -> FastAPI:
     """Return the service. Its timers run for as long as its lifespan does."""
     clock = clock or SteadyClock()
     ehrs = Ehrs(site, transport)
-    ledger = site.ledger(demo=demo)
+    ledger = site.ledger()
     monitor = Monitor(site, ledger, ehrs.http, clock)
     prompt_database = PromptDatabase(site.database, site.settings.polled_hook_deadline_seconds)
     jobs = Jobs(site.database, site.settings)
-    site.config = replace(site.config, simulated_only=demo)  # loaded here, before any call
+    _ = site.config  # loads the models before any call needs them
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        log.info("serving", models=versions_in(site.config), demo=demo)
+        log.info("serving", models=versions_in(site.config), demo=site.policy.demo)
         with following(site.refresh_models, site.config):
             # With PostgreSQL the workers poll, and a replica holds nothing of its own.
             async with ehrs.http, monitor.running(None if site.database.is_postgresql else monitor.cycle):
@@ -105,7 +103,7 @@ def create_app(
     api.include_router(unit.alerts_router(site, ledger, clock))
     api.include_router(models.models_router(site, jobs))
     api.include_router(operations_router(site, monitor.database_health, clock))
-    api.include_router(pages_router(site, ledger, jobs, clock, read_chart, demo=demo))
+    api.include_router(pages_router(site, ledger, jobs, clock, read_chart))
     api.state.monitor, api.state.http, api.state.jobs = monitor, ehrs.http, jobs
 
     async def refuse(_: Request, error: Exception) -> JSONResponse:

@@ -66,7 +66,9 @@ def brief_of(
     policy: Policy = DEFAULT_POLICY,
 ) -> Brief:
     """Return an assessment in brief. `hours_on` is how many times the hour has struck since the brief before."""
-    message, leading = decide(assessment, state, policy), leading_risk(assessment, demo=policy.demo)
+    message, leading = decide(assessment, state, policy), leading_risk(assessment)
+    if leading and not policy.trusts(leading.grade):
+        leading = None
     score, vitals_age = assessment.score, assessment.vitals_age_hours
     answering = sorted(
         ((name, risk) for name, risk in assessment.risks.items() if risk.probability is not None),

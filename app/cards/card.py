@@ -28,7 +28,7 @@ def card_for(
     message = decide(assessment, state, policy)
     if message is None:
         return None
-    indicator, text = message.indicator, detail(assessment, message, demo=policy.demo, linked=linked)
+    indicator, text = message.indicator, detail(assessment, message, linked=linked)
     if state.active and is_answered(assessment, message, state, policy):
         indicator = "critical" if indicator == "critical" else "info"
         text += f"\n\n*This alert was {state.active.status}. It is raised again if the patient gets worse.*"
@@ -38,7 +38,7 @@ def card_for(
         summary=summary(assessment, message),
         indicator=indicator,
         detail=text,
-        source=_source(message.topic, policy.demo),
+        source=_source(message.topic, policy),
         suggestions=drafts,
         selection_behavior="any" if drafts else None,
         override_reasons=_REASONS if message.needs else [],
@@ -57,10 +57,10 @@ def failure_card() -> Card:
         summary="Sepsis cannot be assessed: the service failed. Use your clinical judgement",
         indicator="warning",
         detail="This says nothing about the patient. The failure is in the service's log.",
-        source=_source(Topic.CANNOT_ASSESS, demo=False),
+        source=_source(Topic.CANNOT_ASSESS),
     )
 
 
-def _source(topic: Topic, demo: bool) -> Source:
-    label = "sepsis-cds demo (simulated patient)" if demo else "sepsis-cds"
+def _source(topic: Topic, policy: Policy = DEFAULT_POLICY) -> Source:
+    label = "sepsis-cds demo (simulated patient)" if policy.demo else "sepsis-cds"
     return Source(label=label, topic=Coding(system="urn:sepsis-cds:topic", code=topic.value))

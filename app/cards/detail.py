@@ -21,7 +21,7 @@ _BASES = {
 NEW_INFECTION_AFTER = timedelta(days=3)  # from one that was treated; any sooner, it is the same one
 
 
-def detail(assessment: Assessment, message: Message, *, demo: bool, linked: bool) -> str:
+def detail(assessment: Assessment, message: Message, *, linked: bool) -> str:
     """Return the body. With no link to the patient's page, it gives more of the organs' values."""
     if message.topic == Topic.COMFORT_CARE:
         state = assessment.state.replace("-", " ")
@@ -34,7 +34,7 @@ def detail(assessment: Assessment, message: Message, *, demo: bool, linked: bool
         *_why(assessment, message),
         *([f"{organs}."] if organs else []),
         *_bundle(assessment, message),
-        *risk_lines(assessment, message, demo=demo),
+        *risk_lines(assessment, message),
         *_infection(assessment, message),
     ]
     return "\n\n".join(lines) or "This says nothing about the patient's condition now."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.alerts.needs import TESTS, Need
 from app.alerts.policy import Message
-from app.alerts.situation import leading_risk, shown_risks
+from app.alerts.situation import leading_risk
 from app.assessment.assessment import Assessment, FirstSigns, Onset, Risk
 from app.cards.phrases import amount, duration, percent, ppv_words
 
@@ -20,17 +20,18 @@ _GRADES = {
 }
 
 
-def risk_lines(assessment: Assessment, message: Message, *, demo: bool) -> Iterator[str]:
+def risk_lines(assessment: Assessment, message: Message) -> Iterator[str]:
     """Yield the prediction that alerts, with its PPV. In sepsis, yield the shock risk whether it alerts or not."""
     if assessment.shock:
         return
-    leading = leading_risk(assessment, demo=demo)
-    if leading and (assessment.sepsis or Need.RISK in message.needs):
+    leading, trusts = leading_risk(assessment), message.policy.trusts
+    quiet = [risk for risk in assessment.risks.values() if risk.probability is not None and trusts(risk.grade)]
+    if leading and trusts(leading.grade) and (assessment.sepsis or Need.RISK in message.needs):
         reasons = [*map(amount, leading.reasons), *leading.other_reasons][:MOST_REASONS]
         why = f" **Why:** {', '.join(reasons)}." if reasons and message.needs[:1] == (Need.RISK,) else ""
         yield f"**{leading.title} is raised:** {_figure(leading)}.{why}"
         yield ppv_line(leading)
-    elif assessment.sepsis and (quiet := shown_risks(assessment, demo=demo)):
+    elif assessment.sepsis and quiet:
         yield f"**{quiet[0].title}:** {_figure(quiet[0])}{_verdict(assessment, message)}."
     elif assessment.sepsis and not assessment.child and (silent := assessment.risks.get(SHOCK_MODEL)):
         yield f"**{silent.title}:** not estimated" + (f" ({silent.abstained})." if silent.abstained else ".")

@@ -28,8 +28,8 @@ def circulation(assessment: Assessment, message: Message, *, doses: bool = True)
     signs, values, needs = signs_of(assessment), assessment.values, message.needs
     # Normal values are worth giving only where the circulation is in question.
     in_question = bool(assessment.vasoactives or assessment.shock) or not (HYPOPERFUSION | WORSENING).isdisjoint(needs)
-    raised = signs.lactate is not None and (in_question or signs.lactate > message.limits.lactate_raised)
-    low = not assessment.child and signs.map is not None and signs.map < message.limits.map_low
+    raised = signs.lactate is not None and (in_question or signs.lactate > message.policy.limits.lactate_raised)
+    low = not assessment.child and signs.map is not None and signs.map < message.policy.limits.map_low
     lactate = [_aged(values["lactate"])] if raised else []
     pressure = [_aged(value)] if (in_question or low) and (value := _pressure(assessment, message)) else []
     if pressure and signs.hypotensive_for_age:
@@ -50,10 +50,10 @@ def infection_signs(assessment: Assessment, message: Message) -> list[str]:
     if FOR_ANTIBIOTICS.isdisjoint(message.needs):
         return []
     signs, values = signs_of(assessment), assessment.values
-    found = signs_of_infection(situation_of(assessment), message.limits)
+    found = signs_of_infection(situation_of(assessment), message.policy.limits)
     phrases = []
     if neutropenic := Need.NEUTROPENIC_FEVER in message.needs:
-        few = signs.neutrophils is not None and signs.neutrophils <= message.limits.neutrophils
+        few = signs.neutrophils is not None and signs.neutrophils <= message.policy.limits.neutrophils
         phrases.append(amount(values["neutrophils" if few else "wbc"]))
     if neutropenic or "fever" in found:
         peak = replace(values["temperature"], value=signs.highest_temperature)
@@ -62,7 +62,7 @@ def infection_signs(assessment: Assessment, message: Message) -> list[str]:
         phrases.append(_aged(values["temperature"]))
     if "white_cells" in found and not neutropenic:
         phrases.append(amount(values["wbc"]))
-    if phrases and signs.heart_rate is not None and signs.heart_rate > message.limits.tachycardia:
+    if phrases and signs.heart_rate is not None and signs.heart_rate > message.policy.limits.tachycardia:
         phrases.append(amount(values["heart_rate"]))
     if "blood_culture" in found:
         phrases.append(f"blood culture {ago(signs.hours_since_blood_culture or 0)}")
@@ -105,7 +105,7 @@ def _organ(organ: OrganPoints, assessment: Assessment, *, evidence: bool) -> str
 
 
 def _pressure(assessment: Assessment, message: Message) -> Value | None:
-    signs, limits, values = signs_of(assessment), message.limits, assessment.values
+    signs, limits, values = signs_of(assessment), message.policy.limits, assessment.values
     if assessment.child:
         return values.get(signs.hypotensive_for_age or "sbp") or values.get("map")
     low_systolic = signs.sustained_systolic is not None and signs.sustained_systolic < limits.systolic_sustained

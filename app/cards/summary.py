@@ -42,7 +42,7 @@ def _call(assessment: Assessment, message: Message) -> str:
         state = "Septic shock" if assessment.shock else "Sepsis" if assessment.sepsis else "Patient"
         return f"{state} much worse: {_WHAT_IS_WORSE[lead]}{untreated}"
     if message.topic == Topic.RISK:
-        risk = leading_risk(assessment, demo=True)
+        risk = leading_risk(assessment)
         assert risk
         unvalidated = " (unvalidated model)" if risk.grade == "simulated" else ""
         return f"{'Sepsis: raised' if assessment.sepsis else 'Raised'} risk of {risk.outcome}{unvalidated}"

@@ -23,13 +23,13 @@ Definition = Annotated[
 ]
 
 
-def site_of(context: typer.Context, definition: str | None = None) -> "Site":
+def site_of(context: typer.Context, definition: str | None = None, *, demo: bool = False) -> "Site":
     """Load the settings that `--config` names and return their site, with `--definition` applied."""
     from app.cache.stored_site import SiteWithStore
     from app.settings import load_settings
 
     settings = load_settings(context.obj)
-    return SiteWithStore(settings.model_copy(update={"definition": definition}) if definition else settings)
+    return SiteWithStore(settings.model_copy(update={"definition": definition}) if definition else settings, demo=demo)
 
 
 def import_for_scoring() -> None:

@@ -35,13 +35,13 @@ def serve(
     if demo and not is_loopback(host):
         raise ConfigurationError("--demo works on loopback only, since its cards come from unvalidated models.")
     import_for_scoring()
-    site = site_of(context)
+    site = site_of(context, demo=demo)
     log_as_json()
     settings = site.settings
     if not (no_auth or settings.api_keys or settings.cds_clients or settings.oidc_issuer or settings.smart_client_id):
         log.warning("No API key is set, so only /health and /ready will answer. Run `sepsis-cds new-key`.")
     site.wait_for_database()
-    api = create_app(site, no_auth=no_auth, demo=demo)
+    api = create_app(site, no_auth=no_auth)
     sys.setswitchinterval(0.001)  # a hook needs the interpreter dozens of times, and waits this long for each
     gc.freeze()  # or every full collection would walk the libraries again, in the middle of a request
     # No access log: a path may name a patient. h11, since httptools would take headers of any size.

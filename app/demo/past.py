@@ -49,8 +49,8 @@ def store_past_month(site: Site, unit: str, until: datetime) -> None:
     past = [_simulated(site, number, until - (PATIENTS - number) * APART) for number in range(PATIENTS)]
     admissions = [next(admissions_of(patient.chart)) for patient in past]
     batch = Batch([admission.whole for admission in admissions], site.config)
-    scenario, chance = Scenario(site.ledger(demo=True).policy_for(unit)), np.random.default_rng(SEED)
-    replayed = [play(history, scenario) for history in histories(admissions, site.config, demo=True)]
+    scenario, chance = Scenario(site.policy_for(unit)), np.random.default_rng(SEED)
+    replayed = [play(history, scenario) for history in histories(admissions, site.config)]
     with site.database.transaction() as connection:
         for number, (patient, replay) in enumerate(zip(past, replayed, strict=True)):
             key = _store_chart(connection, site, unit, patient, left_at=admissions[number].whole.end)

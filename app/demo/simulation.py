@@ -60,14 +60,14 @@ class Simulation:
             fhir_requests_per_second=1e6,
             retention_days=45,
         )
-        self.site = Site(settings)
+        self.site = Site(settings, demo=True)
         transport = httpx.MockTransport(FhirServer(self.icu, self.site.source, first_outage=self._opens - STEP))
-        self.api = create_app(self.site, no_auth=True, demo=True, clock=self.clock, transport=transport)
+        self.api = create_app(self.site, no_auth=True, clock=self.clock, transport=transport)
         # The service's own timers go by the real clock. This one is run at each step, as a worker would be.
-        self._ledger = self.site.ledger(demo=True)
+        self._ledger = self.site.ledger()
         self._monitor = Monitor(self.site, self._ledger, httpx.AsyncClient(transport=transport), self.clock)
         self.api.state.simulation = self
-        pages = Pages(settings, self.clock, demo=True, templates=[Path(__file__).parent / "templates"])
+        pages = Pages(self.site, self.clock, templates=[Path(__file__).parent / "templates"])
         self.api.include_router(ehr_router(pages, self.site))
         self.api.include_router(pagers_router(pages, settings, pagers))
 

@@ -10,13 +10,14 @@ import numpy as np
 from app.alerts.lifecycle import NO_ALERTS, Change, advance
 from app.alerts.needs import SEPTIC
 from app.alerts.policy import DEFAULT_POLICY, Message, Policy
-from app.alerts.situation import Situation, situations_at
+from app.alerts.situation import Situation, alerting_grades, situations_at
 from app.alerts.state import answered
 from app.assessment.batch import AssessmentConfig, Batch
-from app.chart.arrays import Bools, Floats
+from app.chart.arrays import Floats
 from app.chart.chart import Chart, Encounter
 from app.chart.stays import Stay
 from app.chart.time import HOUR
+from app.predictors.card import Grade
 from app.replay.admissions import Admission, in_batches
 from app.replay.records import Replay, ReplayedAlert, ReplayedStay
 
@@ -47,7 +48,7 @@ def replay(charts: Iterable[Chart], config: AssessmentConfig, scenario: Scenario
     scenario = scenario or Scenario()
     found = Replay()
     for admissions in in_batches(charts):
-        for history in histories(admissions, config, demo=scenario.policy.demo):
+        for history in histories(admissions, config):
             found.extend(play(history, scenario))
     return found
 
@@ -56,7 +57,6 @@ def histories(
     admissions: list[Admission],
     config: AssessmentConfig,
     *,
-    demo: bool = False,
     config_for: Callable[[str], AssessmentConfig] | None = None,
 ) -> list[AssessedAdmission]:
     """Assess these admissions together, which is nearly all of a replay's work.
@@ -65,15 +65,14 @@ def histories(
     """
     batch = Batch([admission.whole for admission in admissions], config)
     rows = np.flatnonzero(batch.grid.time % HOUR == 0)
-    situations, times = situations_at(batch, rows, demo=demo), batch.grid.time[rows]
+    situations, times = situations_at(batch, rows), batch.grid.time[rows]
     bounds = np.searchsorted(rows, batch.grid.offsets).tolist()
 
     @cache
-    def unit_flags(unit: str) -> Bools | None:
+    def unit_grades(unit: str) -> list[Grade | None] | None:
         if config_for is None or (own := config_for(unit)) is config:
             return None
-        models = (model for model in own.models.values() if demo or model.card.grade != "simulated")
-        return np.any([np.zeros(len(rows), dtype=bool), *(batch.score(it).alert[rows] for it in models)], axis=0)
+        return alerting_grades(batch, rows, own.models.values())
 
     found = []
     for admission, first, stop in zip(admissions, bounds, bounds[1:], strict=False):
@@ -83,8 +82,8 @@ def histories(
             ends = max(np.searchsorted(times[first:stop], encounter.end, "right"), begins)
             places[begins:ends] = [encounter] * (ends - begins)
         for hour, place in enumerate(places, first):
-            if place and (flags := unit_flags(place.unit)) is not None:
-                situations[hour] = situations[hour]._replace(model_alerts=bool(flags[hour]))
+            if place and (grades := unit_grades(place.unit)) is not None:
+                situations[hour] = situations[hour]._replace(alerting_grade=grades[hour])
         scores = {name: points[rows[first:stop]] for name, points in batch.course.bedside.items()}
         found.append(AssessedAdmission(admission, situations[first:stop], places, scores))
     return found

@@ -65,7 +65,7 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
 
     def would_stop_cards(version: VersionRecord) -> bool:
         live = site.config.models.get(version.name)
-        return version.grade == "simulated" and not pages.demo and live is not None and live.card.grade != "simulated"
+        return live is not None and site.policy.trusts(live.card.grade) and not site.policy.trusts(version.grade)
 
     def shared_context(request: Request) -> dict[str, Any]:
         titles = model_titles()

@@ -22,10 +22,10 @@ _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def pages_router(
-    site: Site, ledger: Ledger, jobs: Jobs, clock: Callable[[], float], read_chart: ReadChart, *, demo: bool
+    site: Site, ledger: Ledger, jobs: Jobs, clock: Callable[[], float], read_chart: ReadChart
 ) -> APIRouter:
     """Return the routes of every page, and of their static files."""
-    pages, routes = Pages(site.settings, clock, demo=demo), APIRouter(include_in_schema=False)
+    pages, routes = Pages(site, clock), APIRouter(include_in_schema=False)
     routes.include_router(board_router(pages, site))
     routes.include_router(patient_router(pages, site, ledger, read_chart))
     routes.include_router(answers_router(pages, ledger))

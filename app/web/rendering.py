@@ -25,6 +25,7 @@ from app.links import with_query
 from app.logs import log_crash
 from app.routing.statuses import status_of
 from app.settings import Settings
+from app.site import Site
 from app.web import wording
 from app.web.markdown import markdown
 from cds_hooks import CdsHooksError, read_body
@@ -42,10 +43,9 @@ LONGEST_FORM = 16_384  # bytes
 class Pages:
     """Renders templates, and makes routers whose refusals are pages too."""
 
-    def __init__(
-        self, settings: Settings, clock: Callable[[], float], *, demo: bool, templates: Sequence[Path] = ()
-    ) -> None:
-        self.clock, self.demo, self._can_sign_in = clock, demo, bool(settings.oidc_client_id)
+    def __init__(self, site: Site, clock: Callable[[], float], *, templates: Sequence[Path] = ()) -> None:
+        settings = site.settings
+        self.clock, self._can_sign_in = clock, bool(settings.oidc_client_id)
         # The form that signs out is redirected to the provider, and a browser holds that against the policy too.
         issuer = urlsplit(settings.oidc_issuer or "")
         provider = [f"{issuer.scheme}://{issuer.netloc}", *settings.auth_origins] if self._can_sign_in else []
@@ -58,7 +58,7 @@ class Pages:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._templates.globals |= wording.GLOBALS
+        self._templates.globals |= wording.GLOBALS | {"demo": site.policy.demo, "trusts": site.policy.trusts}
         self._templates.globals["silent_where"] = _where_silent(settings)
         self._templates.filters |= wording.FILTERS | {"markdown": markdown}
 
@@ -72,7 +72,6 @@ class Pages:
             "signed_in": caller is not LOOPBACK,
             "can_sign_in": self._can_sign_in,
             "link": partial(with_query, tab=caller.tab),
-            "demo": self.demo,
             "simulation": getattr(request.app.state, "simulation", None),
             "path": request.url.path,
         }

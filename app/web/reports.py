@@ -44,7 +44,7 @@ def reports_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
 
     @routes.post("/{name}", dependencies=[needs("admin")])
     async def start(request: Request, name: ReportName) -> Response:
-        asked = Reporting((await read_form(request, ReportForm)).source, demo=pages.demo)
+        asked = Reporting((await read_form(request, ReportForm)).source, demo=site.policy.demo)
         return await asyncio.to_thread(start_from_form, site, jobs, request, name, asked)
 
     @routes.get("/{job_id}/report.html", dependencies=[needs("admin", "monitoring")])

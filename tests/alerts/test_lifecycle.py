@@ -20,8 +20,8 @@ HYPOTENSIVE = {"map": 57, "sustained_map": 58}
 UNTREATED = {"highest_temperature": 39.2, "new_points": 3, "score": 3}
 
 
-def situation(hour=0, state="no-sepsis", child=False, incomplete=False, model_alerts=False, **signs):
-    return Situation(hour * HOUR, state, Signs(**signs), child, False, False, incomplete, False, model_alerts)
+def situation(hour=0, state="no-sepsis", child=False, incomplete=False, alerting_grade=None, **signs):
+    return Situation(hour * HOUR, state, Signs(**signs), child, False, False, incomplete, False, alerting_grade)
 
 
 def alerts(*spells, answer=lambda state, now: state):
@@ -68,9 +68,9 @@ def not_sepsis(state, now):
         ({"lactate": 3.9, "map": 70}, []),
         ({"lactate": 4.5, "after_surgery": True}, []),
         ({"lactate": 8, "after_surgery": True}, ["raised-lactate"]),
-        ({"model_alerts": True}, ["raised-risk"]),
-        ({"model_alerts": True, "antibiotic_given": True}, []),
-        (TREATED | {"model_alerts": True}, ["raised-risk"]),
+        ({"alerting_grade": "public"}, ["raised-risk"]),
+        ({"alerting_grade": "public", "antibiotic_given": True}, []),
+        (TREATED | {"alerting_grade": "public"}, ["raised-risk"]),
         (TREATED | {"lactate_overdue_hours": 0.5}, []),
         (TREATED | {"lactate_overdue_hours": 2}, ["lactate-overdue"]),
         ({"state": "sepsis", "antibiotics_overdue_hours": 0}, ["antibiotics-overdue"]),
@@ -161,7 +161,15 @@ def test_what_cannot_be_seen_ends_no_alert():
 
 def test_in_any_course_acknowledging_changes_nothing_and_no_need_is_left_without_an_alert():
     chance = random.Random(0)
-    spells = [{}, TREATED, SHOCK, SHOCK | {"lactate": 9}, TREATED | HYPOTENSIVE, UNTREATED, {"model_alerts": True}]
+    spells = [
+        {},
+        TREATED,
+        SHOCK,
+        SHOCK | {"lactate": 9},
+        TREATED | HYPOTENSIVE,
+        UNTREATED,
+        {"alerting_grade": "public"},
+    ]
     for _ in range(100):
         course = [(chance.choice([1, 2, 5, 23, 26]), chance.choice(spells)) for _ in range(10)]
         assert alerts(*course) == alerts(*course, answer=acknowledge)

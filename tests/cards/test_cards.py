@@ -5,8 +5,11 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from app.alerts.lifecycle import NO_ALERTS, Change, advance
 from app.alerts.policy import Policy
+from app.alerts.situation import situation_of
 from app.assessment.assess import assess
+from app.assessment.assessment import Assessment
 from app.assessment.evidence import value_of
 from app.cards.card import card_for
 from app.cards.phrases import amount
@@ -191,6 +194,15 @@ def test_a_simulated_model_runs_in_shadow_outside_the_demo():
     assert (risk.alert, risk.ppv, risk.grade) == (True, None, "simulated")
     assert febrile().card(models=models) is None
     assert "unvalidated" in febrile().card(models=models, demo=True).summary
+
+
+def test_an_assessment_stored_by_a_demo_raises_no_alert_outside_it():
+    real = shipped_models()["sepsis"]
+    models = {"sepsis": replace(real, card=msgspec.structs.replace(real.card, grade="simulated"))}
+    stored = msgspec.json.encode(febrile().assess(models=models))
+    situation = situation_of(msgspec.json.decode(stored, type=Assessment))
+    assert advance(NO_ALERTS, situation, Policy(demo=True)).change == Change.RAISE
+    assert advance(NO_ALERTS, situation, Policy()).change == Change.NONE
 
 
 def test_no_text_from_the_chart_reaches_a_card():

@@ -30,11 +30,9 @@ class Service:
         home = settings.get("home") or Path(os.environ["SEPSIS_CDS_HOME"])
         defaults = {"fhir_requests_per_second": 1e6, "home": home}
         defaults |= {"hook_deadline_seconds": 60, "polled_hook_deadline_seconds": 60}  # a busy machine is no fault
-        self.site = Site(Settings(**defaults | ({"fhir_url": EHR} if ehr else {}) | settings))
+        self.site = Site(Settings(**defaults | ({"fhir_url": EHR} if ehr else {}) | settings), demo=demo)
         transport = ehr and httpx.MockTransport(ehr)
-        self.api = create_app(
-            self.site, no_auth=no_auth, demo=demo, clock=clock or (lambda: self.now), transport=transport
-        )
+        self.api = create_app(self.site, no_auth=no_auth, clock=clock or (lambda: self.now), transport=transport)
         self.monitor = self.api.state.monitor
         self._loop = asyncio.Runner()
         self._open.append(self)

@@ -186,7 +186,7 @@ def observe_charts(charts: Iterable[Chart], setup: ReplaySetup) -> tuple[Replay,
     replayed, seen, config = Replay(), Observations(), setup.config
     validated = {name: model for name, model in config.models.items() if model.card.grade != "simulated"}
     for admissions in in_batches(seen.source.counted(charts)):
-        for history in histories(admissions, config, demo=setup.policy_for(None).demo, config_for=setup.config_for):
+        for history in histories(admissions, config, config_for=setup.config_for):
             played = play(history, setup.scenario(history))
             replayed.extend(played)
             seen.observe(history, played.alerts, setup)

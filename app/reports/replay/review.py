@@ -43,8 +43,8 @@ def _alert(title: str, drawn: SampledAlert, source: ChartSource, setup: ReplaySe
     alert = drawn.alert
     chart, policy = source.chart(alert.patient_id), setup.policy_for(alert.unit)
     assessment = assess(chart, alert.time, setup.config_for(alert.unit) if setup.config_for else setup.config)
-    message = Message(alert.topic, alert.indicator, (alert.reason, *alert.other_reasons), alert.level, policy.limits)
-    text = detail(assessment, message, demo=policy.demo, linked=True)
+    message = Message(alert.topic, alert.indicator, (alert.reason, *alert.other_reasons), alert.level, policy)
+    text = detail(assessment, message, linked=True)
     blocks: list[Block] = [
         Facts(
             {
