@@ -17,12 +17,12 @@ from app.evaluation import Bootstrap, Outcomes, Ranking, alert_starts
 from app.evaluation.calibration import calibration
 from app.predictors.model import Model, calibrated
 from app.predictors.sepsis import SepsisPredictor
+from app.reports.document import markdown_table
 from app.sources.physionet import read_2019
-from app.training.adaptation import recommended
+from app.training.adaptation import recommended_adaptation
 from app.training.cohort import build_rows
-from app.training.report import table
 from app.training.rows import Rows
-from app.training.threshold import choose_threshold, usual_rule
+from app.training.threshold import choose_threshold, default_rule
 from app.training.train import learn, train
 
 SIZES = (200, 500, 1000, 5000)
@@ -45,7 +45,7 @@ def adapted(way: str, parent: Model, sample: Rows, judged: Rows) -> Scores:
     """As `train` does it, but with no refusal for too few events, and no fifth set aside."""
     it = learn(way, SepsisPredictor(), None if way == "new" else parent, sample, 0, lambda step: None)
     try:
-        threshold = choose_threshold(usual_rule(it.predictor), sample.outcomes, it.probability)
+        threshold = choose_threshold(default_rule(it.predictor), sample.outcomes, it.probability)
     except ModelError:
         threshold = np.nan  # so few rows that the trees give nearly all of them one score
     return calibrated(it.predictor.predict(judged.features), it.calibration), threshold
@@ -94,11 +94,11 @@ def main() -> None:
         drawn = list(samples(pool, size, options.draws))
         events = round(np.mean([it.summary.cases for it in drawn]))
         for way in WAYS:
-            name = f"**{way}**" if way == recommended(events, can_continue=True) else way
+            name = f"**{way}**" if way == recommended_adaptation(events, can_continue=True) else way
             scores = [adapted(way, parent, sample, judged) for sample in drawn]
             lines.append({"Stays": f"{size:,}", "Events": f"{events}", "Way": name})
             lines[-1] |= figures(judged.outcomes, scores, unchanged)
-    print(table(lines))
+    print(markdown_table(lines))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from app.evaluation import auroc_at_lead, auroc_difference
 from app.predictors.insight import PREDICTOR
 from app.predictors.model import Model
 from app.predictors.storage import load_model
+from app.reports.document import markdown_table
 from app.training.evaluate import LEADS
-from app.training.report import table
 from app.training.train import HELD_OUT
 
 COMPARATORS = ("MEWS", "SIRS", "SAPS II")
@@ -60,7 +60,7 @@ def main(physionet_2019: Path, mimic_fhir: Path) -> None:
         alerting_hours(model, training, mimic),
         against_septic_shock(model, mimic),
     ):
-        print(table(figures), end="\n\n", flush=True)
+        print(markdown_table(figures), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

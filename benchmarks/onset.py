@@ -14,14 +14,17 @@ import numpy as np
 
 from app.clinical.definitions import DEFAULT
 from app.evaluation import Bootstrap
+from app.evaluation.names import NEIGHBOUR, NULL
 from app.predictors.onset.card import Accuracy
 from app.predictors.storage import load_onset
+from app.reports.document import markdown
+from app.reports.model.cards import evaluation_report
+from app.reports.model.onset_card import accuracy_table
 from app.sources.files import FileSource
 from app.terminology.lookup import Terminology
 from app.training.onset.cases import SUSPICION, Hours, find_cases
-from app.training.onset.evaluate import NEIGHBOUR, NULL, accuracy_of, evaluate, random_null
+from app.training.onset.evaluate import accuracy_of, evaluate, random_null
 from app.training.onset.fit import fit
-from app.training.onset.report import accuracy_table, evaluation_report
 
 FOLDS = 5
 SEED = 0
@@ -53,7 +56,7 @@ def main() -> None:
     print("# The shipped library\n")
     print(evaluation_report(evaluate(model, cases, "the MIMIC-IV demo")))
     print(f"\n# A library of the same patients, dated from suspicion, in {FOLDS} folds by patient\n")
-    print(accuracy_table(cross_validated(cases.hours, spacing), spacing))
+    print(markdown(accuracy_table(cross_validated(cases.hours, spacing), spacing)))
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ import numpy as np
 from app.chart.arrays import Floats
 from app.evaluation import Outcomes, auroc, auroc_difference
 from app.predictors.pediatric import PREDICTOR
+from app.reports.document import markdown_table
 from app.sources.files import FileSource
 from app.terminology.lookup import Terminology
 from app.training.cohort import build_rows
-from app.training.report import table
 from app.training.train import split
 
 
@@ -50,7 +50,7 @@ def main() -> None:
     forest, logistic = scores.values()
     scores["SIRS reference marker"] = predictor.sirs_marker(held_out.features)
     scores |= {name: held_out.comparators[name][0] for name in ("SIRS", "MEWS", "Clock only")}
-    print(table({"AUROC by hour": name} | judged(held_out.outcomes, score) for name, score in scores.items()))
+    print(markdown_table({"AUROC by hour": name} | judged(held_out.outcomes, score) for name, score in scores.items()))
     print(f"\nForest less logistic, onset within 12 h: {auroc_difference(held_out.outcomes, forest, logistic)}")
 
 

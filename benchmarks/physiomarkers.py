@@ -18,9 +18,9 @@ from app.chart.time import DAY, FOREVER, HOUR, MINUTE, YEAR
 from app.evaluation import auroc, auroc_difference
 from app.predictors.physiomarkers.streams import COLUMNS, Physiomarker
 from app.predictors.storage import predictor_for
+from app.reports.document import markdown_table
 from app.terminology.catalog import MEASUREMENTS
 from app.training.cohort import build_rows
-from app.training.report import table
 from app.training.train import out_of_fold
 
 T0 = 1000 * DAY  # on a whole hour, so that a row falls on it
@@ -77,7 +77,7 @@ def main() -> None:
                 "Difference": f"{auroc_difference(outcomes, margin[within], low_pressure[within]):.2f}",
             }
         )
-    print(table(results))
+    print(markdown_table(results))
 
 
 if __name__ == "__main__":

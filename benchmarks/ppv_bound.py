@@ -16,7 +16,7 @@ from app.evaluation import Outcomes, ppv_lower_bound, wilson
 from app.predictors.card import ThresholdRule
 from app.predictors.model import calibrated
 from app.predictors.sepsis import SepsisPredictor
-from app.training.report import table
+from app.reports.document import markdown_table
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold
 from app.training.train import learn, split
@@ -98,7 +98,7 @@ def main() -> None:
                 ),
             }
         )
-    print(table(lines))
+    print(markdown_table(lines))
 
 
 if __name__ == "__main__":

@@ -13,13 +13,15 @@ import numpy as np
 
 from app.chart.arrays import Floats
 from app.evaluation import Bootstrap, Estimate, Outcomes, evaluate, physionet_utility, wilson
+from app.evaluation.names import CLOCK
 from app.predictors.model import Model, calibrated
 from app.predictors.storage import load_model, predictor_for
+from app.reports.document import markdown_table
+from app.reports.model.risk_card import describe_cohort
 from app.sources.physionet import read_2019
-from app.training.cohort import CLOCK, build_rows
-from app.training.report import size, table
+from app.training.cohort import build_rows
 from app.training.rows import Rows
-from app.training.threshold import choose_threshold, parse_rule, usual_rule
+from app.training.threshold import choose_threshold, default_rule, parse_rule
 from app.training.train import learn, split
 
 PARTS = ("shipped", "utility", "stay-time")
@@ -55,7 +57,7 @@ def with_stay_time(learning: Rows, judged: Rows) -> tuple[Floats, float]:
     """The probabilities and threshold that `train` would give, from all of these rows."""
     learning = learning.select(learning.scorable)
     it = learn("new", predictor_for("sepsis", {"stay_time": True}), None, learning, 0, lambda step: None)
-    threshold = choose_threshold(usual_rule(it.predictor), learning.outcomes, it.probability)
+    threshold = choose_threshold(default_rule(it.predictor), learning.outcomes, it.probability)
     answered = judged.scorable & ~it.predictor.unfamiliar(judged.features)
     return np.where(answered, calibrated(it.predictor.predict(judged.features), it.calibration), np.nan), threshold
 
@@ -86,13 +88,13 @@ def main() -> None:
     model, parts = load_model("sepsis"), set(asked.only)
 
     def show(title: str, lines: Iterator[Line] | list[Line]) -> None:
-        print(f"## {title}\n\n{table(lines)}\n", flush=True)
+        print(f"## {title}\n\n{markdown_table(lines)}\n", flush=True)
 
     charts = list(map(read_2019, sorted(asked.physionet.glob("*/*.psv"))))
     if parts & {"shipped", "utility"}:
         learning, unseen = split(build_rows(model.predictor.untrained(), charts), model.card.seed)
         if "shipped" in parts:
-            show(f"The shipped model on {size(unseen.summary)}", shipped(model, unseen))
+            show(f"The shipped model on {describe_cohort(unseen.summary)}", shipped(model, unseen))
         if "utility" in parts:
             show("The same with no budget of false alerts", [without_a_budget(model, learning, unseen)])
     if "stay-time" in parts:

@@ -24,10 +24,10 @@ from app.evaluation import Bootstrap, Outcomes, auroc, evaluate, nearest_corner_
 from app.evaluation.outcomes import run_starts
 from app.predictors.base import Predictor
 from app.predictors.preshock import PREDICTOR
+from app.reports.document import markdown_table
 from app.sources.files import FileSource
 from app.terminology.lookup import Terminology
 from app.training.cohort import build_rows
-from app.training.report import table
 from app.training.rows import Rows
 from app.training.train import out_of_fold, split
 
@@ -89,7 +89,7 @@ def learners(physionet_2012: Path) -> None:
                 | {"With a lactate, 2 h ahead": auroc(outcomes.select(tested), score[tested], by="stay", lead=2)}
             )
             alerting.append(name | at_nearest_corner(outcomes, score, PREDICTOR.lead))
-    print(rows.summary, table(ranking), table(alerting), sep="\n\n")
+    print(rows.summary, markdown_table(ranking), markdown_table(alerting), sep="\n\n")
 
 
 @cli.command()
@@ -99,7 +99,7 @@ def odds(physionet_2012: Path) -> None:
     learning, held_out = split(build_rows(predictor, read(physionet_2012)), SEED)
     predictor.fit(learning.features, learning.outcomes, SEED)
     held_out = held_out.select(held_out.scorable)
-    print(*map(table, predictor.findings(held_out.features, held_out.outcomes).values()))
+    print(*map(markdown_table, predictor.findings(held_out.features, held_out.outcomes).values()))
 
 
 @cli.command()
@@ -127,7 +127,7 @@ def stability(mimic_fhir: Path) -> None:
                 for words, it in states.items()
             }
         )
-    print(f"{first.sum()} ICU stays with a suspected infection", table(figures), sep="\n\n")
+    print(f"{first.sum()} ICU stays with a suspected infection", markdown_table(figures), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 
 from isal import igzip
 
+from app.reports.document import markdown_table
 from app.simulator import simulate_cohort, write_ndjson
-from app.training.report import table
 
 COMMAND = Path(sys.executable).with_name("sepsis-cds")
 DISTINCT_PATIENTS = 250
@@ -86,7 +86,7 @@ def main() -> None:
             for command in options.commands:
                 rows.append({"Command": command, **size, **measure(command, source, Path(scratch, "out"))})
                 print(rows[-1], file=sys.stderr)
-    print(table(rows))
+    print(markdown_table(rows))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from app.training.report import table
+from app.reports.document import markdown_table
 
 COMMAND = Path(sys.executable).with_name("sepsis-cds")
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--times", type=float, nargs="+", default=[0.1, 1])
     options = parser.parse_args()
     records = sorted(options.folder.resolve().rglob("*.psv"))
-    print(table(measure(records, times) for times in options.times))
+    print(markdown_table(measure(records, times) for times in options.times))
 
 
 if __name__ == "__main__":

@@ -31,13 +31,15 @@ from app.predictors.model import Model
 from app.predictors.ppv import stated_ppv
 from app.predictors.shock_outcome import first_time, septic_shock, stand_in_shock, until_onset
 from app.predictors.storage import SHIPPED, load_model, save_model
+from app.reports.document import markdown_table
+from app.reports.model.cards import model_card
+from app.reports.model.risk_card import describe_cohort
 from app.settings import Settings
 from app.site import Site
 from app.sources.physionet import read_2019
 from app.training.cohort import build_rows
-from app.training.report import model_card, size, table
 from app.training.rows import Rows
-from app.training.threshold import choose_threshold, usual_rule
+from app.training.threshold import choose_threshold, default_rule
 from app.training.train import learn
 
 MODELS = ("sepsis", "preshock", "insight")
@@ -106,7 +108,7 @@ def beside_news2(place: str, rows: Rows, probability: Floats) -> Line:
     ours, theirs, gain = Bootstrap(outcomes.patient).estimates(flagged, stays)
     return {
         "Hospital": place,
-        "Judged on": size(rows.summary),
+        "Judged on": describe_cohort(rows.summary),
         "AUROC within bands": f"{auroc(outcomes, probability, by='band'):.2f}",
         "NEWS2's": f"{auroc(outcomes, news2, by='band'):.2f}",
         f"Flagged at {BUDGET} false alerts a day": f"{ours:.0%}",
@@ -137,7 +139,7 @@ def at_the_other_hospital(model: Model, folder: Path) -> Iterator[tuple[str, Row
         fitting, setting = own.select(~quarter), own.select(quarter)
         predictor.fit(fitting.features, fitting.outcomes, seed=0)
         fitted = learn("recalibrate", predictor, Model(predictor, model.card), setting, 0, lambda step: None)
-        threshold = choose_threshold(usual_rule(predictor), setting.outcomes, fitted.probability)
+        threshold = choose_threshold(default_rule(predictor), setting.outcomes, fitted.probability)
         trained = Model(predictor, msgspec.structs.replace(model.card, calibration=fitted.calibration))
         yield f"PhysioNet 2019's hospital {judged}, trained at {source}", unseen, unseen.probability(trained), threshold
 
@@ -184,7 +186,7 @@ def against_shock(model: Model, place: str, charts: list[Chart]) -> Iterator[Lin
         yield {
             "Hospital": place,
             "Outcome": rows.outcome,
-            "Judged on": size(rows.summary),
+            "Judged on": describe_cohort(rows.summary),
             "AUROC by hour": f"{auroc(rows.outcomes, ours):.2f}",
             "Lactate alone": f"{auroc(rows.outcomes, lactate):.2f}",
             "Gain": f"{auroc_difference(rows.outcomes, ours, lactate):+.2f}",
@@ -230,7 +232,7 @@ def main() -> None:
         "Pre-shock against true shock": shock,
     }
     for title, lines in tables.items():
-        print(f"## {title}\n\n{table(lines)}\n")
+        print(f"## {title}\n\n{markdown_table(lines)}\n")
     if asked.record:
         for name, model in models.items():
             save_model(model, SHIPPED / name)

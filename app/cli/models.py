@@ -135,12 +135,12 @@ def evaluate(
     """Judge a model on every patient in SOURCE, who should be patients it never saw."""
     import msgspec
 
-    from app.training.dispatch import job_for
+    from app.training.dispatch import trainer_for
 
     site = site_of(context, definition)
-    job = job_for(model, option or [], site.definition)
+    trainer = trainer_for(model, option or [], site.definition)
     with site.served_folder(model, folder) as served:
-        figures, report = job.evaluate(every_chart(site, source), served, data_name or _name_of(source))
+        figures, report = trainer.evaluate(every_chart(site, source), served, data_name or _name_of(source))
     print(msgspec.json.format(msgspec.json.encode(figures)).decode() if json else report)
 
 

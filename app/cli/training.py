@@ -39,14 +39,14 @@ def trained_draft(
     site: "Site", model: str, charts: Iterable["Chart"], request: TrainingRequest, progress: Callable[[str], None]
 ) -> Iterator[Draft]:
     """Train a model into a temporary folder, which is deleted when the block ends."""
-    from app.training.dispatch import job_for
+    from app.training.dispatch import trainer_for
     from app.training.plan import Plan
     from app.training.threshold import parse_rule
 
-    job = job_for(model, request.options, site.definition)
+    trainer = trainer_for(model, request.options, site.definition)
     rule = None if request.threshold is None else parse_rule(request.threshold)
     with TemporaryDirectory() as scratch, site.served_folder(model, request.parent) as current:
-        version, summary = job.train(
+        version, summary = trainer.train(
             charts,
             Path(scratch),
             data=request.data,

@@ -42,7 +42,7 @@ def decide(
     ):
         obstacle = obstacle or "the current model does no better than chance on these patients"
     events = len(rows.outcomes.first_of_each_stay(learning & rows.outcomes.case))
-    best = "new" if obstacle else recommended(events, predictor.can_continue)
+    best = "new" if obstacle else recommended_adaptation(events, predictor.can_continue)
     advice = f"Recommended: {best}, since {obstacle or f'there are {events:,} events to learn from'}."
     return best if plan.adapt is None or plan.adapt == "auto" else plan.adapt, advice
 
@@ -55,7 +55,7 @@ def require_possible(plan: Plan, predictor: Predictor, current: Model | None, ro
         raise AdaptationError(f"It is not possible to {plan.adapt}: {obstacle}.", ["new"])
 
 
-def recommended(events: int, can_continue: bool) -> Adaptation:
+def recommended_adaptation(events: int, can_continue: bool) -> Adaptation:
     """Return the way that suits this many events."""
     if events >= (NEW_FROM if can_continue else NEW_FROM_WITHOUT_CONTINUING):
         return "new"

@@ -15,6 +15,7 @@ from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.errors import ModelError
 from app.evaluation import Outcomes
+from app.evaluation.names import CLOCK, CLOCK_ALERTS_AFTER
 from app.predictors.base import Predictor, Target
 from app.predictors.card import Grade
 from app.predictors.model import Model, answerable
@@ -22,8 +23,6 @@ from app.training.rows import Rows, hashed, probability_where, weakest
 from app.training.sampling import PatientSample
 from app.training.stay_log import UNREADABLE, StayLog
 
-CLOCK_ALERTS_AFTER = 60  # hours; the rule that needs no physiology at all
-CLOCK = "Clock only"
 SAMPLE_BYTES = 700_000_000  # for the sepsis model, about 33,000 stays
 FURTHER_CASES_BYTES = 160_000_000
 

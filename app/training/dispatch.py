@@ -13,17 +13,17 @@ from app.errors import InputError, ModelError
 from app.predictors.base import Option, Predictor
 from app.predictors.model import Model
 from app.predictors.storage import ONSET, load_model, method, predictor_for
+from app.reports.model.cards import evaluation_report, model_card
+from app.reports.model.risk_report import write_risk_report
 from app.training.adaptation import require_possible
 from app.training.cohort import build_rows
 from app.training.evaluate import evaluate_model
-from app.training.job import ModelJob, Progress, Trained, TrainingRun
 from app.training.plan import Plan
-from app.training.report import evaluation_report, model_card
-from app.training.review.risk import write_risk_report
 from app.training.train import set_aside, train
+from app.training.trainer import Progress, Trained, Trainer, TrainingRun
 
 
-class RiskJob(ModelJob):
+class RiskTrainer(Trainer):
     """Training and evaluation of any risk model."""
 
     def fit(self, charts: Iterable[Chart], run: TrainingRun) -> Trained:
@@ -76,13 +76,13 @@ class RiskJob(ModelJob):
             return None
 
 
-def job_for(name: str, options: Sequence[str], definition: Sepsis3Definition) -> ModelJob:
+def trainer_for(name: str, options: Sequence[str], definition: Sepsis3Definition) -> Trainer:
     """Return the job that trains and evaluates the model of that name, given its options as KEY=VALUE."""
     if name == ONSET:
         from app.training import onset
 
-        return onset.OnsetJob(name, parse_options(options, onset.DEFAULTS), definition)
-    return RiskJob(name, parse_options(options, method(name).defaults), definition)
+        return onset.OnsetTrainer(name, parse_options(options, onset.DEFAULTS), definition)
+    return RiskTrainer(name, parse_options(options, method(name).defaults), definition)
 
 
 def parse_options(typed: Sequence[str], defaults: Mapping[str, Option]) -> dict[str, Option]:

@@ -17,10 +17,11 @@ from app.evaluation import (
     physionet_utility,
     ppv_lower_bound,
 )
+from app.evaluation.names import BY_DEMOGRAPHICS, BY_METHOD
 from app.predictors.card import Evaluation
 from app.predictors.model import Model
 from app.training.rows import Rows
-from app.training.subgroups import BY_DEMOGRAPHICS, BY_METHOD, by_demographics, by_method
+from app.training.subgroups import by_demographics, by_method
 
 LEADS = range(5)  # hours before onset
 IMPORTANCE_ROWS = 8000  # of each class: every input is shuffled and scored again, and more would move little

@@ -11,14 +11,12 @@ from app.chart.stays import all_stays
 from app.clinical.definitions import Sepsis3Definition
 from app.errors import ModelError
 from app.evaluation import Estimate, evaluate
+from app.evaluation.promotion_criteria import AUPRC_TOLERANCE, FEWEST_EVENTS, HIGHEST_SLOPE, LOWEST_SLOPE
 from app.predictors.card import Span
 from app.predictors.model import Model
 from app.training.cohort import NoRowsError, build_rows
 from app.training.rows import Rows
 
-FEWEST_EVENTS = 50
-SLOPE = (0.8, 1.2)
-SAME_AUPRC = 1e-4  # recalibrating keeps every rank, but for ties in the sixth decimal of a probability
 AUPRC, CALIBRATION, FALSE_ALERTS = "AUPRC by hour", "Calibration slope", "False alerts a patient-day"
 
 
@@ -82,11 +80,11 @@ def checks_on(candidate: Model, rows: Rows) -> list[Check]:
     assert ours.calibration
     auprc, slope, alerts = ours.auprc_by_hour, ours.calibration.slope, ours.alerting.false_alerts_per_day
     budget = Estimate(card.alert_budget or candidate.predictor.false_alert_budget)
-    ranks_as_well = _value(auprc) >= _value(theirs) - SAME_AUPRC
+    ranks_as_well = _value(auprc) >= _value(theirs) - AUPRC_TOLERANCE
     return [
         _enough_events(rows.summary.cases),
         Check(AUPRC, auprc, f"no lower than the current model's {theirs:.4g}", ranks_as_well),
-        Check(CALIBRATION, slope, f"{SLOPE[0]} to {SLOPE[1]}", SLOPE[0] <= _value(slope) <= SLOPE[1]),
+        Check(CALIBRATION, slope, f"{LOWEST_SLOPE} to {HIGHEST_SLOPE}", LOWEST_SLOPE <= _value(slope) <= HIGHEST_SLOPE),
         Check(FALSE_ALERTS, alerts, f"within its budget of {budget:.4g}", _value(alerts) <= _value(budget)),
     ]
 

@@ -11,7 +11,6 @@ from app.predictors.model import Model
 from app.reports.groups import NOT_RECORDED, SMALLEST_GROUP
 from app.training.rows import Rows
 
-BY_DEMOGRAPHICS, BY_METHOD = "By age, sex, race and unit", "Subgroups"
 CENSORED = f"under {SMALLEST_GROUP}"
 
 

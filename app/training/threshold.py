@@ -33,7 +33,7 @@ def parse_rule(text: str) -> ThresholdRule:
     )
 
 
-def usual_rule(predictor: Predictor) -> ThresholdRule:
+def default_rule(predictor: Predictor) -> ThresholdRule:
     """Return the rule that this method goes by unless another is asked for."""
     budget = predictor.false_alert_budget
     if budget is None:

@@ -21,11 +21,11 @@ from app.predictors.model import Model, calibrated
 from app.training.adaptation import adapted_grade, decide, rarer_outcomes, require_events
 from app.training.evaluate import evaluate_model
 from app.training.identity import data_digest, version_of
-from app.training.job import Progress
 from app.training.plan import USUAL, Plan
 from app.training.rows import Rows, joined_outcomes
 from app.training.splitting import HELD_OUT, divide, split_by
-from app.training.threshold import alert_budget, choose_threshold, ppv_bands, usual_rule
+from app.training.threshold import alert_budget, choose_threshold, default_rule, ppv_bands
+from app.training.trainer import Progress
 
 __all__ = ["HELD_OUT", "learn", "out_of_fold", "set_aside", "split", "train"]
 
@@ -84,7 +84,7 @@ def train(
     del learning  # most of the memory in use
     if calibration[0] <= 0:
         raise ModelError("The model does no better than chance on these patients. Add more, or train it another way.")
-    rule = plan.threshold or usual_rule(predictor)
+    rule = plan.threshold or default_rule(predictor)
     threshold = choose_threshold(rule, outcomes, probability, predictor.lead, headroom=by == "time")
     stays, peak = outcomes.peaks(probability, predictor.lead)
     span = rows.stay_log.span(np.unique(np.concatenate([outcomes.stay, *further_stays])))

@@ -16,6 +16,7 @@ from app.chart.time import HOUR, YEAR
 from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT
 from app.errors import InputError, ModelError
+from app.evaluation.names import NEIGHBOUR, NULL
 from app.predictors.onset import KINDS
 from app.predictors.onset.answers import Tolerances, answer
 from app.predictors.onset.library import Matches, library_of
@@ -25,9 +26,8 @@ from app.predictors.storage import SHIPPED, load_onset
 from app.simulator import simulate_patient, write_ndjson
 from app.sources.files import FileSource
 from app.terminology.lookup import Terminology
-from app.training.onset import OnsetJob
+from app.training.onset import OnsetTrainer
 from app.training.onset.cases import Hours
-from app.training.onset.evaluate import NEIGHBOUR, NULL
 from app.training.onset.fit import fit
 from app.training.onset.times_file import read_times
 from tests.support.story import Story, seconds
@@ -67,7 +67,7 @@ def as_published(shipped):
 
 
 def train(options, charts, folder):
-    return OnsetJob("onset", options, DEFAULT).train(
+    return OnsetTrainer("onset", options, DEFAULT).train(
         charts, folder, data="test", population="", seed=0, progress=lambda _: None
     )
 
@@ -264,7 +264,7 @@ def test_the_papers_method_can_still_be_trained(times, charts, tmp_path):
 
 
 def test_the_shipped_library_beats_the_null_and_its_intervals_cover_new_simulated_patients(times, charts):
-    figures, report = OnsetJob("onset", times, DEFAULT).evaluate(charts, None, "test")
+    figures, report = OnsetTrainer("onset", times, DEFAULT).evaluate(charts, None, "test")
     assert figures.accuracy[NEIGHBOUR].within_one_point.low > figures.accuracy[NULL].within_one_point.high
     assert figures.moment.accuracy.coverage.value > 0.8
     assert figures.moment.accuracy.error_saved.value > 0
@@ -274,7 +274,9 @@ def test_the_shipped_library_beats_the_null_and_its_intervals_cover_new_simulate
 
 def test_against_suspicion_it_says_so_and_leaves_out_the_floor(shared_data):
     source = FileSource(shared_data / "mimic-iv-fhir", Terminology(["mimic"]))
-    figures, report = OnsetJob("onset", {}, DEFAULT).evaluate(map(source.chart, source.patient_ids()), None, "MIMIC")
+    figures, report = OnsetTrainer("onset", {}, DEFAULT).evaluate(
+        map(source.chart, source.patient_ids()), None, "MIMIC"
+    )
     assert "against the charted time of suspicion" in report
     assert figures.moment.accuracy is None
     assert figures.moment.moved.value < 0.01

@@ -9,7 +9,7 @@ from app.clinical.definitions import DEFAULT
 from app.errors import InputError
 from app.predictors.storage import load_model
 from app.training.cohort import build_rows
-from app.training.dispatch import job_for
+from app.training.dispatch import trainer_for
 from app.training.plan import Plan
 from tests.support.command import run
 from tests.support.hospital import charts
@@ -18,7 +18,7 @@ RELEASED = Path(__file__).with_name("released") / "sepsis"
 
 
 def trained(folder, patients, plan, *options):
-    job_for("sepsis", options, DEFAULT).train(
+    trainer_for("sepsis", options, DEFAULT).train(
         patients, folder, data="here", population="", seed=0, progress=str, plan=plan
     )
     return load_model("sepsis", folder)
@@ -51,4 +51,4 @@ def test_stay_time_is_refused_where_it_has_no_meaning():
     assert "sepsis model only" in run("train", "insight", "no-such-source", "--with-stay-time").err
     assert "other options" in run("train", "sepsis", "no-such-source", "--with-stay-time", "--adapt", "continue").err
     with pytest.raises(InputError, match="for `train` only"):
-        job_for("sepsis", ["stay_time=true"], DEFAULT).evaluate([], None, "here")
+        trainer_for("sepsis", ["stay_time=true"], DEFAULT).evaluate([], None, "here")

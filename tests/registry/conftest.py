@@ -7,7 +7,7 @@ from app.clinical.definitions import DEFAULT
 from app.predictors.storage import SHIPPED
 from app.settings import Settings
 from app.site import Site
-from app.training.dispatch import job_for
+from app.training.dispatch import trainer_for
 from app.training.plan import Plan
 from tests.support.hospital import charts
 
@@ -38,5 +38,5 @@ def trained(tmp_path_factory):
     """The folder of a model of grade `site`."""
     folder = tmp_path_factory.mktemp("trained")
     how = {"data": "St. Elsewhere", "population": "adults", "seed": 0, "progress": str, "plan": Plan("new")}
-    job_for("sepsis", [], DEFAULT).train(charts(0, 600), folder, **how)
+    trainer_for("sepsis", [], DEFAULT).train(charts(0, 600), folder, **how)
     return folder

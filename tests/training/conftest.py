@@ -6,7 +6,7 @@ from app.chart.doubts import Doubt, Reason
 from app.chart.time import YEAR
 from app.clinical.definitions import DEFAULT
 from app.predictors.storage import load_model
-from app.training.dispatch import job_for
+from app.training.dispatch import trainer_for
 from app.training.plan import Plan
 from tests.support.hospital import OPENED, chart, charts
 
@@ -24,8 +24,8 @@ def site_folder(tmp_path_factory):
         *rest,
     ]
     folder = tmp_path_factory.mktemp("site")
-    job = job_for("sepsis", [], DEFAULT)
-    job.train(
+    trainer = trainer_for("sepsis", [], DEFAULT)
+    trainer.train(
         patients, folder, data="<b>St. Elsewhere</b>", population="adults", seed=0, progress=str, plan=Plan("new")
     )
     return folder

@@ -9,7 +9,7 @@ from app.errors import InputError, ModelError
 from app.predictors.card import ThresholdRule
 from app.predictors.sepsis import SepsisPredictor
 from app.predictors.storage import load_model, save_model
-from app.training.adaptation import adapted_grade, recommended
+from app.training.adaptation import adapted_grade, recommended_adaptation
 from app.training.cohort import build_rows
 from app.training.plan import Plan
 from app.training.splitting import split_by
@@ -131,8 +131,12 @@ def test_an_adapted_grade(data, parent, grade):
 
 
 def test_more_events_call_for_more_learning():
-    assert [recommended(it, can_continue=True) for it in (12, 100, 5000)] == ["recalibrate", "continue", "new"]
-    assert "continue" not in {recommended(it, can_continue=False) for it in range(5000)}
+    assert [recommended_adaptation(it, can_continue=True) for it in (12, 100, 5000)] == [
+        "recalibrate",
+        "continue",
+        "new",
+    ]
+    assert "continue" not in {recommended_adaptation(it, can_continue=False) for it in range(5000)}
 
 
 @pytest.mark.parametrize(

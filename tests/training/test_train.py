@@ -5,7 +5,7 @@ from app.evaluation import Outcomes, alert_starts
 from app.predictors import boosting
 from app.predictors.sepsis import SepsisPredictor
 from app.training.rows import Rows
-from app.training.threshold import choose_threshold, ppv_bands, usual_rule
+from app.training.threshold import choose_threshold, default_rule, ppv_bands
 from app.training.train import out_of_fold, split
 
 
@@ -36,7 +36,7 @@ def test_no_patient_is_on_both_sides_of_any_split(rows):
 
 def test_the_threshold_spends_the_budget_of_false_alerts_and_no_more(rows):
     it, score = rows.outcomes, np.random.default_rng(1).random(len(rows.outcomes))
-    alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(usual_rule(SepsisPredictor()), it, score))
+    alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(default_rule(SepsisPredictor()), it, score))
     assert 0.082 < alerts[~it.case].sum() / ((~it.case).sum() / 24) <= 0.09
 
 

@@ -15,7 +15,7 @@ from app.reports.document.blocks import (
     ReportTable,
     Section,
 )
-from app.reports.document.markdown import markdown
+from app.reports.document.markdown import markdown, markdown_table
 from app.reports.document.plots import Axis, Bars, Dot, Line, Plot, Plots, Track, TrackChart
 
 __all__ = [
@@ -41,4 +41,5 @@ __all__ = [
     "Track",
     "TrackChart",
     "markdown",
+    "markdown_table",
 ]

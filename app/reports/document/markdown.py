@@ -1,8 +1,9 @@
 """Blocks as Markdown. Bars become a table, and plots and timelines are left out."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from textwrap import indent
+from typing import Any
 
 from app.reports.document.blocks import (
     Block,
@@ -23,6 +24,11 @@ from app.reports.document.plots import Bars
 def markdown(*blocks: Block | Document, level: int = 1) -> str:
     """Return the blocks as Markdown, with the outermost headings at this level."""
     return "\n\n".join(filter(None, _paragraphs(blocks, level)))
+
+
+def markdown_table(rows: Iterable[Mapping[str, Any]]) -> str:
+    """Return rows as a Markdown table. Each row maps column headings to cells."""
+    return markdown(ReportTable(list(rows)))
 
 
 def _paragraphs(blocks: Iterable[Block | Document], level: int) -> Iterator[str]:

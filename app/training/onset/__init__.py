@@ -1,5 +1,5 @@
 """Building and judging a library of infections whose time is known."""
 
-from app.training.onset.job import DEFAULTS, OnsetJob
+from app.training.onset.trainer import DEFAULTS, OnsetTrainer
 
-__all__ = ["DEFAULTS", "OnsetJob"]
+__all__ = ["DEFAULTS", "OnsetTrainer"]

@@ -7,6 +7,7 @@ import numpy as np
 from app.chart.arrays import Bools, Floats
 from app.chart.time import HOUR
 from app.evaluation import Bootstrap, Estimate
+from app.evaluation.names import NEIGHBOUR, NULL
 from app.predictors.onset.answers import AT_LEAST, ESTIMATE, KINDS, answer, is_close
 from app.predictors.onset.card import Accuracy, HourlyFigures, MomentAccuracy, MomentFigures, OnsetEvaluation
 from app.predictors.onset.lead import LeadRule, neighbour_votes
@@ -15,7 +16,6 @@ from app.predictors.onset.model import OnsetModel
 from app.predictors.onset.trajectories import POINTS, Trajectories, censored
 from app.training.onset.cases import SUSPICION, Cases, Hours, KnownEpisode
 
-NEIGHBOUR, NULL = "Nearest neighbour", "Random null"
 LARGE_MOVE = 4 * HOUR
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from app.evaluation.names import NEIGHBOUR
 from app.predictors.onset.model import OnsetModel
 from app.reports.document import Bars, Headline, KeyPoint, Section
-from app.training.onset.evaluate import NEIGHBOUR
-from app.training.onset.report import card_of, verdict
-from app.training.review.page import which_patients, write_report
+from app.reports.model.onset_card import card_of, verdict
+from app.reports.model.outline import which_patients, write_report
 
 MOST_BIOMARKERS = 10
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from app.predictors.card import Identity
 from app.reports.document import Block, Document, Headline, Headlines, KeyPoint, KeyPoints, Note, Notice, Section
 from app.reports.files import REPORT, write_html
-from app.training.attributes import GRADES, cohort_table
+from app.reports.model.source_attributes import GRADES, cohort_table
 
 
 def which_patients(card: Identity, *more: Block) -> Section:

@@ -37,7 +37,7 @@ class Trained(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ModelJob(ABC):
+class Trainer(ABC):
     """Trains and evaluates one model, with the options of its method."""
 
     name: str

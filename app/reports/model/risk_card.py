@@ -1,15 +1,12 @@
 """A risk model's card and evaluation, written from the run's own records."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
-
 from app.evaluation import Performance, wilson
+from app.evaluation.names import BY_DEMOGRAPHICS
 from app.predictors.card import Cohort, Evaluation, ModelCard
 from app.predictors.model import Model
-from app.reports.document import Block, ReportTable, Section, markdown
+from app.reports.document import Block, ReportTable, Section
 from app.reports.groups import SMALLEST_GROUP
-from app.training.attributes import UNRECORDED, Particulars, cohort_table, source_attributes
-from app.training.subgroups import BY_DEMOGRAPHICS
+from app.reports.model.source_attributes import UNRECORDED, Particulars, cohort_table, source_attributes
 
 RULES = {
     "budget": "for at most {:g} false alerts a patient-day",
@@ -20,25 +17,10 @@ RULES = {
 }
 
 
-def table(rows: Iterable[Mapping[str, Any]]) -> str:
-    """Return rows as a Markdown table."""
-    return markdown(ReportTable(list(rows)))
-
-
-def model_card(model: Model) -> str:
-    """Return the model card as Markdown."""
-    return markdown(card_of(model)) + "\n"
-
-
-def evaluation_report(evaluation: Evaluation) -> str:
-    """Return an evaluation as Markdown."""
-    return markdown(_performance(evaluation), level=2)
-
-
 def card_of(model: Model) -> Section:
     """Return the model card as a document."""
     card, predictor = model.card, model.predictor
-    performance = [_performance(card.evaluation)] if card.evaluation else []
+    performance = [performance_section(card.evaluation)] if card.evaluation else []
     if card.grade != "simulated" and (bands := [it for it in card.ppv_bands if it.alerts >= SMALLEST_GROUP]):
         rows = [{"From": f"{it.lowest:.4f}", "Alerts": it.alerts, "PPV by stay": f"{it.ppv:.0%}"} for it in bands]
         performance.append(Section("PPV by an alert's first score", [about_ppv_bands(card), ReportTable(rows)]))
@@ -50,7 +32,7 @@ def card_of(model: Model) -> Section:
         use=f"To prompt an earlier review of {card.population} who may be heading for {card.outcome}",
         inputs=list(predictor.feature_groups()),
         training={
-            "Trained on": f"{card.data}: {size(card.trained_on)}",
+            "Trained on": f"{card.data}: {describe_cohort(card.trained_on)}",
             "Started from": started_from(card),
             "Alerts at": alerts_at(card),
         },
@@ -106,19 +88,20 @@ def about_ppv_bands(card: ModelCard) -> str:
     )
 
 
-def size(cohort: Cohort) -> str:
+def describe_cohort(cohort: Cohort) -> str:
     """Say how large a cohort is."""
     return f"{cohort.stays:,} stays ({cohort.cases:,} with the outcome), {cohort.rows:,} hours"
 
 
-def _performance(evaluation: Evaluation) -> Section:
+def performance_section(evaluation: Evaluation) -> Section:
+    """Return the section with every figure of an evaluation."""
     scores = {"Model": evaluation.model, **evaluation.comparators}
     ahead = f"at least {evaluation.model.lead:g} h " if evaluation.model.lead else ""
     simulated = " (simulated)" if evaluation.simulated else ""
     blocks: list[Block] = [
-        f"On {evaluation.data}: {size(evaluation.cohort)}. The outcome is {evaluation.outcome}. Intervals are 95%, "
-        f"bootstrapped by patient. A stay counts as flagged if it alerts {ahead}before onset. The model abstained in "
-        f"{evaluation.model.abstained:.1%} of hours.",
+        f"On {evaluation.data}: {describe_cohort(evaluation.cohort)}. The outcome is {evaluation.outcome}. "
+        f"Intervals are 95%, bootstrapped by patient. A stay counts as flagged if it alerts {ahead}before onset. "
+        f"The model abstained in {evaluation.model.abstained:.1%} of hours.",
         *([cohort_table(evaluation.cohort_table)] if evaluation.cohort_table else []),
         ReportTable([{"Score": name, **_ranking(each)} for name, each in scores.items()]),
         ReportTable([{"Score": name, **_alerting(each)} for name, each in scores.items()]),

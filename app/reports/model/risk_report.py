@@ -6,19 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from app.evaluation import Outcomes, Performance, evaluate
+from app.evaluation.names import BY_DEMOGRAPHICS, BY_METHOD, CLOCK, CLOCK_ALERTS_AFTER
 from app.predictors.card import Evaluation
 from app.predictors.model import Model
 from app.reports.document import Bars, Facts, Headline, Plots, ReportTable, Section
 from app.reports.groups import SMALLEST_GROUP
+from app.reports.model import curves
+from app.reports.model.curves import PlottedScore
+from app.reports.model.findings import CURRENT, OURS, findings
+from app.reports.model.outline import which_patients, write_report
+from app.reports.model.risk_card import about_ppv_bands, alerts_at, card_of, describe_cohort, started_from
 from app.terminology.catalog import MEASUREMENTS
-from app.training.cohort import CLOCK, CLOCK_ALERTS_AFTER
-from app.training.report import about_ppv_bands, alerts_at, card_of, size, started_from
-from app.training.review import curves
-from app.training.review.curves import PlottedScore
-from app.training.review.findings import CURRENT, OURS, findings
-from app.training.review.page import which_patients, write_report
 from app.training.rows import Rows
-from app.training.subgroups import BY_DEMOGRAPHICS, BY_METHOD
 
 PLOTTED = {"NEWS2": "second", "SIRS": "third", "SIRS by the 2005 rule": "third", CLOCK: "clock"}  # and their styles
 MOST_DRIVERS = 10
@@ -52,7 +51,7 @@ def write_risk_report(folder: Path, model: Model, set_aside: Rows, current: Mode
         title=model.predictor.title,
         purpose=f"Each hour it estimates the chance of {card.outcome} within {model.predictor.horizon:g} h, and it "
         f"flags a stay when that reaches {card.threshold:.1%}.",
-        judged_on=f"{evaluation.data}: {size(evaluation.cohort)}",
+        judged_on=f"{evaluation.data}: {describe_cohort(evaluation.cohort)}",
         headlines=[
             Headline(alerting.sensitivity, ".0%", "of stays with the outcome are flagged in time"),
             Headline(alerting.ppv, ".0%", "of flagged stays go on to have it"),

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from app.evaluation import Bootstrap, Estimate, Outcomes, Ranking
 from app.evaluation.bootstrap import with_interval
+from app.evaluation.names import CLOCK
+from app.evaluation.promotion_criteria import AUPRC_TOLERANCE, FEWEST_EVENTS, HIGHEST_SLOPE, LOWEST_SLOPE
 from app.predictors.card import Evaluation, ModelCard
 from app.reports.document import KeyPoint
-from app.training.cohort import CLOCK
-from app.training.gate import FEWEST_EVENTS, SAME_AUPRC, SLOPE
-from app.training.review.curves import PlottedScore
+from app.reports.model.curves import PlottedScore
 
 OURS, CURRENT = "This model", "Current model"
 IN_WORDS = {CURRENT: "the current model", CLOCK: "a rule that knows only the length of stay"}
@@ -37,10 +37,10 @@ def findings(
         harm = "the figures of this one, which is adapted from it, are unsound" if card.parent else "it is flattered"
         yield KeyPoint(f"The current model may have learned from these very patients. If so, {harm}.", True)
     if fit := evaluation.model.calibration:
-        good = SLOPE[0] <= (fit.slope.value or 0) <= SLOPE[1]
+        good = LOWEST_SLOPE <= (fit.slope.value or 0) <= HIGHEST_SLOPE
         yield KeyPoint(
             f"Its calibration slope, 1 when stated risks match real ones, is {fit.slope:.2f}: "
-            f"{'inside' if good else 'outside'} the {SLOPE[0]} to {SLOPE[1]} that promotion requires.",
+            f"{'inside' if good else 'outside'} the {LOWEST_SLOPE} to {HIGHEST_SLOPE} that promotion requires.",
             concern=not good,
         )
     yield from _targets(card, evaluation)
@@ -51,7 +51,7 @@ def _comparisons(outcomes: Outcomes, scores: Mapping[str, PlottedScore]) -> KeyP
     better, same, worse = verdicts.values()
     for name in list(scores)[1:]:
         gain = _auprc_gain(outcomes, scores[OURS], scores[name])
-        side = better if (gain.low or 0) > SAME_AUPRC else worse if (gain.high or 0) < -SAME_AUPRC else same
+        side = better if (gain.low or 0) > AUPRC_TOLERANCE else worse if (gain.high or 0) < -AUPRC_TOLERANCE else same
         side.append(IN_WORDS.get(name, name))
     said = "; ".join(f"{verdict} {_listed(names)}" for verdict, names in verdicts.items() if names)
     return KeyPoint(f"At picking out the hours near onset (AUPRC), it is {said}.", concern=bool(worse))

@@ -18,16 +18,17 @@ from app.predictors.onset.card import OnsetCard, OnsetEvaluation
 from app.predictors.onset.lead import LeadRule, neighbour_votes
 from app.predictors.onset.model import OnsetModel, version_of
 from app.predictors.storage import load_onset
+from app.reports.model.cards import evaluation_report, model_card
+from app.reports.model.onset_card import verdict
+from app.reports.model.onset_report import write_onset_report
 from app.training.identity import data_digest
-from app.training.job import ModelJob, Trained, TrainingRun
 from app.training.onset.cases import SUSPICION, Cases, KnownTimes, find_cases, listed_times, procedure_times
 from app.training.onset.combine import fit_combined, fit_fixed_lead
 from app.training.onset.evaluate import evaluate, moment_figures
 from app.training.onset.fit import Fitted, fit
-from app.training.onset.report import evaluation_report, model_card, verdict
-from app.training.onset.review import write_onset_report
 from app.training.onset.times_file import read_times
 from app.training.splitting import LEARNED_FROM, SET_ASIDE, split_by
+from app.training.trainer import Trained, Trainer, TrainingRun
 
 DEFAULTS: dict[str, Option] = {
     "method": "combined",
@@ -43,7 +44,7 @@ LEARNING_SHARE = 0.7
 MOST_TIME_POINTS = 5000  # in a library: one patient's search then takes under a millisecond
 
 
-class OnsetJob(ModelJob):
+class OnsetTrainer(Trainer):
     """Training and evaluation of the time-since-infection model."""
 
     def fit(self, charts: Iterable[Chart], run: TrainingRun) -> Trained:

@@ -5,10 +5,9 @@ import pytest
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from app.evaluation import Ranking
-from app.predictors.storage import METHODS, SHIPPED, load_model, load_onset
-from app.training.onset import report as onset
-from app.training.report import model_card
-from app.training.subgroups import BY_DEMOGRAPHICS
+from app.evaluation.names import BY_DEMOGRAPHICS
+from app.predictors.storage import METHODS, SHIPPED, load_any
+from app.reports.model.cards import model_card
 from tests.support.hospital import ODD_UNIT, RARE_RACE
 from tests.support.page import Page
 
@@ -57,6 +56,6 @@ def test_the_curves_are_scikit_learns():
 
 @pytest.mark.parametrize("name", [*METHODS, "onset"])
 def test_a_shipped_card_is_what_its_records_say_in_nine_groups(name):
-    card = onset.model_card(load_onset()) if name == "onset" else model_card(load_model(name))
+    card = model_card(load_any(name))
     assert re.findall(r"^## (\d)\. ", card, re.MULTILINE) == list("123456789")
     assert (SHIPPED / name / "README.md").read_text("utf-8") == card

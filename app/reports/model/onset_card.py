@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from app.evaluation import Estimate
+from app.evaluation.names import NEIGHBOUR, NULL
 from app.predictors.onset.card import Accuracy, Basis, HourlyFigures, MomentFigures, OnsetEvaluation
 from app.predictors.onset.evidence import SEVERITY, STEADY_SD
 from app.predictors.onset.model import OnsetModel
-from app.reports.document import Block, ReportTable, Section, markdown
+from app.reports.document import Block, ReportTable, Section
+from app.reports.model.source_attributes import Particulars, source_attributes
 from app.terminology.catalog import MEASUREMENTS
-from app.training.attributes import Particulars, source_attributes
-from app.training.onset.evaluate import NEIGHBOUR, NULL
 
 METHODS: dict[Basis, str] = {
     "combined": "The moment of onset is estimated when an infection is first suspected, and once more 12 hours later. "
@@ -36,21 +36,6 @@ def verdict(model: OnsetModel) -> str:
     if model.basis == "combined":
         return f"{saved} of {rule}."
     return f"{saved} of {rule}. That is no clear gain, so this model falls back on that rule."
-
-
-def model_card(model: OnsetModel) -> str:
-    """Return the model card as Markdown."""
-    return markdown(card_of(model)) + "\n"
-
-
-def evaluation_report(evaluation: OnsetEvaluation) -> str:
-    """Return an evaluation as Markdown."""
-    return markdown(*_performance(evaluation), level=2)
-
-
-def accuracy_table(accuracy: Mapping[str, Accuracy], spacing: int) -> str:
-    """Return the accuracy of several guesses as a Markdown table."""
-    return markdown(_accuracy(accuracy, spacing))
 
 
 def card_of(model: OnsetModel) -> Section:
@@ -83,7 +68,7 @@ def card_of(model: OnsetModel) -> Section:
         },
         performance=[
             verdict(model),
-            *_performance(card.evaluation),
+            *performance_sections(card.evaluation),
             Section(f"Biomarker search{_mark(card.grade == 'simulated')}", search),
         ],
         fairness="Its accuracy has not been measured by group.",
@@ -92,7 +77,8 @@ def card_of(model: OnsetModel) -> Section:
     return source_attributes(card, particulars)
 
 
-def _performance(evaluation: OnsetEvaluation) -> list[Section]:
+def performance_sections(evaluation: OnsetEvaluation) -> list[Section]:
+    """Return the sections with every figure of an evaluation."""
     unknown = (
         f" Listed patients not in the source: {evaluation.unknown_patients:,}." if evaluation.unknown_patients else ""
     )
@@ -100,7 +86,7 @@ def _performance(evaluation: OnsetEvaluation) -> list[Section]:
         f"On {evaluation.data}: {evaluation.time_points:,} time points of {evaluation.patients:,} adults, judged "
         f"against {evaluation.against}, with no floor at the time since suspicion.{unknown} The library's grade is "
         f"`{evaluation.library_grade}`. Intervals are 95%, bootstrapped by patient.",
-        _accuracy(evaluation.accuracy, evaluation.spacing),
+        accuracy_table(evaluation.accuracy, evaluation.spacing),
         "Distant matches count here too. They would be withheld as no close match at "
         f"{evaluation.no_close_match:.1%} of time points.",
     ]
@@ -141,11 +127,12 @@ def _shown(shown: HourlyFigures, spacing: int) -> list[Block]:
         f"The {shown.hours:,} hours of {shown.patients:,} of those patients from suspicion until the time since it "
         "passes the library's range. The second table is of the hours answered `estimate`.",
         ReportTable([{"Figure": name, "Value": figure} for name, figure in figures.items()]),
-        _accuracy(shown.accuracy, spacing),
+        accuracy_table(shown.accuracy, spacing),
     ]
 
 
-def _accuracy(accuracy: Mapping[str, Accuracy], spacing: int) -> ReportTable:
+def accuracy_table(accuracy: Mapping[str, Accuracy], spacing: int) -> ReportTable:
+    """Return a table with a row for each way of estimating the time."""
     return ReportTable(
         [
             {
