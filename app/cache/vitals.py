@@ -24,7 +24,7 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.reader import read_chart
 from app.terminology.lookup import Terminology
 
-_READER = ("terminology", "chart", "sources/fhir/read", "sources/fhir/resources.py", "cache/vitals.py")
+_READER = ("terminology", "chart", "sources/fhir/read", "sources/fhir/resources", "cache/vitals.py")
 
 
 class Vitals(NamedTuple):
