@@ -1,15 +1,15 @@
-"""Each interface, small and large, as a multiple of the least that any program must do with the same input.
+"""Times each interface on a small and a large input, beside the least that any program must do with the same input.
 
-    python benchmarks/speed.py [SECTION ...] [--mimic FOLDER] [--physionet2019 FOLDER] [--hapi URL]
+    python benchmarks/speed.py [SECTION ...] [--mimic FOLDER] [--physionet2019 FOLDER] [--hapi URL] [--seed N]
 
 Commands run as processes, and calls go over HTTP to a real `serve`, with a key, every model and the store.
-What needs an option that was not given is left out. The HAPI server is written to, so give it a throwaway one.
+Whatever needs an option that was not given is left out. The HAPI server is written to, so use a throwaway one.
 """
 
 import argparse
 import gc
 
-from benchmarks.timing import commands, endpoints, fetching, hook, strain
+from benchmarks.timing import commands, endpoints, fetching, hook, sign_in, strain
 from benchmarks.timing.product import ignore_this_machines_settings
 
 SECTIONS = {
@@ -20,9 +20,10 @@ SECTIONS = {
     "faults": strain.polled_hook_under_faults,
     "hapi": fetching.from_hapi,
     "timelines": commands.timelines,
-    "start": commands.starting,
-    "commands": commands.the_others,
+    "start": commands.start_up,
+    "commands": commands.every_command,
     "endpoints": endpoints.every_endpoint,
+    "sign-in": sign_in.signing_in,
 }
 
 
@@ -31,14 +32,15 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; else all")
     for name in ("--mimic", "--physionet2019", "--hapi"):
         parser.add_argument(name)
-    given = parser.parse_args()
-    if unknown := set(given.sections) - SECTIONS.keys():
+    parser.add_argument("--seed", type=int, default=0, help="of the simulated patients that the commands read")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"there is no section called {', '.join(sorted(unknown))}")
     ignore_this_machines_settings()
     gc.disable()  # or it would slow `json.loads`, and flatter us
-    for name in given.sections or SECTIONS:
+    for name in options.sections or SECTIONS:
         print(f"\n## {name}\n", flush=True)
-        SECTIONS[name](given)
+        SECTIONS[name](options)
         gc.collect()
 
 

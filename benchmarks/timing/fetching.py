@@ -14,7 +14,7 @@ import httpx
 
 from app.simulator import simulate_patient
 from app.simulator.upload import upload
-from benchmarks.timing.endpoints import poll
+from benchmarks.timing.ehr import poll
 from benchmarks.timing.product import HOOK, Client, patient_view, scratch, serving
 from benchmarks.timing.stopwatch import against, row, timed
 
@@ -23,10 +23,11 @@ WARM_UP = 30  # calls, for the JVM
 LATENCY = 0.5  # seconds added to each request, so that the rounds can be told apart
 
 
-def from_hapi(given: Namespace) -> None:
-    if not given.hapi:
+def from_hapi(options: Namespace) -> None:
+    """Time the hook for a new patient, and count a polled patient's round trips to the EHR."""
+    if not options.hapi:
         return
-    hapi, now = given.hapi.rstrip("/"), datetime.now(UTC)
+    hapi, now = options.hapi.rstrip("/"), datetime.now(UTC)
     patients = (simulate_patient(8, it, admitted=now - timedelta(days=3), scenario="sepsis") for it in count())
     patient = next(it for it in patients if it.discharged > now + timedelta(hours=1))
     upload([patient], hapi, None, now)
@@ -59,7 +60,7 @@ def _view(client: Client, patient_id: str, server: str) -> None:
 
 @contextmanager
 def _far_away(base: str) -> Iterator[tuple[str, list[float]]]:
-    """The same server behind a slow link: its new base URL, and when each request began."""
+    """Put the server behind a slow link. Yield its new base URL, and the times at which requests begin."""
     began: list[float] = []
     theirs = str(httpx.URL(base).copy_with(raw_path=b"/")).rstrip("/")
 

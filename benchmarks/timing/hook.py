@@ -16,6 +16,7 @@ ROUNDS, CALLS_IN_A_CROWD = 5, 64
 
 
 def prefetched(_: Namespace) -> None:
+    """Time one call at a time, for each size of chart and kind of patient."""
     with scratch() as home, serving(home) as client:
         for size, calls in CALLS.items():
             for kind in KINDS:
@@ -39,6 +40,7 @@ def _view(client: Client, kind: str, body: bytes) -> None:
 
 
 def many_clients(_: Namespace) -> None:
+    """Compare the calls a second of eight clients with those of one."""
     with scratch() as home, serving(home) as client:
         _crowd(client.port, 8, 16)  # so that neither pays for the service's first calls
         # By turns, since a shared machine's speed drifts.
@@ -56,7 +58,7 @@ def many_clients(_: Namespace) -> None:
 
 
 def _crowd(port: int, clients: int, calls: int) -> tuple[float, list[float]]:
-    """Calls a second at 2,000 Observations, and how long `/health` took each time it was asked meanwhile."""
+    """Return the calls a second at 2,000 Observations, and how long each call to `/health` took meanwhile."""
     bodies = [hook_call(story("septic", 2000)) for _ in range(calls)]
 
     def view(own: list[bytes]) -> float:
