@@ -74,7 +74,7 @@ def patient(days: int, home: Path) -> tuple[float, int, float]:
             when = {"code": coded(MEASUREMENTS[concept].loinc[0]), "effectivePeriod": period(hour, hour + 1)}
             story.add("Observation", status="final", valueSampledData=sampled, **when)
     service = watching({"Bed 1": story}, home=home, fhir_timeout=600).poll(0)
-    read = partial(service.monitor.provider.for_page, service.site.source, "p", None)
+    read = partial(service.scheduler.provider.for_page, service.site.source, "p", None)
     floor = least(lambda: assess(service.run(read()), service.now, service.site.config))
     return *page(service, "/patients/p?hours=all"), floor
 

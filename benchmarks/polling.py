@@ -23,7 +23,7 @@ import httpx
 import numpy as np
 
 from app.polling import census
-from app.polling.scheduler import Monitor
+from app.polling.scheduler import Scheduler
 from app.polling.status import census_status
 from app.polling.units import Placement
 from app.settings import Settings
@@ -76,15 +76,15 @@ async def run(url: str, ids: list[str], cycles: int, clock_url: str | None) -> N
         print(f"{len(ids)} beds, {len(site.config.models)} risk models, SQLite")
         gc.freeze()
         async with connection_pool(60) as http:
-            monitor = Monitor(site, ledger, http, lambda: now)
+            scheduler = Scheduler(site, ledger, http, lambda: now)
             census.apply(ledger, site.source, dict.fromkeys(ids, Placement()), now)
             for _ in range(cycles + 1):
                 now += 60
                 if clock_url:
                     await http.post(clock_url, content=str(now))
                 wall, cpu = time.perf_counter(), time.process_time()
-                await monitor.cycle()
-                monitor.keep_watch()
+                await scheduler.cycle()
+                scheduler.run_housekeeping()
                 figures.append(
                     (time.perf_counter() - wall, (time.process_time() - cpu) / len(ids) * 1000, resident_mb())
                 )

@@ -58,7 +58,7 @@ def measure_storage() -> None:
         empty = bytes_by_table(service)
         for hour in range(DAYS * 24):
             service.poll(hour + 0.5)
-            service.monitor.surveil()
+            service.scheduler.update_monitoring()
         grown = {
             table: (size - empty.get(table, 0)) / BEDS / DAYS / 1000 for table, size in bytes_by_table(service).items()
         }

@@ -15,14 +15,16 @@ from app.logs import log
 from app.settings import Settings, is_loopback
 from app.sources.fhir.client.endpoint import base_url
 from app.store import sessions
-from app.store.prompt import PromptDatabase
+from app.store.nonblocking import NonBlockingDatabase
 from cds_hooks import ClientVerifier, InvalidTokenError, KeySets, unverified
 
 
 class Authentication:
     """Tells who is calling, from an API key, a token or a session's cookie."""
 
-    def __init__(self, settings: Settings, database: PromptDatabase, http: httpx.AsyncClient, *, no_auth: bool) -> None:
+    def __init__(
+        self, settings: Settings, database: NonBlockingDatabase, http: httpx.AsyncClient, *, no_auth: bool
+    ) -> None:
         self.settings, self.no_auth, self._database = settings, no_auth, database
         self._being_spent: set[str] = set()  # one-time tokens whose use is not yet on record
         self.keys, self.sessions = (

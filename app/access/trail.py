@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from app.chart.time import MINUTE
 from app.store import audit
-from app.store.prompt import PromptDatabase
+from app.store.nonblocking import NonBlockingDatabase
 
 # A board refreshes itself every few seconds, and would bury the trail.
 SAME_LOOK = 15 * MINUTE
@@ -19,7 +19,7 @@ MOST_LOOKS = 200_000
 class Trail:
     """Records each patient that a request touched; and a refusal, whatever was asked for."""
 
-    def __init__(self, database: PromptDatabase, clock: Callable[[], float]) -> None:
+    def __init__(self, database: NonBlockingDatabase, clock: Callable[[], float]) -> None:
         self._database, self._clock = database, clock
         self._looked_at: dict[tuple[str, str, audit.AuditEvent], float] = {}
 

@@ -29,7 +29,7 @@ from app.sources.fhir.client.endpoint import base_url
 from app.sources.fhir.search.prefetched import searchable
 from app.store import charts
 from app.store.audit import AuditEvent
-from app.store.prompt import PromptDatabase
+from app.store.nonblocking import NonBlockingDatabase
 from cds_hooks import (
     BadRequestError,
     Card,
@@ -69,7 +69,7 @@ class SepsisRisk:
         ehrs: Ehrs,
         provider: ChartProvider,
         ledger: Ledger,
-        database: PromptDatabase,
+        database: NonBlockingDatabase,
         clock: Callable[[], float],
         *,
         no_auth: bool,

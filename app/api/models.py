@@ -16,7 +16,7 @@ from app.registry.serving import versions_in
 from app.routing.jobs import report_response, start_job
 from app.routing.parameters import Id
 from app.site import Site
-from app.store.model_versions import Job
+from app.store.jobs import Job
 from cds_hooks import json_body, json_response, read_message
 
 

@@ -17,7 +17,7 @@ from app.registry.promotion import promote
 from app.site import Site
 from app.store import reports
 from app.store.audit import AuditEvent
-from app.store.model_versions import Job
+from app.store.jobs import Job
 
 REPORTS_KEPT = 20
 _STAGES = {"live": "is live", "shadow": "runs in shadow", "idle": "is idle", "superseded": "has been superseded"}

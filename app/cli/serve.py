@@ -26,8 +26,8 @@ def serve(
 
     import uvicorn
 
-    from app.api.service import create_app
     from app.logs import log, log_as_json
+    from app.service import create_app
     from app.settings import is_loopback
 
     if no_auth and not is_loopback(host):

@@ -16,7 +16,7 @@ CURRENT_FOR = 1 * HOUR  # how long a hook's finding is taken to hold, for a pati
 def announce_withheld_alerts(ledger: Ledger, now: float) -> None:
     """Announce each standing alert that was withheld and no longer need be, once, as if it had just been raised."""
     with ledger.database.reading() as connection:
-        standing = withheld.standing_alerts(connection, now - CURRENT_FOR)
+        standing = withheld.current_alerts(connection, now - CURRENT_FOR)
     for alert in standing:
         if not ledger.is_silent(alert.unit):
             with ledger.database.transaction() as connection:

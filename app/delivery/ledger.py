@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
@@ -12,7 +11,7 @@ from app.alerts.live import Reassess, Review, review
 from app.alerts.policy import Message, Policy
 from app.alerts.state import AlertState
 from app.assessment.assessment import Assessment
-from app.cards.brief import Brief, brief_of
+from app.cards.brief import brief_of
 from app.cards.card import card_for
 from app.cards.summary import summary
 from app.chart.time import HOUR
@@ -55,13 +54,13 @@ class Ledger:
     ) -> None:
         """Take in a poll's assessment. The caller holds the patient's lock."""
         entry, state = self._take_in(connection, patient, assessment, reassess, may_close=True)
-        now, before = entry.now, msgspec.convert(patient.brief, Brief | None)
+        now, before = entry.now, patient.brief
         hours_on = int(now // HOUR - (patient.assessed_at or now) // HOUR)
         brief = brief_of(entry.assessment, before, hours_on, state, self.policy_for(patient.unit))
         if before is None or before.state != brief.state or (patient.stored_at or 0) // HOUR != now // HOUR:
             entry.stored()
         stored_at = now if entry.id else patient.stored_at
-        patients.change(connection, patient.key, assessed_at=now, stored_at=stored_at, brief=msgspec.to_builtins(brief))
+        patients.save_brief(connection, patient.key, brief, assessed_at=now, stored_at=stored_at)
 
     def standing(self, connection: Connection, source: str, patient_id: str) -> PatientAlerts:
         """Read all that a hook's card needs from the store."""

@@ -7,7 +7,7 @@ from app.cards.phrases import duration
 from app.chart.time import HOUR
 from app.store.alerts import AlertRecord
 from app.store.beds import BedRow
-from app.store.pages import Kind
+from app.store.paging import Kind
 
 
 class PageText(NamedTuple):

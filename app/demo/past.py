@@ -29,7 +29,7 @@ from app.simulator import simulate_patient
 from app.simulator.shifting import shifted
 from app.site import Site
 from app.sources.fhir.read.reader import read_chart
-from app.store import alerts, answers, charts, patients, surveillance
+from app.store import alerts, answers, charts, monitoring, patients
 from app.store.answers import Answer
 
 SEED = 2  # not that of the patients in the beds
@@ -55,7 +55,7 @@ def store_past_month(site: Site, unit: str, until: datetime) -> None:
         for number, (patient, replay) in enumerate(zip(past, replayed, strict=True)):
             key = _store_chart(connection, site, unit, patient, left_at=admissions[number].whole.end)
             stay = _summary(batch, number, key)
-            surveillance.save_stays(connection, [((key, "past"), stay.last_at, msgspec.json.encode(stay).decode())])
+            monitoring.save_stays(connection, [((key, "past"), stay.last_at, msgspec.json.encode(stay).decode())])
             for alert in replay.alerts:
                 _store_alert(connection, key, unit, alert, chance)
 

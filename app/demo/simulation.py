@@ -7,7 +7,6 @@ from pathlib import Path
 
 import httpx
 
-from app.api.service import create_app
 from app.delivery.channels.paging import Paging
 from app.delivery.responses import answer_alert
 from app.demo.ehr import ehr_router
@@ -16,7 +15,8 @@ from app.demo.icu import HISTORY, Icu
 from app.demo.pagers import Pagers, pagers_router
 from app.demo.past import store_past_month
 from app.logs import log_crash
-from app.polling.scheduler import Monitor
+from app.polling.scheduler import Scheduler
+from app.service import create_app
 from app.settings import Settings
 from app.simulator.fhir.admission import ADULT_ICU, PEDIATRIC_ICU
 from app.site import Site
@@ -65,7 +65,7 @@ class Simulation:
         self.api = create_app(self.site, no_auth=True, clock=self.clock, transport=transport)
         # The service's own timers go by the real clock. This one is run at each step, as a worker would be.
         self._ledger = self.site.ledger()
-        self._monitor = Monitor(self.site, self._ledger, httpx.AsyncClient(transport=transport), self.clock)
+        self._scheduler = Scheduler(self.site, self._ledger, httpx.AsyncClient(transport=transport), self.clock)
         self.api.state.simulation = self
         pages = Pages(self.site, self.clock, templates=[Path(__file__).parent / "templates"])
         self.api.include_router(ehr_router(pages, self.site))
@@ -81,7 +81,7 @@ class Simulation:
         await self.step(timedelta())
         for _ in range(HISTORY // HOUR):
             await self.step(HOUR)
-        self._monitor.surveil()
+        self._scheduler.update_monitoring()
 
     async def run(self) -> None:
         """Move the clock on, step by step, until cancelled."""
@@ -99,13 +99,13 @@ class Simulation:
     async def step(self, by: timedelta) -> None:
         """Move the clock on, poll, and send the pages that are due."""
         self.icu.advance(by)
-        await self._monitor.cycle()
-        await self._monitor.courier.deliver(Paging.name)
+        await self._scheduler.cycle()
+        await self._scheduler.courier.deliver(Paging.name)
         await asyncio.to_thread(self._after_polling)
 
     def _after_polling(self) -> None:
         """Keep watch, and have the simulated staff answer what has waited too long."""
-        self._monitor.keep_watch()
+        self._scheduler.run_housekeeping()
         with self.site.database.reading() as connection:
             active = alerts.listed(connection)
         for alert in active:

@@ -10,7 +10,7 @@ from app.alerts.policy import Topic
 from app.chart.time import DAY, HOUR
 from app.logs import log_crash
 from app.monitoring.stays import SEPSIS, SHOCK, Seen, StaySummary
-from app.store import surveillance as store
+from app.store import monitoring as store
 
 _LABEL_OF_TOPIC: dict[str, str] = {
     Topic.SEPTIC_SHOCK: SHOCK,

@@ -12,8 +12,8 @@ from app.monitoring.overrides import overrides
 from app.monitoring.report import FAULTS, FIGURES, Monitoring, standing_faults
 from app.monitoring.stays import StaySummary
 from app.registry.local_ppv import save_counts
-from app.store import marks
-from app.store import surveillance as store
+from app.store import monitoring as store
+from app.store import watermarks
 
 DIGESTED_TO = "surveillance_hour"
 PAST_THE_HOUR = 6 * MINUTE  # by when each patient's assessment for the hour has been made
@@ -38,7 +38,7 @@ def run_monitoring(ledger: Ledger, now: float, retention_days: float | None = No
 def _digest_next_hour(ledger: Ledger, latest: float) -> float | None:
     """Summarise the next hour and return its end, or None if there is none or another process has done it."""
     with ledger.database.reading() as connection:
-        done = max(marks.read(connection).get(DIGESTED_TO, 0), latest - KEPT_FOR)
+        done = max(watermarks.read(connection).get(DIGESTED_TO, 0), latest - KEPT_FOR)
         if done >= latest:
             return None
         first = store.first_assessment_from(connection, done)
@@ -47,7 +47,7 @@ def _digest_next_hour(ledger: Ledger, latest: float) -> float | None:
     # All the work is done before the lock is taken, since under SQLite the hooks wait for it.
     rows = [(key, it.last_at, _json(it)) for key, it in stays.items()]
     with ledger.database.transaction() as connection:
-        if not marks.advance(connection, DIGESTED_TO, end):
+        if not watermarks.advance(connection, DIGESTED_TO, end):
             return None
         store.save_stays(connection, rows)
         if hour.patients:

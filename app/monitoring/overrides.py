@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from app.alerts.state import OVERRIDE_REASONS
 from app.monitoring.figures import Share, share_of
-from app.store.surveillance import RaisedAlert
+from app.store.monitoring import RaisedAlert
 
 OTHER, NONE_GIVEN = "other", "none-given"  # an EHR's own code is free text, and so is never repeated
 

@@ -14,7 +14,7 @@ from app.monitoring.feeds import Fault
 from app.monitoring.figures import Share
 from app.monitoring.outcomes import Realised
 from app.monitoring.overrides import Overrides
-from app.store import surveillance as store
+from app.store import monitoring as store
 
 FIGURES, FAULTS = "figures", "faults"
 STALE_AFTER = 3 * HOUR

@@ -15,7 +15,7 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.requests import FhirClient, Query
 from app.sources.fhir.read.elements import UnusableError, day_or_instant, latest_moment, status_of, target
 from app.sources.fhir.read.outcomes import means_missing_data
-from app.store import beds, marks, patients
+from app.store import beds, patients, watermarks
 
 Census = dict[str, Placement]  # by patient id
 R = TypeVar("R")
@@ -138,8 +138,8 @@ def apply(ledger: Ledger, source: str, census: Census, now: float, held: Collect
     """Admit, move and discharge, to make the stored census this one. The patients in `held` keep their beds."""
     with ledger.database.transaction() as connection:
         # The mark's row lock also keeps two of these apart.
-        marks.advance(connection, marks.CENSUS_READ_AT, now, or_back_by=_OVERTAKEN_WITHIN)
-        if marks.read(connection)[marks.CENSUS_READ_AT] > now:
+        watermarks.advance(connection, watermarks.CENSUS_READ_AT, now, or_back_by=_OVERTAKEN_WITHIN)
+        if watermarks.read(connection)[watermarks.CENSUS_READ_AT] > now:
             return
         staying = set()
         for bed in beds.occupied(connection):

@@ -10,7 +10,7 @@ from app.polling import census
 from app.polling.holds import beds_to_hold
 from app.site import Site
 from app.sources.fhir.client.requests import FhirClient
-from app.store import beds, marks
+from app.store import beds, watermarks
 
 DROPPED, UNKNOWN_UNIT = "censusdropped", "censusunknown"  # topics of operational alerts
 REQUESTS_IN_A_ROW = 6  # reading the census may take this many times `fhir_timeout`
@@ -99,4 +99,4 @@ class CensusKeeper:
 
     def _count_error(self) -> None:
         with self._ledger.database.transaction() as connection:
-            marks.add(connection, marks.FHIR_ERRORS, 1)
+            watermarks.add(connection, watermarks.FHIR_ERRORS, 1)

@@ -21,7 +21,7 @@ from app.logs import log_crash
 from app.polling.lanes import Lanes
 from app.site import Site
 from app.sources.fhir.client.requests import FhirClient
-from app.store import beds, charts, marks, patients
+from app.store import beds, charts, patients, watermarks
 
 T = TypeVar("T")
 CLAIMS_AT_ONCE = 2000
@@ -78,7 +78,7 @@ class Poller:
                 some = beds.claim(
                     connection, keys[first : first + CLAIMS_AT_ONCE], cycle, 2 * self._site.settings.poll_seconds
                 )
-                marks.add(connection, marks.POLLS, len(some))
+                watermarks.add(connection, watermarks.POLLS, len(some))
             claimed += some
         return claimed
 
@@ -141,7 +141,7 @@ class Poller:
                 for poll in polls:
                     self._store(connection, poll)
                 if errors := sum(poll.refreshed.errors for poll in polls):
-                    marks.add(connection, marks.FHIR_ERRORS, errors)
+                    watermarks.add(connection, watermarks.FHIR_ERRORS, errors)
         except Exception as error:
             if len(polls) == 1 or isinstance(error, OperationalError):
                 log_crash(error)

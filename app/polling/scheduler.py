@@ -25,7 +25,7 @@ from app.polling.status import census_status, origin_of
 from app.site import Site
 from app.sources.fhir.client.rate_limit import RateLimiter
 from app.sources.fhir.client.requests import FhirClient
-from app.store import beds, marks, outbox, retention, sessions
+from app.store import beds, outbox, retention, sessions, watermarks
 from app.store.health import Health
 
 Dispatch = Callable[[Sequence[int]], Awaitable[object]]
@@ -37,7 +37,7 @@ THREADS = 64  # most are idle, or waiting for a database that has stalled; there
 UNDELIVERED_AFTER = 10 * MINUTE
 
 
-class Monitor:
+class Scheduler:
     """Polls the census, delivers messages, and watches for the service's own faults."""
 
     def __init__(self, site: Site, ledger: Ledger, http: httpx.AsyncClient, clock: Callable[[], float]) -> None:
@@ -83,13 +83,15 @@ class Monitor:
 
     def _claim_cycle(self, start: float) -> bool:
         with self._ledger.database.transaction() as connection:
-            return marks.advance(connection, marks.CENSUS_CYCLE, start, or_back_by=2 * self._site.settings.poll_seconds)
+            return watermarks.advance(
+                connection, watermarks.CENSUS_CYCLE, start, or_back_by=2 * self._site.settings.poll_seconds
+            )
 
     def _keys(self) -> list[int]:
         with self._ledger.database.reading() as connection:
             return [bed.key for bed in beds.occupied(connection, self._site.source)]
 
-    def keep_watch(self) -> None:
+    def run_housekeeping(self) -> None:
         """Look at staleness, silence, snoozes and retention. The service does too, so that dead workers are noticed."""
         now = self._clock()
         faults = self._faults(now)
@@ -104,11 +106,11 @@ class Monitor:
         """Return the words of each operational alert that should stand, and None for each that should not."""
         settings, database = self._site.settings, self._ledger.database
         with database.reading() as connection:
-            status, marked = census_status(connection, settings, now), marks.read(connection)
+            status, marked = census_status(connection, settings, now), watermarks.read(connection)
             waiting_since = outbox.oldest(connection, list(self.courier.senders))
-        if origin_of(settings) != "roster" and marks.CENSUS_EXPECTED_FROM not in marked:
+        if origin_of(settings) != "roster" and watermarks.CENSUS_EXPECTED_FROM not in marked:
             with database.transaction() as connection:
-                marks.advance(connection, marks.CENSUS_EXPECTED_FROM, now)
+                watermarks.advance(connection, watermarks.CENSUS_EXPECTED_FROM, now)
         stale = sum(bed.stale for bed in status.patients)
         stale_charts = f"{stale} of {len(status.patients)} charts are stale: those patients are not being watched"
         undelivered = now - (waiting_since or now) > UNDELIVERED_AFTER
@@ -125,14 +127,14 @@ class Monitor:
         """Delete what has expired, once an hour; and again at the next look if there was too much to do at once."""
         database, days = self._ledger.database, self._site.settings.retention_days
         with database.transaction() as connection:
-            if not marks.advance(connection, marks.CLEANED_AT, now // HOUR, or_back_by=1):
+            if not watermarks.advance(connection, watermarks.CLEANED_AT, now // HOUR, or_back_by=1):
                 return
             sessions.forget_expired(connection, time.time())
         if days and not retention.forget_before(database, now - days * DAY):
             with database.transaction() as connection:
-                marks.add(connection, marks.CLEANED_AT, -1)
+                watermarks.add(connection, watermarks.CLEANED_AT, -1)
 
-    def surveil(self) -> None:
+    def update_monitoring(self) -> None:
         """Work out drift, realised performance and the state of the feeds. There is something to do once an hour."""
         run_monitoring(self._ledger, self._clock(), self._site.settings.retention_days)
 
@@ -145,7 +147,7 @@ class Monitor:
             timers.each_period(cycle, period, self._clock)
         timers.once(partial(asyncio.to_thread, announce_withheld_alerts, self._ledger, self._clock()))
         timers.repeat(self.database_alarm.check, min(period, WATCH_DATABASE_EVERY))
-        for job in (self.keep_watch, self.surveil):
+        for job in (self.run_housekeeping, self.update_monitoring):
             timers.repeat(partial(asyncio.to_thread, job), min(period, WATCH_EVERY))
         for channel in self.courier.senders:
             timers.repeat(partial(self.courier.deliver, channel), min(period, DELIVER_EVERY))

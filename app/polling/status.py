@@ -11,10 +11,9 @@ from app.alerts.state import COMFORT_CARE
 from app.cards.brief import Brief
 from app.chart.time import HOUR, to_datetime
 from app.settings import Settings
-from app.store import alerts, beds, marks
+from app.store import alerts, beds, watermarks
 
 _SILENCED = "Comfort care: sepsis alerts are silenced until it is reversed"
-_BRIEFS = msgspec.json.Decoder(Brief)
 
 
 class Bed(Brief, frozen=True, kw_only=True):
@@ -56,12 +55,12 @@ def census_status(connection: Connection, settings: Settings, now: float) -> Cen
     occupied = [_bed(row, active.get((row.source, row.patient_id)), settings, now) for row in beds.listed(connection)]
     occupied.sort(key=_rank)
 
-    origin, marked = origin_of(settings), marks.read(connection)
-    read_at = marked.get(marks.CENSUS_READ_AT)
+    origin, marked = origin_of(settings), watermarks.read(connection)
+    read_at = marked.get(watermarks.CENSUS_READ_AT)
     if origin == "roster":
         stale = bool(occupied) and read_at is not None and now - read_at > settings.roster_stale_hours * HOUR
     else:
-        stale = _age(read_at or marked.get(marks.CENSUS_EXPECTED_FROM, now), now) > settings.stale_after
+        stale = _age(read_at or marked.get(watermarks.CENSUS_EXPECTED_FROM, now), now) > settings.stale_after
     return CensusStatus(origin, to_datetime(read_at) if read_at else None, stale, occupied)
 
 
@@ -80,7 +79,7 @@ def _age(moment: float, now: float) -> float:
 
 def _bed(row: beds.BedRow, alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
     age = _age(row.read_at or row.entered_at, now)
-    stale, brief = age > settings.stale_after_in(row.unit), _BRIEFS.decode(row.brief) if row.brief else None
+    stale, brief = age > settings.stale_after_in(row.unit), row.brief
     # Old news of illness still counts. Old news of health does not.
     if brief is None or (stale and not brief.level):
         brief = Brief(state="cannot-assess")

@@ -10,10 +10,10 @@ import procrastinate
 from app.errors import ConfigurationError
 from app.logs import log, log_crash
 from app.polling.clock import SteadyClock
-from app.polling.scheduler import Monitor
+from app.polling.scheduler import Scheduler
 from app.site import Site
 from app.sources.fhir.client.requests import connection_pool
-from app.store import job_queue
+from app.store import poll_queue
 
 PATIENTS_A_JOB = 20
 JOBS_AT_ONCE = 8
@@ -30,11 +30,11 @@ async def work(site: Site) -> None:
         asyncio.get_running_loop().add_signal_handler(stop, this.cancel)
 
     async with connection_pool(site.settings.fhir_timeout) as http:
-        monitor = Monitor(site, site.ledger(), http, SteadyClock())
+        scheduler = Scheduler(site, site.ledger(), http, SteadyClock())
         log.info("worker started", models=list(site.config.models))
         while True:  # the queue gives up when PostgreSQL restarts; we do not
             try:
-                await _serve_queue(site, monitor)
+                await _serve_queue(site, scheduler)
             except Exception as error:
                 log_crash(error)
             if this.cancelling():
@@ -42,15 +42,15 @@ async def work(site: Site) -> None:
             await asyncio.sleep(RECONNECT_AFTER)
 
 
-async def _serve_queue(site: Site, monitor: Monitor) -> None:
-    await asyncio.to_thread(job_queue.install, site.database)
+async def _serve_queue(site: Site, scheduler: Scheduler) -> None:
+    await asyncio.to_thread(poll_queue.install, site.database)
     url = site.database.url.set(drivername="postgresql").render_as_string(hide_password=False)
     queue = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=url, min_size=1, max_size=4, timeout=5))
 
     @queue.task(name="poll")
     async def poll(keys: list[int]) -> None:
-        assert monitor.poller
-        await monitor.poller.poll(keys)
+        assert scheduler.poller
+        await scheduler.poller.poll(keys)
 
     async def dispatch(keys: Sequence[int]) -> None:
         chunks: list[Any] = [
@@ -60,11 +60,11 @@ async def _serve_queue(site: Site, monitor: Monitor) -> None:
             await poll.batch_defer_async(*chunks)
 
     async def cycle() -> None:
-        workers = await asyncio.to_thread(job_queue.tidy_and_count_workers, site.database)
-        monitor.rate_limiter.per_second = site.settings.fhir_requests_per_second / max(workers, 1)
-        await monitor.cycle(dispatch)
+        workers = await asyncio.to_thread(poll_queue.tidy_and_count_workers, site.database)
+        scheduler.rate_limiter.per_second = site.settings.fhir_requests_per_second / max(workers, 1)
+        await scheduler.cycle(dispatch)
 
-    async with queue.open_async(), monitor.running(cycle):
+    async with queue.open_async(), scheduler.running(cycle):
         await queue.run_worker_async(
             concurrency=JOBS_AT_ONCE,
             delete_jobs="always",

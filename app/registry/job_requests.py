@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from app.store.model_versions import Job
+from app.store.jobs import Job
 
 Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,1000}$")]
 # Never a path or a URL: a caller must not choose what the service reads or dials.

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 from uuid import uuid4
 
 import msgspec
@@ -19,9 +19,9 @@ from app.errors import ConflictError, NotFoundError, SepsisCdsError
 from app.logs import log_crash
 from app.registry.job_requests import JobRequest
 from app.settings import Settings
-from app.store import model_versions as store
+from app.store import jobs as store
 from app.store.database import Database
-from app.store.model_versions import Job
+from app.store.jobs import Job
 
 HEARTBEAT = 5.0  # seconds
 DEAD_AFTER = 60.0
@@ -67,10 +67,19 @@ class Jobs:
     def start(self, name: str, request: JobRequest, actor: str, version: str | None = None) -> Job:
         """Start a job about the model or report of that name. `version` is the one to promote."""
         job_id, now = str(uuid4()), time.time()
-        job = {"id": job_id, "name": name, "actor": actor, "version": version, "request": msgspec.to_builtins(request)}
         with self._database.transaction() as connection:
             store.fail_running_job(connection, DIED, unseen_since=now - DEAD_AFTER)
-            if not store.open_job(connection, now, message="Starting", **job):
+            opened = store.open_job(
+                connection,
+                now,
+                id=job_id,
+                name=name,
+                actor=actor,
+                request=msgspec.to_builtins(request),
+                message="Starting",
+                version=version,
+            )
+            if not opened:
                 raise JobRunningError("Another job is running, and only one can. Wait for it to end, or cancel it.")
         self._launch(job_id)
         return self.get(job_id)
@@ -79,7 +88,7 @@ class Jobs:
         """Stop a job, and return it. One that has already ended stays as it is."""
         with self._database.transaction() as connection:
             message = f"{actor} cancelled it, and nothing was kept."
-            store.change_running_job(connection, job_id, slot=None, status="cancelled", message=message)
+            store.cancel_job(connection, job_id, message)
         job = self.get(job_id)
         if job.status == "cancelled" and self._child and self._child.job_id == job_id:
             self.stop()
@@ -118,7 +127,7 @@ class Jobs:
             store.fail_running_job(connection, DIED, id=job_id)
 
 
-def _still_wanted(database: Database, job_id: str, **news: object) -> bool:
+def _still_wanted(database: Database, job_id: str, **news: Unpack[store.JobUpdate]) -> bool:
     """Record news of a running job, and return False if it has been cancelled."""
     with database.transaction() as connection:
         store.change_running_job(connection, job_id, **news)

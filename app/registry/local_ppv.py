@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from app.predictors.card import AlertCounts
-from app.store import surveillance as store
+from app.store import monitoring as store
 
 Origin = Literal["monitored", "replayed"]
 NEWEST_FIRST: tuple[Origin, ...] = ("monitored", "replayed")

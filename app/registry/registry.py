@@ -204,5 +204,13 @@ def _record(
     reason: str | None = None,
     verdict: Any = None,
 ) -> None:
-    what = {"name": name, "version": version, "action": action}
-    store.record(connection, time=time.time(), **what, actor=actor, reason=checked_reason(reason), verdict=verdict)
+    store.record(
+        connection,
+        time=time.time(),
+        name=name,
+        version=version,
+        action=action,
+        actor=actor,
+        reason=checked_reason(reason),
+        verdict=verdict,
+    )

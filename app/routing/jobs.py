@@ -8,7 +8,7 @@ from app.registry.jobs import Jobs
 from app.registry.registry import checked_reason, known
 from app.site import Site
 from app.store import charts
-from app.store.model_versions import Job
+from app.store.jobs import Job
 
 # Anyone who can add a model's folder chooses its report's HTML, so a report may load nothing and run nothing.
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"

@@ -12,10 +12,10 @@ from app.alerts.needs import Need
 from app.alerts.state import Status as Status
 from app.assessment.assessment import Assessment
 from app.chart.time import to_datetime
-from app.store import answers, pages
+from app.store import answers, paging
 from app.store.answers import Answer
 from app.store.database import for_each_dialect, upsert
-from app.store.pages import PageRecord
+from app.store.paging import PageRecord
 from app.store.tables import alerts, assessments, cards, feedback, patients
 from cds_hooks import Card
 
@@ -226,7 +226,7 @@ def _records(connection: Connection, chosen: list[ColumnElement[bool]], limit: i
     rows = connection.execute(ids.add_columns(*_RECORD_COLUMNS)).all()
     if not rows:
         return []
-    answered, paged = answers.by_alert(connection, ids), pages.by_alert(connection, ids)
+    answered, paged = answers.by_alert(connection, ids), paging.by_alert(connection, ids)
     return [
         AlertRecord(
             id=row.id,

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Text, cast, func, select, update
+from sqlalchemy import Connection, func, select, update
 
+from app.cards.brief import Brief
 from app.store import patients as patient_store
 from app.store.tables import patients
 
@@ -34,7 +35,7 @@ class BedRow(NamedTuple):
     error: str | None
     name: str | None
     record_number: str | None
-    brief: str | None  # as JSON: for a large unit, decoding it by way of dictionaries takes longer than all the rest
+    brief: Brief | None
 
 
 class Claim(NamedTuple):
@@ -58,7 +59,7 @@ _OCCUPANTS = (
 _BEDS = select(
     *patients.c["source", "id", "unit", "place", "entered_at", "missing_since", "read_at", "assessed_at", "error"],
     *patients.c["name", "record_number"],
-    cast(patients.c.brief, Text),
+    patient_store.BRIEF,
 ).where(_ON_CENSUS)
 _NEVER_POLLED = dict.fromkeys(("read_at", "whole_read_at", "assessed_at", "brief", "error", "poll_lag"))
 

@@ -7,7 +7,7 @@ import time
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.store import marks
+from app.store import watermarks
 from app.store.database import Database
 from app.store.tables import metadata
 
@@ -41,7 +41,7 @@ class Health:
                     connection.execute(select(*table.primary_key, [*table.c][-1].is_(None)).limit(1)).all()
             if time.monotonic() - self._written_at >= WRITE_EVERY:
                 with database.transaction() as connection:
-                    marks.add(connection, marks.HEALTH_CHECKS, 1)
+                    watermarks.add(connection, watermarks.HEALTH_CHECKS, 1)
                 self._written_at = time.monotonic()
             self._forget_old_damage()
         except SQLAlchemyError:

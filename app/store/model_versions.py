@@ -1,10 +1,10 @@
-"""The model registry's tables: versions and their log, which the database keeps append-only, and background jobs."""
+"""The model registry's tables: versions and their log, which the database keeps append-only."""
 
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -16,16 +16,13 @@ from sqlalchemy import (
     Table,
     insert,
     select,
-    update,
 )
 
 from app.chart.time import to_datetime
-from app.store import audit, marks
-from app.store.database import upsert
+from app.store import audit, watermarks
 from app.store.tables import Serial, Text, metadata
 
 Action = Literal["added", "promoted", "overridden", "refused", "rolled-back"]
-JobStatus = Literal["running", "succeeded", "failed", "cancelled"]
 
 versions = Table(
     "model_versions",
@@ -56,21 +53,6 @@ events = Table(
     ForeignKeyConstraint(["name", "version"], ["model_versions.name", "model_versions.version"]),
 )
 
-jobs = Table(
-    "model_jobs",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("slot", Text, unique=True),  # held while running: the database itself refuses a second job
-    Column("name", Text, nullable=False),
-    Column("actor", Text, nullable=False),
-    Column("request", JSON, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("message", Text, nullable=False),
-    Column("version", Text),
-    Column("started_at", Double, nullable=False),
-    Column("seen_at", Double, nullable=False),
-)
-
 
 class Version(Struct, frozen=True):
     """One trained version of a model: its evidence grade, its data and its settings."""
@@ -97,23 +79,9 @@ class LogEntry(Struct, frozen=True):
     verdict: dict[str, Any] | None  # the gate's
 
 
-class Job(Struct, frozen=True):
-    """A background job: what was asked, by whom, and how far it has got."""
-
-    id: str
-    name: str
-    actor: str
-    request: dict[str, Any]
-    status: JobStatus
-    message: str  # the step it is at, or how it ended
-    version: str | None
-    started_at: datetime
-    seen_at: datetime
-
-
 def lock(connection: Connection) -> None:
     """Take the lock that whoever writes to the log must hold."""
-    marks.add(connection, "registry_writes", 1)
+    watermarks.add(connection, "registry_writes", 1)
 
 
 def add(connection: Connection, version: Version, archive: bytes) -> None:
@@ -134,12 +102,21 @@ def archive(connection: Connection, name: str, version: str) -> tuple[bytes, str
     return (row.archive, row.sha256) if row else None
 
 
-def record(connection: Connection, **event: Any) -> None:
-    """Append an event to the log, and to the audit trail."""
-    connection.execute(insert(events), event)
-    audit.record(
-        connection, event["time"], event["actor"], event["action"], model=f"{event['name']}/{event['version']}"
-    )
+def record(
+    connection: Connection,
+    *,
+    time: float,
+    name: str,
+    version: str,
+    action: Action,
+    actor: str,
+    reason: str | None,
+    verdict: dict[str, Any] | None,
+) -> None:
+    """Append an entry to the model's log, and to the audit trail."""
+    entry = {"time": time, "name": name, "version": version, "action": action, "actor": actor}
+    connection.execute(insert(events), entry | {"reason": reason, "verdict": verdict})
+    audit.record(connection, time, actor, action, model=f"{name}/{version}")
 
 
 def log(connection: Connection, name: str) -> list[LogEntry]:
@@ -160,34 +137,3 @@ def actions(connection: Connection) -> list[BriefEntry]:
     """Return the log of every model in brief, oldest first."""
     query = select(*events.c[BriefEntry._fields]).order_by(events.c.number)
     return list(map(BriefEntry._make, connection.execute(query)))
-
-
-def open_job(connection: Connection, now: float, **job: Any) -> bool:
-    """Store a new running job. Returns False if another is running."""
-    new = upsert(connection, jobs).values(slot="only", status="running", started_at=now, seen_at=now, **job)
-    opened = connection.execute(new.on_conflict_do_nothing(index_elements=["slot"]).returning(jobs.c.id))
-    return opened.first() is not None
-
-
-def change_running_job(connection: Connection, id: str, **values: Any) -> None:
-    """Set these columns of a job, if it is still running."""
-    connection.execute(update(jobs).where(jobs.c.id == id, jobs.c.status == "running").values(**values))
-
-
-def end_job(connection: Connection, id: str, status: JobStatus, message: str, version: str | None) -> None:
-    """Record how a job ended. Its own word stands, even if it had been given up for dead."""
-    ended = {"slot": None, "status": status, "message": message, "version": version}
-    connection.execute(update(jobs).where(jobs.c.id == id).values(**ended))
-
-
-def fail_running_job(connection: Connection, message: str, *, id: str = "", unseen_since: float = 0) -> None:
-    """Mark the running job as failed, if it has this id or has been silent since then."""
-    gone = (jobs.c.status == "running") & ((jobs.c.id == id) | (jobs.c.seen_at < unseen_since))
-    connection.execute(update(jobs).where(gone).values(slot=None, status="failed", message=message))
-
-
-def latest_jobs(connection: Connection, id: str | None = None) -> list[Job]:
-    """Return the latest jobs, newest first, or the one with this id."""
-    query = select(*jobs.c[Job.__struct_fields__]).where(*([jobs.c.id == id] if id else []))
-    rows = connection.execute(query.order_by(jobs.c.started_at.desc()).limit(100))
-    return [replace(Job(*it), started_at=to_datetime(it.started_at), seen_at=to_datetime(it.seen_at)) for it in rows]

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select, update
+import msgspec
+from sqlalchemy import Connection, Text, TypeDecorator, bindparam, cast, func, select, update
 
+from app.cards.brief import Brief
 from app.errors import ConflictError
 from app.store.database import for_each_dialect
 from app.store.tables import patients
@@ -18,11 +20,22 @@ class PatientRow(NamedTuple):
     unit: str | None
     assessed_at: float | None
     stored_at: float | None
-    brief: dict[str, Any] | None
+    brief: Brief | None
     alert_state: str | None
 
 
-_COLUMNS = patients.c[PatientRow._fields]
+class _BriefJson(TypeDecorator[Brief]):
+    """Decodes a stored brief straight from its text. Going through dictionaries would dominate listing a large unit."""
+
+    impl, cache_ok = Text, True
+    _decoder = msgspec.json.Decoder(Brief)
+
+    def process_result_value(self, value: str | None, dialect: object) -> Brief | None:
+        return self._decoder.decode(value) if value else None
+
+
+BRIEF = cast(patients.c.brief, _BriefJson)
+_COLUMNS = (*patients.c["key", "entered_at", "unit", "assessed_at", "stored_at"], BRIEF, patients.c.alert_state)
 # Built once: these run for every bed in every cycle.
 _FIND = select(*_COLUMNS).where(patients.c.source == bindparam("source"), patients.c.id == bindparam("id"))
 _LOCK = select(*_COLUMNS).where(patients.c.key == bindparam("patient")).with_for_update()
@@ -59,6 +72,12 @@ def lock(connection: Connection, key: int) -> PatientRow | None:
 
 def change(connection: Connection, key: int, **values: Any) -> None:
     """Set these columns of a patient."""
+    connection.execute(_UPDATE, {"patient": key, **values})
+
+
+def save_brief(connection: Connection, key: int, brief: Brief, *, assessed_at: float, stored_at: float | None) -> None:
+    """Store the summary of a patient's latest assessment. `stored_at` is when one was last stored in full."""
+    values = {"brief": msgspec.to_builtins(brief), "assessed_at": assessed_at, "stored_at": stored_at}
     connection.execute(_UPDATE, {"patient": key, **values})
 
 

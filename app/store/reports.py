@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from app.store.audit import AuditEvent
-from app.store.model_versions import jobs
+from app.store.jobs import jobs
 from app.store.tables import Text, metadata
 
 files = Table(

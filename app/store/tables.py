@@ -201,7 +201,7 @@ outbox = Table(
 )
 
 # Single numbers that every process must agree on.
-marks = Table(
+watermarks = Table(
     "marks",
     metadata,
     Column("name", Text, primary_key=True),

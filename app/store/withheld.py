@@ -15,7 +15,7 @@ class WithheldAlert(NamedTuple):
     unit: str | None
 
 
-def standing_alerts(connection: Connection, met_since: float) -> list[WithheldAlert]:
+def current_alerts(connection: Connection, met_since: float) -> list[WithheldAlert]:
     """Return those of patients on the census, and of others whom a hook has found still in need since that time."""
     is_current = patients.c.entered_at.is_not(None) | (alerts.c.last_met >= met_since)
     query = select(alerts.c.id, patients.c.key, func.coalesce(patients.c.unit, alerts.c.unit)).join(patients)

@@ -9,7 +9,7 @@ from app.cards.phrases import capital
 from app.delivery.responses import PAST_TENSE, STATUS_AFTER, takes_effect
 from app.store.alerts import AlertRecord
 from app.store.answers import Answer
-from app.store.pages import PageRecord
+from app.store.paging import PageRecord
 
 UNDO_WITHIN = timedelta(minutes=15)  # on the board; the patient's page can always reopen
 NOBODY_NAMED = "an unnamed user"

@@ -12,7 +12,7 @@ from app.registry.jobs import JobRunningError, Jobs
 from app.routing.jobs import sources_on_offer, start_job
 from app.routing.parameters import Id
 from app.site import Site
-from app.store.model_versions import Job
+from app.store.jobs import Job
 from app.web.rendering import Pages
 
 REPORT_TITLES = {"replay": "Alert report", "quality": "Quality report"}

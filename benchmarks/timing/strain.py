@@ -71,7 +71,7 @@ def cost_of_a_bed(days: int) -> tuple[float, float, float]:
 
         restarted = Service(answer, home=home)
         tracemalloc.start()
-        restarted.run(restarted.monitor.provider.for_page(restarted.site.source, "p", None))
+        restarted.run(restarted.scheduler.provider.for_page(restarted.site.source, "p", None))
         gc.collect()
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()

@@ -54,7 +54,7 @@ def test_a_client_token_is_good_once(hospital, kid, audience):
 def test_a_replay_is_refused_by_another_replica_and_after_tidying(hospital):
     token, first = hospital.client_token(DISCOVERY), service_of(hospital)
     assert status(first, token) == 200
-    first.monitor.keep_watch()
+    first.scheduler.run_housekeeping()
     assert status(service_of(hospital), token) == 401
 
 

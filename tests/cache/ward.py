@@ -50,7 +50,7 @@ class Ward:
         return [alert["closed_as"] for alert in self.service.alerts(closed=True) if alert["patient_id"]]
 
     def stored_chart(self):
-        return self.service.run(self.service.monitor.provider.for_page(self.service.site.source, "p", None))
+        return self.service.run(self.service.scheduler.provider.for_page(self.service.site.source, "p", None))
 
     def assert_same_as_reading_it_all(self):
         service = self.service

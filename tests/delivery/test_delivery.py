@@ -28,8 +28,8 @@ def delivering(story, statuses=(), **settings):
 
     def cycle(hours=None):
         service.poll(hours)
-        for channel in service.monitor.courier.senders:
-            service.run(service.monitor.courier.deliver(channel))
+        for channel in service.scheduler.courier.senders:
+            service.run(service.scheduler.courier.deliver(channel))
         return service
 
     return cycle, received

@@ -46,7 +46,7 @@ def admit(service, unit="micu"):
 
 def after(service, minutes):
     service.now += 60 * minutes
-    service.run(service.monitor.courier.deliver("page"))
+    service.run(service.scheduler.courier.deliver("page"))
     return service
 
 
@@ -131,9 +131,9 @@ def test_a_dead_database_pages_operations_once_without_it(mail, monkeypatch):
     async def fault():
         return "its disk is full"
 
-    monkeypatch.setattr(service.monitor.database_health, "fault", fault)
+    monkeypatch.setattr(service.scheduler.database_health, "fault", fault)
     for _ in range(4):
-        service.run(service.monitor.database_alarm.check())
+        service.run(service.scheduler.database_alarm.check())
     assert (mail.paged(), "its disk is full" in mail.text(0)) == (["engineer"], True)
 
 
@@ -142,7 +142,7 @@ def test_the_webhook_has_the_unit_bed_and_link_to_the_end(mail):
     link = f"{PUBLIC_URL}/alerts/{service.alerts()[0]['id']}"
     service.request("PUT", "/v1/census", json={"patients": []})
     service.ehr.fault = lambda request: httpx.Response(200)
-    service.run(service.monitor.courier.deliver("webhook"))
+    service.run(service.scheduler.courier.deliver("webhook"))
     bodies = [json.loads(request.content) for request in service.ehr.asked("/webhook")]
     assert [(it["event"], it["unit"], it["bed"], it["link"]) for it in bodies] == [
         ("raised", "MICU", "Bed 4", link),

@@ -11,7 +11,7 @@ from app.delivery.going_live import SERVICE
 from app.errors import StoreUnreachableError
 from app.replay.run import replay
 from app.store import beds
-from app.store.prompt import PromptDatabase
+from app.store.nonblocking import NonBlockingDatabase
 from tests.support.mail import smtp_server
 from tests.support.service import EHR, FaultyEhr, Service
 from tests.support.story import Story
@@ -46,9 +46,9 @@ class Hospital:
 
     def after(self, minutes, poll=True):
         self.service.now += 60 * (minutes - poll)
-        self.service.poll() if poll else self.service.monitor.keep_watch()
-        for channel in self.service.monitor.courier.senders:
-            self.service.run(self.service.monitor.courier.deliver(channel))
+        self.service.poll() if poll else self.service.scheduler.run_housekeeping()
+        for channel in self.service.scheduler.courier.senders:
+            self.service.run(self.service.scheduler.courier.deliver(channel))
         return self
 
     @property
@@ -102,7 +102,7 @@ def test_going_live_announces_a_standing_alert_once_and_escalates_from_then(hosp
     hospital.restart(silent=True).admit().after(60)
     replicas = [hospital.restart().service for _ in range(2)]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda replica: replica.monitor.keep_watch(), replicas))
+        list(pool.map(lambda replica: replica.scheduler.run_housekeeping(), replicas))
     assert hospital.after(1).after(10).told == ANNOUNCED
     assert (len(hospital.cards()), hospital.service.alerts()[0]["withheld"]) == (1, False)
     assert hospital.after(6).mail.paged() == ["nurse", "doctor"]
@@ -151,7 +151,7 @@ def test_a_silent_unit_shows_no_card_when_the_database_is_away_or_the_assessment
         raise StoreUnreachableError
 
     hospital.restart(units={"MICU": {"silent": True}}).admit()
-    monkeypatch.setattr(PromptDatabase, "read", unreachable)
+    monkeypatch.setattr(NonBlockingDatabase, "read", unreachable)
     assert hospital.cards() == []
     monkeypatch.setattr("app.api.hook.assess", lambda *_, **__: 1 / 0)
     assert hospital.cards() == []

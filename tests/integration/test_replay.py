@@ -76,7 +76,7 @@ def test_by_location_a_retraction_withdraws_the_alert_and_its_risk_assessment(ha
     service = Service(fhir_url=hapi, fhir_timeout=60, census_locations=[unit["id"]], write_risk_assessments=True)
 
     def written():
-        service.run(service.monitor.courier.deliver("fhir"))
+        service.run(service.scheduler.courier.deliver("fhir"))
         found = httpx.get(
             f"{hapi}/RiskAssessment?patient={id}", headers={"Cache-Control": "no-cache"}, timeout=60
         ).json()

@@ -54,7 +54,7 @@ class Unit:
             service.request("PUT", "/v1/census", json={"patients": here}).raise_for_status()
             service.poll()
             service.now += HOUR / 4
-            service.monitor.surveil()
+            service.scheduler.update_monitoring()
         return self
 
     def feed_alerts(self, closed=False):

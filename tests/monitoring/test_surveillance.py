@@ -14,7 +14,7 @@ from app.evaluation import wilson
 from app.monitoring.drift import drift
 from app.monitoring.stays import Feed, Mean, Scores, StaySummary
 from app.predictors.shock_outcome import STAND_IN
-from app.store import patients, surveillance, tables
+from app.store import monitoring, patients, tables
 from tests.support.service import EHR, FaultyEhr, Service
 from tests.support.story import Story, seconds, when
 
@@ -41,7 +41,7 @@ def store(service, id, by_hour):
 
 def report_at(service, hour):
     service.now = seconds(hour + 0.25)
-    service.monitor.surveil()
+    service.scheduler.update_monitoring()
     return service.get("/v1/monitoring")
 
 
@@ -85,7 +85,7 @@ def test_ppv_and_sensitivity_are_by_stay_and_version_and_wait_for_the_stay_to_en
 
 def kept_stays(service):
     with service.site.database.reading() as connection:
-        return [msgspec.json.decode(it, type=StaySummary) for it in surveillance.stays(connection)]
+        return [msgspec.json.decode(it, type=StaySummary) for it in monitoring.stays(connection)]
 
 
 @pytest.mark.usefixtures("each_database")
@@ -96,7 +96,7 @@ def test_processes_that_race_take_each_hour_once_and_a_purge_takes_the_stay():
     for service in services:
         service.now = seconds(11)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda it: it.monitor.surveil(), services * 2))
+        list(pool.map(lambda it: it.scheduler.update_monitoring(), services * 2))
     (stay,) = kept_stays(services[0])
     assert stay.feeds["wbc"].mean == Mean(55, 10)
     services[0].request("DELETE", "/v1/patients/p").raise_for_status()

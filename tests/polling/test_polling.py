@@ -119,11 +119,11 @@ def test_one_patient_who_hangs_holds_up_nobody_in_this_cycle_or_the_next():
     roster(service, "stuck", "missing", "p")
 
     async def two_cycles():
-        first = asyncio.create_task(service.monitor.cycle())
-        while len(service.monitor.poller.under_way) != 1:
+        first = asyncio.create_task(service.scheduler.cycle())
+        while len(service.scheduler.poller.under_way) != 1:
             await asyncio.sleep(0.05)
         service.now += 60
-        await asyncio.wait_for(service.monitor.cycle(), 30)
+        await asyncio.wait_for(service.scheduler.cycle(), 30)
         assert not first.done()
         release.set()
         await first

@@ -8,7 +8,7 @@ from app.access.keys import key_hash
 from app.registry.jobs import DEAD_AFTER, DIED
 from app.simulator import simulate_cohort
 from app.simulator.shifting import shifted
-from app.store import model_versions
+from app.store.jobs import open_job
 from tests.support.fleet import eventually
 from tests.support.registry_steps import actions, put_live
 from tests.support.service import Service
@@ -28,7 +28,7 @@ def test_train_gate_and_override_as_jobs():
     with ehr.serving() as origin:
         service = Service(fhir_url=f"{origin}/fhir", fhir_timeout=60, clock=time.time)
         service.request("PUT", "/v1/census", json={"patients": ids})
-        service.run(service.monitor.cycle())
+        service.run(service.scheduler.cycle())
 
     asked = {"source": "store", "adapt": "recalibrate"}
     job = ended(service, service.request("POST", "/v1/models/sepsis/train", json=asked))
@@ -96,7 +96,7 @@ def test_a_job_whose_replica_died_shows_as_failed(each_database):
     service = Service()
     with service.site.database.transaction() as connection:
         job = {"id": "j", "name": "sepsis", "actor": "an analyst", "request": {}, "message": "Starting"}
-        model_versions.open_job(connection, time.time() - DEAD_AFTER - 1, **job)
+        open_job(connection, time.time() - DEAD_AFTER - 1, **job)
     assert service.get("/v1/models/jobs/j")["status"] == "failed"
 
 

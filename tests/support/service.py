@@ -10,8 +10,8 @@ from uuid import uuid4
 import httpx
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.api.service import create_app
 from app.polling.prometheus import metrics_text
+from app.service import create_app
 from app.settings import Settings
 from app.site import Site
 from tests.support.privacy import assert_private
@@ -33,7 +33,7 @@ class Service:
         self.site = Site(Settings(**defaults | ({"fhir_url": EHR} if ehr else {}) | settings), demo=demo)
         transport = ehr and httpx.MockTransport(ehr)
         self.api = create_app(self.site, no_auth=no_auth, clock=clock or (lambda: self.now), transport=transport)
-        self.monitor = self.api.state.monitor
+        self.scheduler = self.api.state.scheduler
         self._loop = asyncio.Runner()
         self._open.append(self)
 
@@ -65,8 +65,8 @@ class Service:
     def poll(self, hours=None):
         """One cycle, at that hour of the story or else a minute on."""
         self.now = self.now + 60 if hours is None else seconds(hours)
-        self.run(self.monitor.cycle())
-        self.monitor.keep_watch()
+        self.run(self.scheduler.cycle())
+        self.scheduler.run_housekeeping()
         return self
 
     def alerts(self, closed=False):

@@ -18,7 +18,7 @@ from app.monitoring.outcomes import Realised
 from app.monitoring.overrides import overrides
 from app.monitoring.report import FIGURES, Monitoring
 from app.predictors.storage import SHIPPED
-from app.store import surveillance
+from app.store import monitoring
 from tests.support.hospital import charts
 from tests.support.registry_steps import actions, put_live
 from tests.support.service import FaultyEhr, Service
@@ -73,7 +73,7 @@ def click_twice(page, name):
 def with_figures(service, **figures):
     stored = Monitoring(as_of=to_datetime(service.now), **figures)
     with service.site.database.transaction() as connection:
-        surveillance.save_finding(connection, FIGURES, msgspec.json.encode(stored).decode())
+        monitoring.save_finding(connection, FIGURES, msgspec.json.encode(stored).decode())
 
 
 def test_with_an_empty_store_the_page_says_why_and_offers_only_what_can_work(desk):
@@ -143,7 +143,7 @@ def test_training_twice_promoting_and_training_again(desk, jobs):
 def test_five_overrides_of_131_alerts_are_shown_as_that_with_their_reasons(desk):
     reasons = ["already-treating"] * 3 + ["data-error", ""] + [None] * 126
     raised = [
-        surveillance.RaisedAlert(number % 54, "risk", "open" if reason is None else "overridden", reason, None)
+        monitoring.RaisedAlert(number % 54, "risk", "open" if reason is None else "overridden", reason, None)
         for number, reason in enumerate(reasons)
     ]
     with_figures(desk.serve(Service()), overrides=overrides(raised))

@@ -82,7 +82,7 @@ def test_the_board_refreshes_itself_and_says_when_it_cannot(listener):
             await expect(page.locator(".clock")).to_have_text("As of 2 Jan, 01:00")  # in the reader's zone
             await page.get_by_role("link", name="Bed 1").focus()
             service.now = seconds(-2.5)
-            await service.monitor.cycle()
+            await service.scheduler.cycle()
             await page.clock.fast_forward(16_000)
             await expect(state).to_have_text("Sepsis")
             await expect(page.get_by_role("link", name="Bed 1")).to_be_focused()

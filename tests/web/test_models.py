@@ -14,7 +14,7 @@ from app.monitoring.overrides import Overrides
 from app.monitoring.report import FIGURES, Monitoring
 from app.predictors.storage import SHIPPED
 from app.registry.archive import NAMES
-from app.store import surveillance
+from app.store import monitoring
 from tests.support.fleet import eventually
 from tests.support.registry_steps import actions, put_live
 from tests.support.service import Service
@@ -91,7 +91,7 @@ def test_drift_and_realised_performance_are_shown_and_small_groups_are_not():
         overrides=[Overrides("risk", share, {})],
     )
     with service.site.database.transaction() as connection:
-        surveillance.save_finding(connection, FIGURES, msgspec.json.encode(figures).decode())
+        monitoring.save_finding(connection, FIGURES, msgspec.json.encode(figures).decode())
     page = read(service, "/models")
     expected = ("1 of 2 has drifted", "Lactate Drifted 1.4 mmol/L 12.6", "25% (14% to 40%) of 40 patients Not yet")
     assert [it for it in expected if it not in page] == []

@@ -14,7 +14,7 @@ from app.delivery.pagers import SEND_WITHIN, Pager
 from app.links import alert_link
 from app.logs import log
 from app.settings import Settings
-from app.store import alerts, beds, outbox, pages
+from app.store import alerts, beds, outbox, paging
 from app.store.alerts import AlertRecord
 from app.store.database import Database
 from app.unit_settings import Recipient, unit_key
@@ -57,7 +57,7 @@ class Paging(Channel):
     def follow_up(self, database: Database, now: float) -> None:
         """Escalate, and page the new unit of a patient who has moved with their alert unanswered."""
         with database.reading() as connection:
-            waiting, paged = pages.unanswered(connection), pages.ids_of_active_alerts(connection)
+            waiting, paged = paging.unanswered(connection), paging.ids_of_active_alerts(connection)
         for alert in waiting:
             if any(_page_id(alert, recipient) not in paged for recipient in self._recipients_due(alert, now)):
                 with database.transaction() as connection:
@@ -88,21 +88,21 @@ class Paging(Channel):
     ) -> list[Outgoing]:
         """Record and return the pages that are due about an alert, and that no process has recorded yet."""
         claimed = []
-        for alert in pages.unanswered(connection, alert_id):
+        for alert in paging.unanswered(connection, alert_id):
             for recipient in self._recipients_due(alert, now):
                 page_id = _page_id(alert, recipient)
-                kind: pages.Kind = "escalation" if recipient.after_minutes else "alert"
-                is_new = pages.claim(connection, page_id, alert_id, recipient.name, kind, now)
+                kind: paging.Kind = "escalation" if recipient.after_minutes else "alert"
+                is_new = paging.claim(connection, page_id, alert_id, recipient.name, kind, now)
                 if not is_new and is_reminder and kind == "alert":
                     page_id, kind = str(uuid4()), "reminder"
-                    is_new = pages.claim(connection, page_id, alert_id, recipient.name, kind, now)
+                    is_new = paging.claim(connection, page_id, alert_id, recipient.name, kind, now)
                 if is_new:
                     text = self._text(connection, alert, kind, now)
                     page = QueuedPage(alert.unit, alert.is_operational, recipient.name, text)
                     claimed.append(Outgoing(page_id, msgspec.json.encode(page)))
         return claimed
 
-    def _text(self, connection: Connection, waiting: pages.Unanswered, kind: pages.Kind, now: float) -> PageText:
+    def _text(self, connection: Connection, waiting: paging.Unanswered, kind: paging.Kind, now: float) -> PageText:
         alert, bed = alerts.record(connection, waiting.id), None
         assert alert
         if self.settings.page_patient_details and alert.source and alert.patient_id:
@@ -112,7 +112,7 @@ class Paging(Channel):
     def _recipients(self, unit: str | None, is_operational: bool) -> list[Recipient]:
         return self.settings.operations_recipients if is_operational else self.settings.recipients_of(unit)
 
-    def _recipients_due(self, alert: pages.Unanswered, now: float) -> list[Recipient]:
+    def _recipients_due(self, alert: paging.Unanswered, now: float) -> list[Recipient]:
         if not alert.is_operational and self.settings.is_silent(alert.unit):
             return []
         waited = max(now - alert.since, 0)
@@ -125,14 +125,14 @@ class Paging(Channel):
 
     def _send_if_needed(self, transports: Transports, page_id: str, page: QueuedPage) -> None:
         with transports.database.reading() as connection:
-            pending = pages.pending(connection, page_id)
+            pending = paging.pending(connection, page_id)
         if pending is None:
             return
         is_late = transports.clock() - pending.queued_at > ON_TIME
         is_needless = is_late and (pending.alert_closed_at is not None or pending.alert_status != "open")
         sent = not is_needless and self._send(page)
         with transports.database.transaction() as connection:
-            pages.settle(connection, page_id, transports.clock(), sent=sent)
+            paging.settle(connection, page_id, transports.clock(), sent=sent)
 
     def _send(self, page: QueuedPage) -> bool:
         """Send a page, or raise. Returns False if its recipient has been taken out of the settings."""
@@ -144,5 +144,5 @@ class Paging(Channel):
         return False
 
 
-def _page_id(alert: pages.Unanswered, recipient: Recipient) -> str:
+def _page_id(alert: paging.Unanswered, recipient: Recipient) -> str:
     return sha256(msgspec.json.encode([alert.id, unit_key(alert.unit), recipient.name])).hexdigest()[:32]

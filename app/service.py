@@ -31,12 +31,12 @@ from app.chart.chart import Chart
 from app.logs import log, log_crash
 from app.monitoring.report import Monitoring
 from app.polling.clock import SteadyClock
-from app.polling.scheduler import Monitor
+from app.polling.scheduler import Scheduler
 from app.registry.jobs import Jobs
 from app.registry.serving import following, versions_in
 from app.routing.statuses import STATUSES, status_of
 from app.site import Site
-from app.store.prompt import PromptDatabase
+from app.store.nonblocking import NonBlockingDatabase
 from app.web.pages import pages_router
 from cds_hooks.router import router
 
@@ -64,8 +64,8 @@ def create_app(
     clock = clock or SteadyClock()
     ehrs = Ehrs(site, transport)
     ledger = site.ledger()
-    monitor = Monitor(site, ledger, ehrs.http, clock)
-    prompt_database = PromptDatabase(site.database, site.settings.polled_hook_deadline_seconds)
+    scheduler = Scheduler(site, ledger, ehrs.http, clock)
+    nonblocking_database = NonBlockingDatabase(site.database, site.settings.polled_hook_deadline_seconds)
     jobs = Jobs(site.database, site.settings)
     _ = site.config  # loads the models before any call needs them
 
@@ -74,21 +74,21 @@ def create_app(
         log.info("serving", models=versions_in(site.config), demo=site.policy.demo)
         with following(site.refresh_models, site.config):
             # With PostgreSQL the workers poll, and a replica holds nothing of its own.
-            async with ehrs.http, monitor.running(None if site.database.is_postgresql else monitor.cycle):
+            async with ehrs.http, scheduler.running(None if site.database.is_postgresql else scheduler.cycle):
                 yield
-        await prompt_database.flush()
+        await nonblocking_database.flush()
         await asyncio.to_thread(jobs.stop)
         site.database.close()
 
     async def read_chart(source: str, patient_id: str, at: float | None) -> Chart | None:
-        return await monitor.provider.for_page(source, patient_id, ehrs.client(source), at)
+        return await scheduler.provider.for_page(source, patient_id, ehrs.client(source), at)
 
     # No /docs page: it would load its scripts from a CDN.
     api = FastAPI(title="sepsis-cds", version=version("sepsis-cds"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    hook = SepsisRisk(site, ehrs, monitor.provider, ledger, prompt_database, clock, no_auth=no_auth)
-    authentication = Authentication(site.settings, prompt_database, ehrs.http, no_auth=no_auth)
+    hook = SepsisRisk(site, ehrs, scheduler.provider, ledger, nonblocking_database, clock, no_auth=no_auth)
+    authentication = Authentication(site.settings, nonblocking_database, ehrs.http, no_auth=no_auth)
     vital = {f"/cds-services/{hook.service.id}": hook.failure}
-    api.add_middleware(Guard, authentication=authentication, trail=Trail(prompt_database, clock), vital=vital)
+    api.add_middleware(Guard, authentication=authentication, trail=Trail(nonblocking_database, clock), vital=vital)
     if origins := site.settings.cors_origins:
         api.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
     bodies, wait_for_room = cds_hooks.Bodies(site.settings.max_body_bytes), site.settings.hook_deadline_seconds / 2
@@ -98,13 +98,13 @@ def create_app(
         dependencies=[needs("clinician", "cds-client")],
     )
     api.include_router(audit_router(site.database))
-    api.include_router(rest_router(site, ehrs, monitor.provider, bodies, clock))
+    api.include_router(rest_router(site, ehrs, scheduler.provider, bodies, clock))
     api.include_router(unit.census_router(site, ledger, clock))
     api.include_router(unit.alerts_router(site, ledger, clock))
     api.include_router(models.models_router(site, jobs))
-    api.include_router(operations_router(site, monitor.database_health, clock))
+    api.include_router(operations_router(site, scheduler.database_health, clock))
     api.include_router(pages_router(site, ledger, jobs, clock, read_chart))
-    api.state.monitor, api.state.http, api.state.jobs = monitor, ehrs.http, jobs
+    api.state.scheduler, api.state.http, api.state.jobs = scheduler, ehrs.http, jobs
 
     async def refuse(_: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, status_of(error))

@@ -33,7 +33,7 @@ class _Queued(NamedTuple):
     done: Future[bool]
 
 
-class PromptDatabase:
+class NonBlockingDatabase:
     """Once a read or write is overdue, later ones are not waited for until it ends."""
 
     def __init__(self, database: Database, deadline: float) -> None:
