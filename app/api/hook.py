@@ -43,8 +43,6 @@ from cds_hooks import (
     json_response,
 )
 
-# How much of its deadline a call may spend on getting the chart. The rest is for assessing and recording.
-POLLED_FETCH_SHARE, FETCH_SHARE = 0.5, 0.8
 LONGEST_ID = 256
 LONGEST_READ_AT_ONCE = 2**22  # bytes; a longer prefetch would be too long a pause for the event loop
 BYTES_A_MEASUREMENT, BYTES_AN_ASSESSMENT = 32, 2**16  # of memory, about
@@ -125,7 +123,7 @@ class SepsisRisk:
 
     async def _chart(self, call: _Call, head: charts.Head | None, began: float) -> Provided:
         """Return the chart, as far as it can be had in time."""
-        settings, message = self._site.settings, call.message
+        message = call.message
         profile = self._site.profile_for(call.source)
         is_short = int(call.http.headers.get("content-length", LONGEST_READ_AT_ONCE)) < LONGEST_READ_AT_ONCE
         read = partial(read_prefetch, message, profile)
@@ -141,11 +139,8 @@ class SepsisRisk:
                 raise MissingDataError(f"The patient's Observations were not prefetched, and {reason}.")
             note_what_is_lacking(prefetched, lacking)
 
-        seconds = FETCH_SHARE * settings.hook_deadline_seconds
-        if head:
-            seconds = min(seconds, POLLED_FETCH_SHARE * settings.polled_hook_deadline_seconds)
         source = HookSource(prefetched, client, head, as_caller=token is not None)
-        return await self._provider.for_hook(call.patient_id, source, began + seconds)
+        return await self._provider.for_hook(call.patient_id, source, began)
 
     async def _stored(self, call: _Call) -> tuple[PatientAlerts, charts.Head | None]:
         """Return the patient's alerts and the head of our copy of their chart, or what is known without the store."""

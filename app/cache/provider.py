@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ from app.store import charts
 from app.store.beds import Claim
 
 READ_TIMEOUTS, POLL_TIMEOUTS = 3, 6  # REST and the pages, and a poll, may take this many times `fhir_timeout`
+# How much of its deadline a hook may spend on getting the chart. The rest is for assessing and recording.
+FETCH_SHARE, POLLED_FETCH_SHARE = 0.8, 0.5
 LOADING_MAY_OVERRUN = 0.2  # of a polled hook's deadline
 COPY_UNREADABLE = "the stored part of the chart could not be read"
 
@@ -62,25 +65,31 @@ class ChartProvider:
         reader = self._reader(client, patient.id, self._deadline(POLL_TIMEOUTS))
         return await Refresh(self._site, self.copies, reader, in_thread, patient, self._clock()).run()
 
-    async def for_hook(self, patient_id: str, source: HookSource, deadline: float) -> Provided:
+    async def for_hook(self, patient_id: str, source: HookSource, began: float) -> Provided:
         """Return the prefetch, completed from the server. A polled patient's copy stands in for what does not come.
 
-        A caller with a token of their own gets nothing of our copy unless the server shows that token the patient.
+        The short deadline of a polled patient applies only where the copy can stand in. A caller with a token of their
+        own gets nothing of the copy until the server shows that token the patient, and that check has the ordinary one.
         """
+        deadline = began + FETCH_SHARE * self._site.settings.hook_deadline_seconds
+        polled_deadline = min(deadline, began + self._polled_wait)
         prefetched, client, head, as_caller = source
         parts = searchable(self._site.parts, client.profile if client else self._site.profile)
         to_fetch = client and prefetched.to_fetch(parts, patient_id, self._site.terminology, self._clock())
         lacks_something = bool(prefetched.unfinished or to_fetch)
         if client and head and lacks_something and self._is_followed(head):
-            if topped_up := await self._top_up(head, self._reader(client, patient_id, deadline), as_caller):
+            reader = self._reader(client, patient_id, deadline if as_caller else polled_deadline)
+            if topped_up := await self._top_up(head, reader, as_caller):
                 return topped_up
             head = None
         records, now = prefetched.records, self._clock()
         if client and lacks_something:
-            await fetch_by(deadline, records, self._complete(prefetched, client, patient_id, now))
+            await fetch_by(
+                polled_deadline if head else deadline, records, self._complete(prefetched, client, patient_id, now)
+            )
         shown = not as_caller or await _is_shown(records, client, patient_id, deadline)
         proven = shown and (client is not None or not as_caller)
-        if head and proven and (with_copy := await self._over_the_copy(head, records, prefetched, deadline)):
+        if head and proven and (with_copy := await self._over_the_copy(head, records, prefetched, polled_deadline)):
             return with_copy
         return Provided(lambda: read_chart(records.of(patient_id), self._site.terminology, now), shown)
 
@@ -141,6 +150,8 @@ class ChartProvider:
     async def _top_up(self, head: charts.Head, reader: ChartReader, as_caller: bool) -> Provided | None:
         """Return the copy with its recent half read again, or None if the server does not allow that."""
         assert head.whole_read_at
+        if as_caller:
+            reader = replace(reader, wait_after_patient=self._polled_wait)
         reading, settled = await asyncio.gather(reader.recent(head.whole_read_at), self._settled(head, reader.deadline))
         shown = any(kind is fhir.Patient for kind, _ in reading.resources)
         refused = NO_SUCH_PATIENT in reading.gaps or any(error.status in (401, 403) for error in reading.failures)
@@ -187,6 +198,11 @@ class ChartProvider:
         except (SQLAlchemyError, TimeoutError) as error:
             log_crash(error)
             return None
+
+    @property
+    def _polled_wait(self) -> float:
+        """Return the seconds for which a hook waits for the EHR before the copy stands in."""
+        return POLLED_FETCH_SHARE * self._site.settings.polled_hook_deadline_seconds
 
     def _is_followed(self, head: charts.Head) -> bool:
         """Return False if the poller has stopped, so that the settled half may have been corrected unseen."""

@@ -18,6 +18,7 @@ from app.terminology.lookup import Terminology
 
 TOO_SLOW = "the EHR was too slow to send the whole chart"
 NO_SUCH_PATIENT = "the EHR has no such patient"
+LOOK_FOR_PATIENT_EVERY = 0.02  # seconds
 _WHOLE_IN_EVERY_POLL = {"Patient", "Encounter", "ServiceRequest", "Condition"}
 _REFERRED_TO = (fhir.Patient, fhir.MedicationResource, fhir.MedicationRequest, fhir.Specimen)
 
@@ -62,6 +63,7 @@ class ChartReader:
     parts: Collection[str]
     patient_id: str
     deadline: float
+    wait_after_patient: float | None = None  # seconds; if set, a read ends this long after the Patient has arrived
 
     async def recent(self, line: float, unless: str | None = None) -> Fetched:
         """Read what may have changed since the whole was read at `line`.
@@ -100,7 +102,24 @@ class ChartReader:
         records = as_records(known or {})
         fetch = ChartFetch(self.client, self.terminology, self.patient_id, records)
         try:
-            await fetch_by(self.deadline, records, ask(fetch))
+            await fetch_by(self.deadline, records, self._cut_short_after_patient(ask(fetch), records))
         except PatientNotFoundError:
             return Fetched(gaps={NO_SUCH_PATIENT}, failures=[FhirServerError("not found", 404)])
         return Fetched(to_keep(records.of(self.patient_id)), records.gaps, fetch.failures, fetch.fell_back)
+
+    async def _cut_short_after_patient(self, work: Awaitable[None], records: Records) -> None:
+        """Await the work. Raises TimeoutError once `wait_after_patient` has passed since the Patient arrived."""
+        if (wait := self.wait_after_patient) is None:
+            return await work
+
+        async def start_countdown() -> None:
+            while not records.of(self.patient_id, alone=False).all(fhir.Patient):
+                await asyncio.sleep(LOOK_FOR_PATIENT_EVERY)
+            timeout.reschedule(asyncio.get_running_loop().time() + wait)
+
+        async with asyncio.timeout(None) as timeout:
+            countdown = asyncio.create_task(start_countdown())
+            try:
+                return await work
+            finally:
+                countdown.cancel()
