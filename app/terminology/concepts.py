@@ -131,6 +131,11 @@ class Drug(Concept, kw_only=True):
         """Return True for antibiotics, and for drugs against fungi, viruses and parasites."""
         return self.role not in ("vasopressor", "inotrope", "sedative", "fluid")
 
+    @property
+    def is_vasoactive(self) -> bool:
+        """Return True for vasopressors and inotropes."""
+        return self.role in ("vasopressor", "inotrope")
+
 
 class Care(Concept, kw_only=True):
     """An order, procedure, specimen, route or place: an entry of care.toml or routes.toml."""

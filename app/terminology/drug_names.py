@@ -95,7 +95,7 @@ def resembles(word: str, *, alone: bool) -> frozenset[str]:
         like.update(filter(None, map(_misspellings().get, [*_less_a_letter(spelling), *_less_a_letter(word)])))
         found = {it for it, (starts, ends) in _STEMS.items() if spelling.startswith(starts) or spelling.endswith(ends)}
     found.update("antibiotic" for drug in like if drug.is_antimicrobial and drug.role != "local_antibiotic")
-    found.update("vasopressor" for drug in like if drug.role in ("vasopressor", "inotrope"))
+    found.update("vasopressor" for drug in like if drug.is_vasoactive)
     return frozenset(found)
 
 

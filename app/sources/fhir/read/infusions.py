@@ -7,7 +7,7 @@ from app.chart.chart import Treatment
 from app.chart.periods import TreatmentEntry
 from app.chart.time import DAY, FOREVER, HOUR, MINUTE
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.read.elements import UnusableError, number, status_of
+from app.sources.fhir.read.elements import Span, UnusableError, number, status_of
 from app.sources.fhir.read.products import amount
 from app.terminology.concepts import Drug
 from app.terminology.units import Dose
@@ -51,7 +51,7 @@ def entry(
     value, per_kg = _infusion_rate(drug, rate, per_ml)
     if end is not None and end > start:
         return TreatmentEntry(Treatment(start, end, drug.name, value, per_kg), overrules=has_rate)
-    running = Treatment(start, start + runs_for(given, has_rate), drug.name, value, per_kg)
+    running = Treatment(start, start + _runs_for(given, has_rate), drug.name, value, per_kg)
     return TreatmentEntry(running, provisional=True, overrules=has_rate)
 
 
@@ -62,7 +62,17 @@ def _is_nothing(quantity: fhir.Quantity | None) -> bool:
     return False
 
 
-def runs_for(given: fhir.MedicationAdministration, has_rate: bool) -> float:
+def longest_span(given: fhir.MedicationAdministration, start: float, end: float | None) -> Span:
+    """Return how long an administration would last if it were an infusion; one moment if nothing says that it is."""
+    dosage, last = given.dosage or _NO_DOSAGE, max(start, end or start)
+    has_rate = bool(dosage.rate_quantity or dosage.rate_ratio)
+    has_end = given.effective_period and given.effective_period.end
+    if has_end or not (has_rate or status_of(given) == "in-progress"):
+        return start, last
+    return start, last + _runs_for(given, has_rate)
+
+
+def _runs_for(given: fhir.MedicationAdministration, has_rate: bool) -> float:
     """Return how long an infusion whose end is not charted is taken to run."""
     if status_of(given) == "in-progress":
         return FOREVER if given.effective_period else RUNS_FOR_IF_IN_PROGRESS

@@ -12,15 +12,17 @@ from app.chart.periods import settle_infusion, settle_support, with_purposes
 from app.chart.time import FOREVER, YEAR
 from app.chart.untrusted import as_doubts, with_future_doubts
 from app.sources.fhir import resources as fhir
+from app.sources.fhir.read.administrations import AdministrationReader
 from app.sources.fhir.read.conditions import read_condition
 from app.sources.fhir.read.elements import UnusableError, day_or_instant, latest_moment
 from app.sources.fhir.read.encounters import Visits
 from app.sources.fhir.read.findings import ChartFindings, ReadOutcome
-from app.sources.fhir.read.medications import MedicationReader
+from app.sources.fhir.read.medication_orders import MedicationOrderReader
 from app.sources.fhir.read.names import name_of, record_number_of
 from app.sources.fhir.read.observations import ObservationReader
 from app.sources.fhir.read.orders import OrderReader
 from app.sources.fhir.read.outcomes import doubt_for
+from app.sources.fhir.read.products import Products
 from app.sources.fhir.read.record import Filed, PatientRecord
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.lookup import Terminology
@@ -39,7 +41,9 @@ def read_with_outcomes(record: PatientRecord, terminology: Terminology) -> tuple
     findings = ChartFindings(record, terminology)
     visits = Visits(findings)
     measurements = ObservationReader(findings, visits).read()
-    MedicationReader(findings, visits).read()
+    products = Products(record, terminology)
+    MedicationOrderReader(findings, visits, products).read()
+    AdministrationReader(findings, visits, products).read()
     OrderReader(findings, visits).read()
     findings.read_each(fhir.Condition, partial(read_condition, findings, visits))
     findings.read_each(fhir.Unreadable, partial(_read_malformed, findings))
