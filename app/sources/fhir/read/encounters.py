@@ -9,7 +9,7 @@ from app.chart.chart import Encounter
 from app.chart.stays import LEAD_IN, TRANSFER
 from app.chart.time import DAY, FOREVER, HOUR
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.read.elements import UnusableError, care, day_or_instant, ends_of, latest_moment, status_of
+from app.sources.fhir.read.elements import Span, UnusableError, care, day_or_instant, ends_of, latest_moment, status_of
 from app.sources.fhir.read.findings import ChartFindings, ReadOutcome
 from app.terminology.dispositions import Disposition, disposition_of
 
@@ -54,6 +54,11 @@ class Visits:
     def at(self, time: float) -> list[Encounter]:
         """Return the hospital encounters under way at a time."""
         return [encounter for encounter in self.in_hospital if encounter.start <= time <= encounter.end]
+
+    def during(self, span: Span) -> list[Encounter]:
+        """Return the hospital encounters that overlap a span of time, earliest first."""
+        first, last = span
+        return [encounter for encounter in self.in_hospital if encounter.start <= last and first <= encounter.end]
 
     def named(self, reference: fhir.Reference | None) -> list[Encounter]:
         """Return the time in hospital that a reference names."""

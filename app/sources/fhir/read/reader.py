@@ -24,6 +24,7 @@ from app.sources.fhir.read.orders import OrderReader
 from app.sources.fhir.read.outcomes import doubt_for
 from app.sources.fhir.read.products import Products
 from app.sources.fhir.read.record import Filed, PatientRecord
+from app.sources.fhir.read.statements import StatementReader
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.lookup import Terminology
 
@@ -44,6 +45,7 @@ def read_with_outcomes(record: PatientRecord, terminology: Terminology) -> tuple
     products = Products(record, terminology)
     MedicationOrderReader(findings, visits, products).read()
     AdministrationReader(findings, visits, products).read()
+    StatementReader(findings, visits, products).read()
     OrderReader(findings, visits).read()
     findings.read_each(fhir.Condition, partial(read_condition, findings, visits))
     findings.read_each(fhir.Unreadable, partial(_read_malformed, findings))
