@@ -8,16 +8,16 @@ from app.settings import ROLES, Role
 
 # A CDS client may call the hooks and nothing else. No key or sign-in can be given that role.
 AnyRole = Role | Literal["cds-client"]
-LONGEST_NAME = 256
+LONGEST_NAME = 256  # characters
 
 
 class Caller(Struct, frozen=True):
     """A person or a program that has proved who it is."""
 
-    name: str  # as the audit trail knows them
+    name: str  # as the audit trail records it
     roles: frozenset[AnyRole]
     patient: tuple[str, str] | None = None  # (source, id): the one chart that an EHR launched us from
-    sources: frozenset[str] | None = None  # the FHIR servers that a CDS client speaks for
+    sources: frozenset[str] | None = None  # the FHIR servers whose patients a CDS client may send
     display_name: str | None = None
     tab: str | None = None  # which of a browser's launches this is; its pages carry it in their addresses
 
@@ -26,14 +26,14 @@ class Caller(Struct, frozen=True):
         """Return the name that colleagues would recognise, if there is one."""
         return self.display_name or self.name
 
-    def may(self, *any_of: AnyRole) -> bool:
+    def has_role(self, *any_of: AnyRole) -> bool:
         """Return True if the caller has one of these roles."""
         return not self.roles.isdisjoint(any_of)
 
     def may_see(self, source: str | None, patient_id: str | None) -> bool:
         """Return True if the caller may see this patient."""
         return (
-            self.may("clinician", "cds-client")
+            self.has_role("clinician", "cds-client")
             and self.patient in (None, (source, patient_id))
             and (self.sources is None or source in self.sources or source == self.own_source)
         )

@@ -20,7 +20,7 @@ _OUR_PATH = re.compile(r"/(?![/\\])[!-~]{0,1000}")
 
 
 class SignInRefusedError(Exception):
-    """The person is not let in. The message is for them to read."""
+    """A sign-in or launch was refused. The message is shown to the user."""
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -28,12 +28,12 @@ class Attempt(msgspec.Struct, frozen=True):
 
     verifier: str
     nonce: str
-    fhir_server: str | None  # that launched us
-    next: str
+    fhir_server: str | None  # the EHR of a SMART launch; None for a sign-in
+    next: str  # the page that was asked for
 
     @property
     def destination(self) -> str:
-        """Return where to go afterwards: one of our own pages, or a link to our sign-in could end on any site."""
+        """Return where to go afterwards. Only our own pages are allowed, so that this is no open redirect."""
         return self.next if _OUR_PATH.fullmatch(self.next) else "/"
 
 

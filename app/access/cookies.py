@@ -1,4 +1,4 @@
-"""Cookies that only we can read, and that only our own pages send."""
+"""The service's cookies: HttpOnly, SameSite, and tied to its own host."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -33,5 +33,5 @@ class Cookies:
         response.headers.append("Set-Cookie", f"{self._prefix}{name}={value}; {self._attributes}{lifetime}")
 
     def drop(self, response: Response, name: str) -> None:
-        """Have the browser forget a cookie."""
+        """Delete a cookie from the browser."""
         self.set(response, name, "", 0)

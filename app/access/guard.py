@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access.authentication import Authentication
-from app.access.notice import notice, refusal, wants_a_page
+from app.access.notice import NoticeLink, notice, refusal, wants_a_page
 from app.access.rate import RateLimit
 from app.access.sessions import TAB
 from app.access.trail import Trail
@@ -21,15 +21,15 @@ from app.logs import log_crash
 JWKS_PATH = "/.well-known/jwks.json"
 LOGIN_PATHS = {"/login", "/launch", "/callback", "/logout"}
 OPEN_PATHS = {"/health", "/ready", JWKS_PATH, *LOGIN_PATHS}
-LOGINS_A_SECOND = 20  # from one address; each makes us call out
+LOGINS_A_SECOND = 20  # from one address; each one costs a request to the authorization server
 
 
-class _WithheldError(Exception):
-    """The answer could not be put on record, so it does not leave."""
+class _NotAuditedError(Exception):
+    """The request could not be audited, so its response is not sent."""
 
 
 def unavailable(request: Request) -> Response:
-    """Return the answer for when the database is away."""
+    """Return the response for when the database cannot be reached."""
     return refusal(request, 503, "The database cannot be reached. Try again.", {"Retry-After": "5"})
 
 
@@ -56,10 +56,10 @@ class Guard:
         """
         self._app, self._authentication, self._trail, self._vital = app, authentication, trail, vital
         settings = self._settings = authentication.settings
-        self._calls, self._logins = RateLimit(settings.max_requests_per_second), RateLimit(LOGINS_A_SECOND)
+        self._call_limit, self._login_limit = RateLimit(settings.max_requests_per_second), RateLimit(LOGINS_A_SECOND)
         self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         self._headers["Referrer-Policy"] = "same-origin"
-        self._framing = " ".join(["frame-ancestors", *(settings.frame_ancestors or ["'none'"])])
+        self._frame_policy = " ".join(["frame-ancestors", *(settings.frame_ancestors or ["'none'"])])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -67,72 +67,75 @@ class Guard:
         request = Request(scope)
         request.state.caller, request.state.audit_events, request.state.writes = None, [], []
 
-        async def send_marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in self._headers.items():
                     headers.setdefault(name, value)
-                headers.append("Content-Security-Policy", self._framing)
+                headers.append("Content-Security-Policy", self._frame_policy)
             await send(message)
 
-        async def send_recorded(message: Message) -> None:
+        async def send_once_audited(message: Message) -> None:
             if message["type"] == "http.response.start" and request.state.caller:
                 try:
                     write = self._trail.write_soon if scope["path"] in self._vital else self._trail.write
                     await write(request, message["status"])
                 except SQLAlchemyError as error:
                     log_crash(error)
-                    raise _WithheldError from None
-            await send_marked(message)
+                    raise _NotAuditedError from None
+            await send_with_headers(message)
 
         try:
-            await (await self._refusal(request) or self._app)(scope, receive, send_recorded)
+            respond = await self._refusal(request) or self._app
+            await respond(scope, receive, send_once_audited)
         except ClientDisconnect:
             pass
-        except _WithheldError:
-            await unavailable(request)(scope, receive, send_marked)
+        except _NotAuditedError:
+            await unavailable(request)(scope, receive, send_with_headers)
         except Exception as error:
             log_crash(error)
             failure = refusal(request, 500, "The service failed; nothing was assessed.")
-            await failure(scope, receive, send_marked)
+            await failure(scope, receive, send_with_headers)
         return None
 
     async def _refusal(self, request: Request) -> Response | None:
+        """Return the response that refuses a request, or None to let it in. Sets `request.state.caller`."""
         path = request.scope["path"]
         if path in LOGIN_PATHS:
             address = str(request.client and request.client.host)
-            return self._from_another_site(request) or _too_fast(request, self._logins, address)
+            return self._refuse_if_cross_site(request) or _refuse_if_too_fast(request, self._login_limit, address)
         if path in OPEN_PATHS or path.startswith("/static/"):
             return None
         try:
-            proven = await self._authentication.by_header(request)
-            caller = proven or await self._authentication.by_browser(request)
+            by_header = await self._authentication.by_header(request)
+            caller = by_header or await self._authentication.by_browser(request)
         except (SQLAlchemyError, StoreError) as error:
             log_crash(error)
             return self._vital[path]() if path in self._vital else unavailable(request)
         if caller is None:
-            return self._unknown(request)
-        forged = None if proven else self._from_another_site(request)
-        if refused := forged or _too_fast(request, self._calls, caller.name):
+            return self._unauthenticated(request)
+        if not by_header and (refused := self._refuse_if_cross_site(request)):
+            return refused
+        if refused := _refuse_if_too_fast(request, self._call_limit, caller.name):
             return refused
         request.state.caller = caller
         if not caller.roles:
             return refusal(request, 403, "You have no role in this service.")
         return None
 
-    def _unknown(self, request: Request) -> Response:
+    def _unauthenticated(self, request: Request) -> Response:
         """Send a person to sign in, or tell them how to. A program, or a page's own script, gets a bare 401."""
         if not wants_a_page(request) or request.headers.get("sec-fetch-mode", "navigate") != "navigate":
             return JSONResponse({"detail": "Not authenticated."}, 401, {"WWW-Authenticate": "Bearer"})
-        link = ("Sign in", login_link(request)) if self._settings.oidc_client_id else None
+        link = NoticeLink("Sign in", login_link(request)) if self._settings.oidc_client_id else None
         if request.method != "GET":
             return notice(401, "Not signed in", "Your session has ended, so nothing was changed.", link)
         if link and TAB not in request.query_params:
-            return RedirectResponse(link[1], 303)
+            return RedirectResponse(link.url, 303)
         return notice(401, "Not signed in", "Open this page from the patient's chart in the EHR.", link)
 
-    def _from_another_site(self, request: Request) -> Response | None:
-        """Refuse a forged change. A browser would send our cookie, or reach loopback, for a form on any page."""
+    def _refuse_if_cross_site(self, request: Request) -> Response | None:
+        """Refuse a cross-site request (CSRF). A browser would send our cookie, or reach loopback, for a form on any page."""
         origin = request.headers.get("origin")
         if request.method in ("GET", "HEAD") or origin is None or origin == self._settings.public_url:
             return None
@@ -144,8 +147,8 @@ class Guard:
         return refusal(request, 403, "This request came from another site.")
 
 
-def _too_fast(request: Request, limit: RateLimit, caller: str) -> Response | None:
-    if wait := limit.wait_for(caller):
+def _refuse_if_too_fast(request: Request, limit: RateLimit, caller: str) -> Response | None:
+    if wait := limit.retry_after(caller):
         detail = f"Over the limit of {limit.per_second:g} requests a second."
         return refusal(request, 429, detail, {"Retry-After": str(math.ceil(wait))})
     return None

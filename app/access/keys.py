@@ -20,10 +20,13 @@ def key_hash(key: str) -> str:
 
 
 def callers_by_hash(api_keys: Iterable[str]) -> dict[str, Caller]:
-    """Return the caller of each entry like `sha256:HEX:clinician+admin`. A key is named by the start of its hash."""
+    """Return the caller of each entry like `sha256:HEX:clinician+admin`, by the key's hash.
+
+    A key is named by the start of its hash. One that lists no role has them all.
+    """
     callers = {}
     for entry in api_keys:
-        digest, _, named = entry.removeprefix("sha256:").partition(":")
-        roles: Any = named.split("+") if named else ROLES
+        digest, _, listed_roles = entry.removeprefix("sha256:").partition(":")
+        roles: Any = listed_roles.split("+") if listed_roles else ROLES
         callers[f"sha256:{digest}"] = Caller(f"key sha256:{digest[:12]}", frozenset(roles))
     return callers

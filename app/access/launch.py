@@ -22,8 +22,9 @@ from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.resources import Patient
 from cds_hooks import InvalidTokenError, unverified
 
-ClientFor = Callable[[str | None, str | None], FhirClient | None]  # for a server and a token, if it is configured
-NAME_WITHIN = 2.0  # seconds; the chart opens without the user's name rather than late
+# Takes a server's URL and a token. Returns None for a server that is not configured.
+ClientFor = Callable[[str | None, str | None], FhirClient | None]
+NAME_TIMEOUT = 2.0  # seconds; the chart opens without the user's name rather than late
 _CLINICIAN = re.compile(r"(?P<server>.*/)?(?P<reference>Practitioner(Role)?/[^/]+)")
 
 
@@ -38,7 +39,7 @@ class _Reference(msgspec.Struct):
 
 
 class _Clinician(msgspec.Struct):
-    """What a Practitioner or a PractitionerRole says of a name."""
+    """The fields of a Practitioner or a PractitionerRole that hold its name."""
 
     name: list[_HumanName] = []
     practitioner: _Reference | None = None
@@ -62,11 +63,11 @@ class Launch:
         return self._flow.begin(server, query, fhir_server=fhir_server, next="/")
 
     async def finish(self, request: Request, attempt: Attempt, fhir_server: str, code: str) -> Response:
-        """Begin the tab's session. The user's token proves that they may read the patient, and is then let go."""
+        """Begin the tab's session. The user's token proves that they may read the patient, and is not kept."""
         server, client_id = await self._authorization_server(fhir_server)
         tokens = await self._flow.redeem(server, attempt, code, client_id, self._settings.smart_client_secret)
         claims = await self._user_claims(server, tokens.id_token or "", fhir_server, client_id)
-        if claims.get("nonce", attempt.nonce) != attempt.nonce:  # SMART asks no EHR to echo it
+        if claims.get("nonce", attempt.nonce) != attempt.nonce:  # SMART does not require the EHR to echo it
             raise InvalidTokenError("it is from another sign-in")
         user = _CLINICIAN.fullmatch(printable(claims.get("fhirUser") or claims.get("profile")))
         if not user:  # a patient portal can launch apps too
@@ -110,7 +111,7 @@ class Launch:
         """Return the name in the user's own resource, which the `fhirUser` scope lets them read."""
         headers = {"Authorization": f"Bearer {tokens.access_token}", "Accept": "application/fhir+json"}
         with suppress(httpx.HTTPError, httpx.InvalidURL, TimeoutError, msgspec.DecodeError, UnicodeDecodeError):
-            async with asyncio.timeout(NAME_WITHIN):
+            async with asyncio.timeout(NAME_TIMEOUT):
                 response = (await self._http.get(user_url, headers=headers)).raise_for_status()
             clinician = msgspec.json.decode(response.content, type=_Clinician)
             names = [name.text or " ".join([*name.given, name.family]) for name in clinician.name]

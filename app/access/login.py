@@ -22,14 +22,15 @@ def login_router(authentication: Authentication, http: httpx.AsyncClient, client
     sign_in, smart = SignIn(authentication, flow), Launch(authentication, flow, http, client_for)
     try_again = SIGN_IN if authentication.settings.oidc_client_id else None
 
-    async def explained(step: Awaitable[Response]) -> Response:
+    async def with_error_page(step: Awaitable[Response]) -> Response:
+        """Return a step's response, or a page that says why it failed."""
         try:
             return await step
         except SignInRefusedError as error:
             return notice(403, "Not signed in", str(error), try_again)
         except (AuthServerError, InvalidTokenError) as error:
             log.warning("sign-in failed", cause=str(error))
-            text = "Signing in failed. If it does again, tell your administrator: the service's log has the cause."
+            text = "Signing in failed. If it fails again, tell your administrator: the service's log has the cause."
             return notice(502 if isinstance(error, AuthServerError) else 403, "Not signed in", text, try_again)
 
     async def finish(request: Request, state: str, code: str) -> Response:
@@ -45,15 +46,15 @@ def login_router(authentication: Authentication, http: httpx.AsyncClient, client
 
     @routes.get("/login")
     async def login(request: Request, next: str = "/") -> Response:
-        return await explained(sign_in.begin(request, next))
+        return await with_error_page(sign_in.begin(request, next))
 
     @routes.get("/launch")
     async def launch(iss: str = "", launch: str = "") -> Response:
-        return await explained(smart.begin(iss, launch))
+        return await with_error_page(smart.begin(iss, launch))
 
     @routes.get("/callback")
     async def callback(request: Request, state: str = "", code: str = "") -> Response:
-        return sign_in.signed_out() if state == SIGNED_OUT else await explained(finish(request, state, code))
+        return sign_in.signed_out() if state == SIGNED_OUT else await with_error_page(finish(request, state, code))
 
     @routes.post("/logout")
     async def logout(request: Request) -> Response:

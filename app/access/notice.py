@@ -2,13 +2,21 @@
 
 from collections.abc import Mapping
 from html import escape
+from typing import NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-Link = tuple[str, str]  # its words and its address
-SIGN_IN: Link = ("Sign in", "/login")
-BOARD: Link = ("Unit board", "/")
+
+class NoticeLink(NamedTuple):
+    """Where a notice offers to go next."""
+
+    text: str
+    url: str
+
+
+SIGN_IN = NoticeLink("Sign in", "/login")
+BOARD = NoticeLink("Unit board", "/")
 
 _POLICY = "default-src 'none'; style-src 'self'; img-src 'self'"
 _PAGE = """<!doctype html>
@@ -21,9 +29,9 @@ _PAGE = """<!doctype html>
 """
 
 
-def notice(status: int, title: str, text: str, link: Link | None) -> HTMLResponse:
+def notice(status: int, title: str, text: str, link: NoticeLink | None) -> HTMLResponse:
     """Return a page that holds one message and no patient data."""
-    onward = f'<p><a href="{escape(link[1])}">{escape(link[0])}</a></p>' if link else ""
+    onward = f'<p><a href="{escape(link.url)}">{escape(link.text)}</a></p>' if link else ""
     page = _PAGE.format(title=escape(title), text=escape(text), link=onward)
     return HTMLResponse(page, status, {"Content-Security-Policy": _POLICY})
 
@@ -34,9 +42,9 @@ def wants_a_page(request: Request) -> bool:
 
 
 def refusal(
-    request: Request, status: int, text: str, headers: Mapping[str, str] | None = None, link: Link = BOARD
+    request: Request, status: int, text: str, headers: Mapping[str, str] | None = None, link: NoticeLink = BOARD
 ) -> Response:
-    """Return the refusal in the form that its reader can use."""
+    """Return an error response: a page for a browser, and JSON for a program."""
     if not wants_a_page(request):
         return JSONResponse({"detail": text}, status, headers)
     page = notice(status, "This page cannot be shown" if request.method == "GET" else "That did not work", text, link)

@@ -17,12 +17,12 @@ Claims = dict[str, Any]
 
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384")
 REDISCOVER_AFTER = 3600.0  # seconds
-RETRY_AFTER = 1.0
+RETRY_AFTER = 1.0  # seconds
 _ENTRA_V2_ISSUER = re.compile(r"https?://[^/]+/(?P<tenant>[^/]+)/v2\.0/?")
 
 
 class OpenIdProvider:
-    """Checks the provider's tokens, and says whom they stand for."""
+    """Checks the provider's tokens, and maps their claims to a caller with roles."""
 
     def __init__(self, settings: Settings, issuer: str, http: httpx.AsyncClient, keys: KeySets) -> None:
         self._settings, self.issuer, self._http, self._keys = settings, issuer, http, keys
@@ -34,7 +34,7 @@ class OpenIdProvider:
         self.access_token_issuers = (issuer, f"https://sts.windows.net/{entra['tenant']}/") if entra else (issuer,)
 
     async def server(self) -> AuthServer:
-        """Return the provider's endpoints. While it is down, those that were last discovered serve."""
+        """Return the provider's endpoints. While it is down, the last that were discovered are used."""
         if time.monotonic() >= self._rediscover_at:
             try:
                 self._server = await AuthServer.discover(self._http, self.issuer, OPENID, self._settings.auth_origins)
@@ -51,30 +51,30 @@ class OpenIdProvider:
 
     async def access_token_claims(self, token: str, audience: str) -> Claims:
         """Return the claims of an access token that the provider signed for our REST API."""
-        stated = unverified(token)[1]
-        if stated.get("iss") not in self.access_token_issuers:
+        claims = unverified(token)[1]
+        if claims.get("iss") not in self.access_token_issuers:
             raise InvalidTokenError("its issuer is not trusted for this route")
-        if stated["iss"] != self.issuer and stated.get("aud") == f"api://{audience}":  # how v1 writes a client id
-            audience = stated["aud"]
-        return await self._verified(token, stated["iss"], audience)
+        if claims["iss"] != self.issuer and claims.get("aud") == f"api://{audience}":  # how v1 writes a client id
+            audience = claims["aud"]
+        return await self._verified(token, claims["iss"], audience)
 
     async def _verified(self, token: str, issuer: str, audience: str) -> Claims:
         key_urls = [(await self.server()).url("jwks_uri")]
         return await self._keys.verified(token, key_urls, ALGORITHMS, issuer=issuer, audience=audience)
 
     def caller(self, claims: Claims, access_token: str | None = None) -> Caller:
-        """Return whom verified claims stand for.
+        """Return the caller whom verified claims identify.
 
         If they are an ID token's and lack the roles claim, as Keycloak's do by default, it is looked for in the access
         token that the token endpoint gave us along with it.
         """
         if not claims.get("sub"):
             raise InvalidTokenError("it names no subject")
-        path, granted = self._settings.oidc_roles_claim, self._settings.oidc_roles
-        held = _claim_at(claims, path)
-        if held is None and access_token:
-            held = _claim_at(_claims_of_the_same_user(access_token, claims), path)
-        roles: set[AnyRole] = {granted[role] for role in _as_list(held, path) if role in granted}
+        path, role_for = self._settings.oidc_roles_claim, self._settings.oidc_roles
+        claimed = _claim_at(claims, path)
+        if claimed is None and access_token:
+            claimed = _claim_at(_claims_of_the_same_user(access_token, claims), path)
+        roles: set[AnyRole] = {role_for[name] for name in _as_list(claimed, path) if name in role_for}
         # The subject is what cannot change, so the audit trail has it beside what people can read.
         username = claims.get("preferred_username") or claims.get("upn") or claims.get("email")
         name = f"{username} ({claims['sub']})" if username else claims["sub"]

@@ -1,4 +1,4 @@
-"""What a route says about access: whom it is for, and whose record it showed or changed."""
+"""What routes call to require a role, and to audit whose record they showed or changed."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from app.store.audit import AuditEvent
 
 
 def caller_of(request: Request) -> Caller:
-    """Return whom the guard has let in."""
+    """Return the request's authenticated caller."""
     return request.state.caller
 
 
@@ -18,7 +18,7 @@ def needs(*any_of: AnyRole) -> Any:
     """Return a dependency that refuses a caller who has none of these roles."""
 
     async def check_role(request: Request) -> None:
-        if not caller_of(request).may(*any_of):
+        if not caller_of(request).has_role(*any_of):
             raise HTTPException(403, f"This needs the role {' or '.join(any_of)}.")
 
     return Depends(check_role)
@@ -39,7 +39,7 @@ def audit_access(request: Request, source: str, *patient_ids: str) -> None:
 
 
 def audit_alert_access(request: Request, alert: AlertRecord) -> None:
-    """Check and record access to an alert. An operational one is not for someone who came from one chart."""
+    """Check and record access to an alert. A session launched from one chart may not see an operational one."""
     if alert.source and alert.patient_id:
         audit_access(request, alert.source, alert.patient_id)
     elif caller_of(request).patient:

@@ -33,13 +33,14 @@ class Sessions:
         self.cookies = Cookies(settings)
 
     def has_any(self, request: Request) -> bool:
-        """Return True if the request has a session's cookie, without asking the store."""
+        """Return True if the request has a session's cookie, without reading the database."""
         return bool(self.cookies.get(request, SIGNED_IN) or self._tab_secrets(request))
 
     def caller(self, request: Request) -> Caller | None:
-        """Return the user of the tab that is named; or else who signed in; or else, if nobody did, the last launch's.
+        """Return the user of the request's session, or None if it has ended.
 
-        A session that has ended never gives way to another, which could be someone else's.
+        That is the session which `?tab=` names; with no tab, the sign-in's; and with no sign-in, the latest launch's.
+        An ended session never falls back to another, which could be someone else's.
         """
         tab, secret = request.query_params.get(TAB), self.cookies.get(request, SIGNED_IN)
         with self._database.reading() as connection:
@@ -69,12 +70,12 @@ class Sessions:
 
     def end_all(self, request: Request, response: Response) -> None:
         """End every session that this browser has."""
-        held = {LAUNCHED + tab: secret for tab, secret in self._tab_secrets(request).items()}
+        secret_by_cookie = {LAUNCHED + tab: secret for tab, secret in self._tab_secrets(request).items()}
         if secret := self.cookies.get(request, SIGNED_IN):
-            held[SIGNED_IN] = secret
-        if held:
+            secret_by_cookie[SIGNED_IN] = secret
+        if secret_by_cookie:
             with self._database.transaction() as connection:
-                for name, secret in held.items():
+                for name, secret in secret_by_cookie.items():
                     sessions.end(connection, secret)
                     self.cookies.drop(response, name)
 

@@ -29,7 +29,7 @@ class SignIn:
         self._sessions, self._cookies = authentication.sessions, authentication.sessions.cookies
 
     async def begin(self, request: Request, next: str) -> Response:
-        """Send the browser to the provider. After a sign-out it must ask again, even if its own session survived."""
+        """Send the browser to the provider. After a sign-out it must prompt, even if its own session survived."""
         provider, client_id = self._provider()
         query = {"client_id": client_id, "scope": self._settings.oidc_scope}
         if self._cookies.get(request, SIGNED_OUT):
@@ -37,7 +37,7 @@ class SignIn:
         return self._flow.begin(await provider.server(), query, fhir_server=None, next=next)
 
     async def finish(self, request: Request, attempt: Attempt, code: str) -> Response:
-        """Begin the session of whoever the code stands for, and send them on to the page that they wanted."""
+        """Exchange the code, begin the user's session, and redirect to the page that they asked for."""
         provider, client_id = self._provider()
         server, secret = await provider.server(), self._settings.oidc_client_secret
         tokens = await self._flow.redeem(server, attempt, code, client_id, secret)
@@ -70,7 +70,7 @@ class SignIn:
         return notice(200, "Signed out", "You may close this window.", link)
 
     async def _logout_url(self, id_token: str | None) -> str | None:
-        """Return None unless this browser signed in at a provider that has a logout."""
+        """Return the provider's logout URL, or None if it has none or this browser did not sign in there."""
         if id_token is None or not (self._openid and self._settings.oidc_client_id):
             return None
         try:
@@ -80,7 +80,9 @@ class SignIn:
             return None
         # Coming back by the redirect URL means that a site has no second address to register.
         query = {"client_id": self._settings.oidc_client_id, "post_logout_redirect_uri": self._flow.redirect_uri}
-        query |= {"state": SIGNED_OUT} | ({"id_token_hint": id_token} if id_token else {})
+        query["state"] = SIGNED_OUT
+        if id_token:
+            query["id_token_hint"] = id_token
         return str(httpx.URL(endpoint).copy_merge_params(query))
 
     def _provider(self) -> tuple[OpenIdProvider, str]:

@@ -48,7 +48,7 @@ def ehr_router(pages: Pages, site: Site) -> APIRouter:
     @routes.get("")
     async def chart(request: Request, patient: str | None = None) -> Response:
         beds = await asyncio.to_thread(census)
-        if patient is None and beds:  # or the page would jump to whoever is sickest at each refresh
+        if patient is None and beds:  # name one, so that a refresh does not jump to whoever is sickest
             return RedirectResponse(with_query("/ehr", patient=beds[0].patient_id), 303)
         audit_access(request, site.source, *(bed.patient_id for bed in beds))
         chosen, cards = next((bed for bed in beds if bed.patient_id == patient), None), []
@@ -65,8 +65,8 @@ def ehr_router(pages: Pages, site: Site) -> APIRouter:
         outcome: dict[str, Any] = {"outcome": "overridden", "overrideReason": {"reason": {"code": reply.reason}}}
         if reply.suggestion:
             outcome = {"outcome": "accepted", "acceptedSuggestions": [{"id": reply.suggestion}]}
-        given = {"card": reply.card, "outcomeTimestamp": iso(clock()), **outcome}
-        await _post(request, f"{HOOK}/feedback", {"feedback": [given]})
+        entry = {"card": reply.card, "outcomeTimestamp": iso(clock()), **outcome}
+        await _post(request, f"{HOOK}/feedback", {"feedback": [entry]})
         return RedirectResponse(with_query("/ehr", patient=reply.patient), 303)
 
     @routes.post("/clock")

@@ -12,36 +12,45 @@ from app.demo.icu import Icu, SimulatedBed
 from app.simulator.fhir.elements import Json
 
 # One bed's vital signs and results go down for a while each day, to show what "cannot assess" looks like.
-FAULTY_BED, OUTAGE, OUTAGE_EVERY = "ICU 1", timedelta(hours=3), timedelta(hours=24)
+FAULTY_BED = "ICU 1"
+OUTAGE = timedelta(hours=3)
+OUTAGE_EVERY = timedelta(hours=24)
 
 
 class FhirServer:
-    """Answers searches by patient, and by an Observation's code and date. A server may ignore the rest."""
+    """Answers searches by patient, and by an Observation's code and date. It ignores other parameters, as FHIR allows."""
 
     def __init__(self, icu: Icu, base: str, first_outage: datetime) -> None:
         self._icu, self._root, self._first_outage = icu, httpx.URL(base).path, first_outage
         self._charts: dict[str, tuple[datetime, dict[str, list[Json]]]] = {}  # by bed
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
+        """Answer a read, a search, or a batch of them."""
         path = request.url.path.removeprefix(self._root).strip("/").removesuffix("/_search")
         if path:
             status, answer = self._answer(path, (request.url.query or request.content).decode())
         else:
-            urls = (it["request"]["url"].partition("?") for it in msgspec.json.decode(request.content)["entry"])
-            answers = (self._answer(kind, query) for kind, _, query in urls)
-            entries = [{"response": {"status": str(status)}, "resource": it} for status, it in answers]
-            status, answer = 200, {"resourceType": "Bundle", "type": "batch-response", "entry": entries}
+            status, answer = 200, self._answer_batch(msgspec.json.decode(request.content))
         return httpx.Response(status, content=msgspec.json.encode(answer))
 
+    def _answer_batch(self, batch: Json) -> Json:
+        entries = []
+        for entry in batch["entry"]:
+            path, _, query = entry["request"]["url"].partition("?")
+            status, resource = self._answer(path, query)
+            entries.append({"response": {"status": str(status)}, "resource": resource})
+        return {"resourceType": "Bundle", "type": "batch-response", "entry": entries}
+
     def _answer(self, path: str, query: str) -> tuple[int, Json]:
+        """Return the status and the body for one read or search."""
         kind, _, id = path.partition("/")
-        parameters = [_parameter(it) for it in query.split("&") if it]
+        parameters = [_parameter(text) for text in query.split("&") if text]
         named = dict(parameters)
         patient_id = id or named.get("patient") or named.get("_id")
-        if patient_id is None:
-            census = [it for bed in self._icu.occupied() for it in self._chart(bed)[kind]]
-            return 200, _searchset(census if kind == "Encounter" else [])
-        bed = next((it for it in self._icu.beds if it.patient.id == patient_id), None)
+        if patient_id is None:  # the census is the only search that names no patient
+            encounters = [encounter for bed in self._icu.occupied() for encounter in self._chart(bed)["Encounter"]]
+            return 200, _searchset(encounters if kind == "Encounter" else [])
+        bed = next((bed for bed in self._icu.beds if bed.patient.id == patient_id), None)
         if bed is None:
             return _outcome(404, "not-found") if id else (200, _searchset([]))
         if kind == "Observation" and bed.name == FAULTY_BED and self._is_down():
@@ -55,6 +64,7 @@ class FhirServer:
         return self._icu.now >= self._first_outage and (self._icu.now - self._first_outage) % OUTAGE_EVERY < OUTAGE
 
     def _chart(self, bed: SimulatedBed) -> dict[str, list[Json]]:
+        """Return the resources of a bed's patient that exist by now, by type."""
         now = self._icu.now
         if bed.name not in self._charts or self._charts[bed.name][0] != now:
             by_type = defaultdict(list)
@@ -77,15 +87,17 @@ def _observations(found: list[Json], parameters: list[tuple[str, str]]) -> list[
     """Filter by date and code. The simulator and the client both write UTC to the second, so times compare as text."""
     for name, value in parameters:
         if name == "date" and value.startswith("ge"):
-            found = [it for it in found if _time(it, "end") >= value[2:]]
+            found = [observation for observation in found if _time(observation, "end") >= value[2:]]
         elif name == "date" and value.startswith("lt"):
-            found = [it for it in found if _time(it, "start") < value[2:]]
+            found = [observation for observation in found if _time(observation, "start") < value[2:]]
         elif name == "code":
             codes = set(value.split(","))
-            found = [
-                it for it in found if any(f"{c['system']}|{c['code']}" in codes for c in it["code"].get("coding", ()))
-            ]
+            found = [observation for observation in found if _has_code(observation, codes)]
     return found
+
+
+def _has_code(observation: Json, codes: set[str]) -> bool:
+    return any(f"{coding['system']}|{coding['code']}" in codes for coding in observation["code"].get("coding", ()))
 
 
 def _time(observation: Json, edge: str) -> str:
@@ -93,7 +105,7 @@ def _time(observation: Json, edge: str) -> str:
 
 
 def _searchset(resources: list[Json]) -> Json:
-    return {"resourceType": "Bundle", "type": "searchset", "entry": [{"resource": it} for it in resources]}
+    return {"resourceType": "Bundle", "type": "searchset", "entry": [{"resource": resource} for resource in resources]}
 
 
 def _outcome(status: int, code: str) -> tuple[int, Json]:

@@ -11,13 +11,13 @@ from app.simulator import SimulatedPatient, simulate_patient
 from app.simulator.shifting import shifted
 
 SEED = 1
-HISTORY = timedelta(hours=12)  # watched before the demo opens
+HISTORY = timedelta(hours=12)  # polled before the demo opens
 TURNOVER = timedelta(hours=2)  # a bed stays empty this long
 SEPTIC_SHARE = 0.5  # of later admissions, on top of the usual mix: far more than in a real unit
 
 
 class Opening(NamedTuple):
-    """A bed when the demo opens: so many hours after a moment of its patient's story. No model has a say in it."""
+    """A bed as the demo opens, which is `hours` after a moment in its patient's scenario. No model picks it."""
 
     bed: str
     scenario: str
@@ -58,7 +58,7 @@ class Icu:
 
     def __init__(self, opens: datetime) -> None:
         self.now = opens - HISTORY
-        self._numbers, self._chance = count(1), np.random.default_rng(SEED)
+        self._numbers, self._random = count(1), np.random.default_rng(SEED)
         self.beds = [
             SimulatedBed(opening.bed, opening.child, opening.monitored, self._first_patient(opening, opens))
             for opening in OPENINGS
@@ -69,8 +69,8 @@ class Icu:
         self.now += by
         for bed in self.beds:
             if bed.patient.discharged + TURNOVER <= self.now:
-                septic = self._chance.random() < SEPTIC_SHARE
-                scenario = str(self._chance.choice(["sepsis", "septic-shock"])) if septic else None
+                septic = self._random.random() < SEPTIC_SHARE
+                scenario = str(self._random.choice(["sepsis", "septic-shock"])) if septic else None
                 bed.patient = self._patient(bed, scenario, self.now)
 
     def occupied(self) -> list[SimulatedBed]:
@@ -78,7 +78,7 @@ class Icu:
         return [bed for bed in self.beds if bed.patient.admitted <= self.now < bed.patient.discharged]
 
     def _first_patient(self, opening: Opening, opens: datetime) -> SimulatedPatient:
-        """Return the first who at that moment has been in the unit a while, and is not about to leave."""
+        """Simulate patients until one has, at the opening, been in the unit a while and is not about to leave."""
         hours = timedelta(hours=opening.hours)
         earliest = min(HISTORY, hours) if opening.moment == "admitted" else HISTORY
         while True:

@@ -21,7 +21,7 @@ from app.web.rendering import Pages
 PAGES_KEPT = 8  # on each pager
 
 
-class Received(NamedTuple):
+class ReceivedPage(NamedTuple):
     """A page as it arrived."""
 
     time: datetime
@@ -35,27 +35,28 @@ class Pagers:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._host = clock, f"pagers-{secrets.token_hex(4)}"
-        self._received: dict[str, deque[Received]] = defaultdict(lambda: deque(maxlen=PAGES_KEPT))
+        self._received: dict[str, deque[ReceivedPage]] = defaultdict(lambda: deque(maxlen=PAGES_KEPT))
         _BY_HOST[self._host] = self
 
     def recipient(self, name: str, **settings: Any) -> Recipient:
         """Return the settings of someone who carries a new pager."""
         return Recipient(name=name, url=SecretStr(f"simulated://{self._host}/{secrets.token_hex(4)}"), **settings)
 
-    def received_by(self, recipient: Recipient) -> list[Received]:
+    def received_by(self, recipient: Recipient) -> list[ReceivedPage]:
         """Return what is on a recipient's pager."""
         return list(self._received[recipient.url.get_secret_value().rpartition("/")[2]])
 
     def receive(self, number: str, body: str, *, is_critical: bool) -> None:
         """Put a page on the pager with this number."""
         text, _, link = body.rpartition("\n")
-        self._received[number].appendleft(Received(to_datetime(self._clock()), text.strip(), link, is_critical))
+        self._received[number].appendleft(ReceivedPage(to_datetime(self._clock()), text.strip(), link, is_critical))
 
 
 _BY_HOST: WeakValueDictionary[str, Pagers] = WeakValueDictionary()
 
 
 def _deliver(body: str, title: str, notify_type: NotifyType, *_: object, meta: dict[str, Any], **__: object) -> None:
+    """Take a page that Apprise sends to a `simulated://HOST/NUMBER` URL."""
     _BY_HOST[meta["host"]].receive(meta["fullpath"].strip("/"), body, is_critical=notify_type == NotifyType.FAILURE)
 
 

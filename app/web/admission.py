@@ -26,11 +26,11 @@ class ShownAdmission(NamedTuple):
 
 
 class Milestone(NamedTuple):
-    """A turn in the patient's course."""
+    """An onset, a recovery or the end of the admission."""
 
     time: datetime
     text: str
-    tone: str
+    tone: str  # the CSS class, and the name of the icon
     evidence: str = ""
 
 
@@ -39,7 +39,7 @@ def latest_admission(chart: Chart, now: float) -> ShownAdmission | None:
     died = chart.patient.died <= now
     if not died and (stay := stay_at(chart, now)):
         return ShownAdmission(stay)
-    # The course is drawn up to the death, so none of its hours is the hour of someone who has died.
+    # The course is drawn only up to the death, and every hour until then is assessed as a living patient's.
     alive = dataclasses.replace(chart, patient=chart.patient._replace(died=FOREVER))
     if died and (stay := stay_at(alive, chart.patient.died)):
         return ShownAdmission(stay, "death")
@@ -50,30 +50,30 @@ def latest_admission(chart: Chart, now: float) -> ShownAdmission | None:
 
 def milestones(batch: Batch, ended_by: Ending | None) -> list[Milestone]:
     """Return each episode's onsets and end, oldest first, of a batch of one stay."""
-    found = list(_turns(batch))
+    found = list(_onsets_and_recoveries(batch))
     if ended_by:
         text = "Died" if ended_by == "death" else "Discharged"
         found.append(Milestone(to_datetime(batch.grid.time[-1]), text, "calm"))
     return sorted(dict.fromkeys(found), key=lambda milestone: (milestone.time, _TONES.index(milestone.tone)))
 
 
-def _turns(batch: Batch) -> Iterator[Milestone]:
+def _onsets_and_recoveries(batch: Batch) -> Iterator[Milestone]:
     episodes, times = batch.course.episodes, batch.grid.time
     for rows, episode in episodes.runs:
         # An onset may be dated again while its state lasts, so each is taken from the last hour of that state.
         is_last = rows.stop == len(times)
         after = None if is_last else episodes.at[rows.stop]
-        for onset, ending in _states_left(episode, after):
+        for onset, ending in _states_that_end(episode, after):
             yield onset
             if not is_last and ending:
                 yield Milestone(to_datetime(times[rows.stop]), ending, "done")
 
 
-def _states_left(episode: Episode, after: Episode | None) -> Iterator[tuple[Milestone, str]]:
+def _states_that_end(episode: Episode, after: Episode | None) -> Iterator[tuple[Milestone, str]]:
     """Yield the onset of each state that does not go on into the next hour, and the words for its end."""
     if after is None:
         suspicion = episode.suspicion
-        onset = Milestone(to_datetime(suspicion.time), "Infection suspected", "infection", _grounds(suspicion))
+        onset = Milestone(to_datetime(suspicion.time), "Infection suspected", "infection", _evidence_for(suspicion))
         yield onset, "Episode ended"
     if episode.sepsis and not (after and after.sepsis):
         yield (
@@ -84,7 +84,7 @@ def _states_left(episode: Episode, after: Episode | None) -> Iterator[tuple[Mile
         yield Milestone(to_datetime(episode.shock.moment.happened), "Shock onset", "shock"), "Shock resolved"
 
 
-def _grounds(suspicion: Suspicion) -> str:
+def _evidence_for(suspicion: Suspicion) -> str:
     culture = CARE[suspicion.culture.kind].label if suspicion.culture else None
     antibiotic = suspicion.antibiotic.drug if suspicion.antibiotic else None
     otherwise = "A clinician confirmed it" if suspicion.basis == "clinician" else "Sepsis was diagnosed"

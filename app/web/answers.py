@@ -44,7 +44,7 @@ def answers_router(pages: Pages, ledger: Ledger) -> APIRouter:
             alert = alerts.record(connection, alert_id) if alert_id.isprintable() else None
         if alert is None:
             raise NotFoundError("There is no such alert. It may be too old to be kept.")
-        if alert.patient_id and not caller_of(request).may("clinician"):
+        if alert.patient_id and not caller_of(request).has_role("clinician"):
             raise HTTPException(403, "This needs the role clinician.")
         audit_alert_access(request, alert)
         return alert
@@ -54,7 +54,7 @@ def answers_router(pages: Pages, ledger: Ledger) -> APIRouter:
         alert = audited(request, alert_id)
         if alert.patient_id is None:
             return pages.render(
-                request, "fault.html", alert=alert, may_answer=caller_of(request).may("clinician", "admin")
+                request, "fault.html", alert=alert, may_answer=caller_of(request).has_role("clinician", "admin")
             )
         return RedirectResponse(_page_of(alert, caller_of(request)), 303)
 

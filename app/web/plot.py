@@ -8,7 +8,8 @@ import numpy as np
 from app.cards.brief import TREND_HOURS, Trend
 from app.chart.arrays import Floats, Ints
 
-COLUMNS = 300  # a line keeps the lowest and highest reading of each, so that no dip or spike is lost
+COLUMNS = 300  # a long line is thinned to the lowest and highest reading of each column, so no dip or spike is lost
+_BOTTOM, _TOP = 86, 14  # where the ends of a vertical axis lie, leaving room for a dot
 
 
 class PlotScale(NamedTuple):
@@ -18,24 +19,27 @@ class PlotScale(NamedTuple):
     high: float
 
     def x(self, values: Floats | float) -> Floats:
-        """Return how far across the values are."""
+        """Return the values' positions from left (0) to right (100)."""
         return np.round(np.clip((np.asarray(values) - self.low) / (self.high - self.low), 0, 1) * 100, 2)
 
     def y(self, values: Floats | float) -> Floats:
-        """Return how far down the values are, with room for a dot at either edge."""
-        return np.round(86 - 0.72 * self.x(values), 1)
+        """Return the values' positions from top (0) to bottom (100), with high values at the top."""
+        return np.round(_BOTTOM - (_BOTTOM - _TOP) / 100 * self.x(values), 1)
 
 
 def line(x: Floats, y: Floats, longest_gap: float = np.inf) -> str:
-    """Return a path that breaks at a NaN or a long gap: what was not measured is not drawn. A lone point is a dot."""
-    run = np.cumsum(np.isnan(y) | (np.diff(x, prepend=x[:1]) > longest_gap))
+    """Return an SVG path that breaks at a NaN or a long gap, so no gap is drawn over. A lone point is a dot."""
+    segment = np.cumsum(np.isnan(y) | (np.diff(x, prepend=x[:1]) > longest_gap))
     kept = np.flatnonzero(~np.isnan(y))
-    kept = kept[_extremes(run[kept] * (COLUMNS + 1) + (x[kept] * COLUMNS / 100).astype(np.int64), y[kept])]
-    points = zip(x[kept].tolist(), y[kept].tolist(), np.diff(run[kept], prepend=-1).tolist(), strict=True)
-    return "".join(f"M{a:g} {b:g}h0" if begins else f"L{a:g} {b:g}" for a, b, begins in points)
+    column = segment[kept] * (COLUMNS + 1) + (x[kept] * COLUMNS / 100).astype(np.int64)  # no two segments share one
+    kept = kept[_extremes(column, y[kept])]
+    begins_segment = np.diff(segment[kept], prepend=-1)
+    points = zip(x[kept].tolist(), y[kept].tolist(), begins_segment.tolist(), strict=True)
+    return "".join(f"M{px:g} {py:g}h0" if begins else f"L{px:g} {py:g}" for px, py, begins in points)
 
 
 def _extremes(column: Ints, y: Floats) -> Ints:
+    """Return the indices of the lowest and highest point of each column, and of the first and last point."""
     if len(y) <= 2 * COLUMNS:
         return np.arange(len(y))
     order = np.lexsort((y, column))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from app.polling.status import Bed
@@ -12,22 +12,21 @@ _APOSTROPHES = dict.fromkeys(map(ord, "'`\u00b4\u02bb\u02bc\u02b9\u2018\u2019\u2
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe", "\u0131": "i"})
 _SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _WORD = re.compile(r"[^\W\d_]+|\d+")
-SHORTEST_PART_OF_A_NUMBER = 3
+SHORTEST_PART_OF_A_NUMBER = 3  # characters
 
 
 def matching(beds: Sequence[Bed], typed: str) -> list[Bed]:
     """Return the beds that the text finds, in their order.
 
-    The strictest reading that finds any bed is the one meant, so "MICU" is that unit and not Mr Micucci, and "Bed 1"
+    The strictest rule that finds any bed wins, so "MICU" is that unit and not Mr Micucci, and "Bed 1"
     is not Bed 10.
     """
-    words = words_of(typed)
     if not typed.strip():
         return list(beds)
-    readings: list[Callable[[Bed, Sequence[str]], bool]] = [_is_its_unit, _is_its_bed, _names_its_place, _describes]
-    for reading in readings if words else ():
-        if found := [bed for bed in beds if reading(bed, words)]:
-            return found
+    if words := words_of(typed):
+        for matches in (_is_its_unit, _is_its_bed, _names_its_place, _describes):
+            if found := [bed for bed in beds if matches(bed, words)]:
+                return found
     return [bed for bed in beds if _contains(bed, typed.strip().casefold())]
 
 
@@ -53,15 +52,15 @@ def _names_its_place(bed: Bed, words: Sequence[str]) -> bool:
 
 
 def _describes(bed: Bed, words: Sequence[str]) -> bool:
-    """Return True if each word begins one of the bed's. A number must be whole, and one letter is an initial."""
-    whole = {*words_of(bed.unit), *words_of(bed.place), *_name_words(bed.name or "")}
+    """Return True if each word begins one of the bed's. A number must match in full, and one letter is an initial."""
+    bed_words = {*words_of(bed.unit), *words_of(bed.place), *_name_words(bed.name or "")}
     given_names = words_of((bed.name or "").rpartition(",")[2])
     numbers = words_of(bed.record_number)
 
     def is_found(word: str) -> bool:
-        if word in whole or word in numbers or (word == "mrn" and len(words) > 1):
+        if word in bed_words or word in numbers or (word == "mrn" and len(words) > 1):
             return True
-        candidates = given_names if len(word) == 1 else whole
+        candidates = given_names if len(word) == 1 else bed_words
         return not word.isdigit() and any(candidate.startswith(word) for candidate in candidates)
 
     return all(map(is_found, words))
