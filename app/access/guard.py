@@ -135,7 +135,7 @@ class Guard:
         return notice(401, "Not signed in", "Open this page from the patient's chart in the EHR.", link)
 
     def _refuse_if_cross_site(self, request: Request) -> Response | None:
-        """Refuse a cross-site request (CSRF). A browser would send our cookie, or reach loopback, for a form on any page."""
+        """Refuse a cross-site request (CSRF): a form on any site could use our cookie, or reach loopback."""
         origin = request.headers.get("origin")
         if request.method in ("GET", "HEAD") or origin is None or origin == self._settings.public_url:
             return None

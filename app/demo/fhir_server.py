@@ -18,7 +18,7 @@ OUTAGE_EVERY = timedelta(hours=24)
 
 
 class FhirServer:
-    """Answers searches by patient, and by an Observation's code and date. It ignores other parameters, as FHIR allows."""
+    """Answers searches by patient, and by an Observation's code and date. Other parameters are ignored."""
 
     def __init__(self, icu: Icu, base: str, first_outage: datetime) -> None:
         self._icu, self._root, self._first_outage = icu, httpx.URL(base).path, first_outage

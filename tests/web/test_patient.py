@@ -13,8 +13,8 @@ from tests.support.unit import read, rows, watching, words
 
 
 def timeline(story, hours=None):
-    it = CourseTimeline(Batch([stay_at(story.chart(), seconds(0))], shipped_config()), hours)
-    return it, {lane.label: lane for lanes in it.groups().values() for lane in lanes}
+    course = CourseTimeline(Batch([stay_at(story.chart(), seconds(0))], shipped_config()), hours)
+    return course, {lane.label: lane for lanes in course.groups().values() for lane in lanes}
 
 
 def test_the_page_gives_the_state_the_evidence_and_the_course():
@@ -33,8 +33,8 @@ def test_the_page_gives_the_state_the_evidence_and_the_course():
 
 
 def test_everything_lies_on_one_time_axis():
-    it, lanes = timeline(Story().in_shock(), hours=10)  # an hour is 10 wide
-    assert {mark.text: mark.x for mark in it.onsets()} == {
+    course, lanes = timeline(Story().in_shock(), hours=10)  # an hour is 10 wide
+    assert {onset.text: onset.x for onset in course.onsets()} == {
         "Infection suspected": 60,
         "Sepsis onset": 60,
         "Shock onset": 80,
@@ -45,7 +45,7 @@ def test_everything_lies_on_one_time_axis():
     states = [(block.x, block.text) for block in lanes["State"].blocks]
     assert states == [(0, "Sepsis criteria not met"), (70, "Sepsis"), (80, "Septic shock")]
     assert [(block.x, block.text) for block in lanes["Renal"].blocks] == [(0, "unmeasured"), (60, "2")]
-    assert lanes["Sepsis risk"].guide[1].startswith("alert level")
+    assert lanes["Sepsis risk"].guide.text.startswith("alert level")
 
 
 def test_nothing_is_drawn_that_was_not_yet_known():
