@@ -18,7 +18,7 @@ from app.access.guard import Guard, unavailable
 from app.access.login import login_router
 from app.access.notice import refusal, wants_a_page
 from app.access.routes import needs
-from app.access.trail import Trail
+from app.access.trail import AuditRecorder
 from app.api import models, unit
 from app.api.audit import AuditTrail, audit_router
 from app.api.description import describe
@@ -28,11 +28,11 @@ from app.api.operations import operations_router
 from app.api.rest import rest_router
 from app.assessment.assessment import Assessment
 from app.chart.chart import Chart
+from app.jobs.runner import Jobs
 from app.logs import log, log_crash
-from app.monitoring.report import Monitoring
+from app.monitoring.findings import Monitoring
 from app.polling.clock import SteadyClock
 from app.polling.scheduler import Scheduler
-from app.registry.jobs import Jobs
 from app.registry.serving import following, versions_in
 from app.routing.statuses import STATUSES, status_of
 from app.site import Site
@@ -87,8 +87,13 @@ def create_app(
     api = FastAPI(title="sepsis-cds", version=version("sepsis-cds"), lifespan=lifespan, docs_url=None, redoc_url=None)
     hook = SepsisRisk(site, ehrs, scheduler.provider, ledger, nonblocking_database, clock, no_auth=no_auth)
     authentication = Authentication(site.settings, nonblocking_database, ehrs.http, no_auth=no_auth)
-    vital = {f"/cds-services/{hook.service.id}": hook.failure}
-    api.add_middleware(Guard, authentication=authentication, trail=Trail(nonblocking_database, clock), vital=vital)
+    hook_failures = {f"/cds-services/{hook.service.id}": hook.failure}
+    api.add_middleware(
+        Guard,
+        authentication=authentication,
+        recorder=AuditRecorder(nonblocking_database, clock),
+        hook_failures=hook_failures,
+    )
     if origins := site.settings.cors_origins:
         api.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
     bodies, wait_for_room = cds_hooks.Bodies(site.settings.max_body_bytes), site.settings.hook_deadline_seconds / 2

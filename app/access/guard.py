@@ -13,7 +13,7 @@ from app.access.authentication import Authentication
 from app.access.notice import NoticeLink, notice, refusal, wants_a_page
 from app.access.rate import RateLimit
 from app.access.sessions import TAB
-from app.access.trail import Trail
+from app.access.trail import AuditRecorder
 from app.errors import StoreError
 from app.links import with_query
 from app.logs import log_crash
@@ -47,14 +47,19 @@ class Guard:
     """Middleware that authenticates, limits and audits each request, and sets the security headers."""
 
     def __init__(
-        self, app: ASGIApp, authentication: Authentication, trail: Trail, vital: Mapping[str, Callable[[], Response]]
+        self,
+        app: ASGIApp,
+        authentication: Authentication,
+        recorder: AuditRecorder,
+        hook_failures: Mapping[str, Callable[[], Response]],
     ) -> None:
         """Wrap the app.
 
-        `vital` paths are answered even if their audit record must wait. Each maps to the response to give when the
-        caller cannot be checked.
+        `hook_failures` maps each hook's path to the response to give when its caller cannot be checked. A hook is
+        answered even if its audit record has to wait.
         """
-        self._app, self._authentication, self._trail, self._vital = app, authentication, trail, vital
+        self._app, self._authentication, self._recorder = app, authentication, recorder
+        self._hook_failures = hook_failures
         settings = self._settings = authentication.settings
         self._call_limit, self._login_limit = RateLimit(settings.max_requests_per_second), RateLimit(LOGINS_A_SECOND)
         self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -78,7 +83,7 @@ class Guard:
         async def send_once_audited(message: Message) -> None:
             if message["type"] == "http.response.start" and request.state.caller:
                 try:
-                    write = self._trail.write_soon if scope["path"] in self._vital else self._trail.write
+                    write = self._recorder.write_soon if scope["path"] in self._hook_failures else self._recorder.write
                     await write(request, message["status"])
                 except SQLAlchemyError as error:
                     log_crash(error)
@@ -111,7 +116,7 @@ class Guard:
             caller = by_header or await self._authentication.by_browser(request)
         except (SQLAlchemyError, StoreError) as error:
             log_crash(error)
-            return self._vital[path]() if path in self._vital else unavailable(request)
+            return self._hook_failures[path]() if path in self._hook_failures else unavailable(request)
         if caller is None:
             return self._unauthenticated(request)
         if not by_header and (refused := self._refuse_if_cross_site(request)):

@@ -16,7 +16,7 @@ SAME_LOOK = 15 * MINUTE
 MOST_LOOKS = 200_000
 
 
-class Trail:
+class AuditRecorder:
     """Records each patient that a request touched; and a refusal, whatever was asked for."""
 
     def __init__(self, database: NonBlockingDatabase, clock: Callable[[], float]) -> None:

@@ -19,8 +19,8 @@ from app.cards.card import failure_card, shaped_for
 from app.cards.phrases import ago
 from app.chart.chart import Chart
 from app.chart.time import HOUR, MINUTE
+from app.delivery.answers import take_feedback
 from app.delivery.ledger import Ledger, PatientAlerts
-from app.delivery.responses import take_feedback
 from app.errors import ConfigurationError, PatientNotFoundError, StoreUnreachableError
 from app.links import patient_page
 from app.logs import log_crash
@@ -148,7 +148,7 @@ class SepsisRisk:
 
         def read(connection: Connection) -> tuple[PatientAlerts, charts.Head | None]:
             head = charts.head_if_polled(connection, call.source, call.patient_id) if is_ours else None
-            return self._ledger.standing(connection, call.source, call.patient_id), head
+            return self._ledger.patient_alerts(connection, call.source, call.patient_id), head
 
         try:
             return await self._database.read(read)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.access.guard import JWKS_PATH
 from app.access.routes import needs
-from app.monitoring.report import Monitoring, monitoring
+from app.monitoring.findings import Monitoring, latest_findings
 from app.polling.prometheus import metrics_text
 from app.signing import key_set
 from app.site import Site
@@ -59,6 +59,6 @@ def operations_router(site: Site, database_health: Health, clock: Callable[[], f
     def read_monitoring() -> Response:
         """Feed faults, drift, realised PPV and sensitivity, and override rates. Groups under 10 are censored."""
         with site.database.reading() as connection:
-            return json_response(monitoring(connection, clock()))
+            return json_response(latest_findings(connection, clock()))
 
     return routes

@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from app.access.routes import audit_access, audit_alert_access, caller_of, needs
 from app.chart.time import MINUTE, to_datetime
+from app.delivery.answers import LONGEST_COMMENT, answer_alert
 from app.delivery.ledger import Ledger
-from app.delivery.responses import LONGEST_COMMENT, answer_alert
 from app.errors import ConflictError, NotFoundError
 from app.polling import census
 from app.polling.status import CensusStatus, census_status, origin_of

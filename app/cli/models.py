@@ -9,8 +9,8 @@ import typer
 
 from app.cli.arguments import Definition, SourceName, every_chart, site_of
 from app.cli.registry import register
-from app.cli.training import TrainingRequest, trained_draft
 from app.errors import InputError, ModelError
+from app.jobs.draft import TrainingRequest, trained_draft
 
 if TYPE_CHECKING:
     from app.site import Site

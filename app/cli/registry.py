@@ -154,9 +154,9 @@ def run_job(job_id: str) -> None:
     from functools import partial
 
     from app.cache.stored_site import SiteWithStore
-    from app.cli.job_work import do_job
+    from app.jobs.runner import carry_out, settings_from_service
+    from app.jobs.work import do_job
     from app.logs import log_as_json
-    from app.registry.jobs import carry_out, settings_from_service
 
     log_as_json()
     site = SiteWithStore(settings_from_service())

@@ -15,7 +15,7 @@ from app.cards.brief import brief_of
 from app.cards.card import card_for
 from app.cards.summary import summary
 from app.chart.time import HOUR
-from app.delivery.channels.channel import Channel, Event
+from app.delivery.channels.channel import AlertEvent, Channel
 from app.store import alert_state, alerts, outbox, patients, withheld
 from app.store.database import Database
 from cds_hooks import Card
@@ -49,7 +49,7 @@ class Ledger:
         """Return True if the patients are simulated."""
         return self.policy_for(None).demo
 
-    def polled(
+    def record_poll(
         self, connection: Connection, patient: patients.PatientRow, assessment: Assessment, reassess: Reassess
     ) -> None:
         """Take in a poll's assessment. The caller holds the patient's lock."""
@@ -62,7 +62,7 @@ class Ledger:
         stored_at = now if entry.id else patient.stored_at
         patients.save_brief(connection, patient.key, brief, assessed_at=now, stored_at=stored_at)
 
-    def standing(self, connection: Connection, source: str, patient_id: str) -> PatientAlerts:
+    def patient_alerts(self, connection: Connection, source: str, patient_id: str) -> PatientAlerts:
         """Read all that a hook's card needs from the store."""
         patient = patients.find(connection, source, patient_id)
         if patient is None:
@@ -112,13 +112,13 @@ class Ledger:
     ) -> Card | None:
         """Return the card for a hook, once it is on record. In silent mode there is none."""
         with self.database.reading() as connection:
-            standing = self.standing(connection, source, assessment.patient_id)
+            standing = self.patient_alerts(connection, source, assessment.patient_id)
         card = self.card(standing, assessment, reassess, fit)
         with self.database.transaction() as connection:
             self.record_shown(connection, source, assessment, reassess, user, card)
         return None if self.is_silent(standing.unit) else card
 
-    def left(self, connection: Connection, patient_key: int, now: float) -> None:
+    def close_on_leaving(self, connection: Connection, patient_key: int, now: float) -> None:
         """Close the alert of a patient who has left. It stands again, as answered, if they return in this admission."""
         if active := alerts.active(connection, alerts.slot_of(patient_key)):
             patient = patients.lock(connection, patient_key)
@@ -131,7 +131,7 @@ class Ledger:
         if alerts.close(connection, alert.id, ending, now) and ending != "superseded":
             self.announce(connection, alert.id, "withdrawn" if ending == "withdrawn" else "closed", now)
 
-    def operational(self, connection: Connection, topic: str, fault: str | None, now: float) -> None:
+    def set_fault(self, connection: Connection, topic: str, fault: str | None, now: float) -> None:
         """Raise the alert for a fault of the service itself, or with None clear it."""
         active = alerts.active(connection, topic)
         if fault and not active:
@@ -139,14 +139,14 @@ class Ledger:
         elif active and not fault:
             self.close(connection, active, "resolved", now)
 
-    def announce(self, connection: Connection, id: str, event: Event, now: float) -> None:
+    def announce(self, connection: Connection, id: str, event: AlertEvent, now: float) -> None:
         """Queue this event's message on each channel, unless silent mode withholds it."""
         if self.channels and (alert := alerts.record(connection, id)) and not self._withholds(alert, event):
             for channel in self.channels:
                 for message in channel.messages(connection, alert, event, now):
                     outbox.enqueue(connection, message.id, id, channel.name, message.body, now)
 
-    def _withholds(self, alert: alerts.AlertRecord, event: Event) -> bool:
+    def _withholds(self, alert: alerts.AlertRecord, event: AlertEvent) -> bool:
         """Return True to say nothing. Whoever heard of an alert before silent mode began still hears of its end."""
         return alert.withheld or (event == "reminder" and alert.patient_id is not None and self.is_silent(alert.unit))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import httpx
 
+from app.delivery.answers import answer_alert
 from app.delivery.channels.paging import Paging
-from app.delivery.responses import answer_alert
 from app.demo.ehr import ehr_router
 from app.demo.fhir_server import FhirServer
 from app.demo.icu import HISTORY, Icu

@@ -7,9 +7,9 @@ from app.delivery.ledger import Ledger
 from app.monitoring import feeds
 from app.monitoring.digest import Hour, digest
 from app.monitoring.drift import drift
+from app.monitoring.findings import FAULTS, FIGURES, Monitoring, active_faults
 from app.monitoring.outcomes import alert_counts, realised
 from app.monitoring.overrides import overrides
-from app.monitoring.report import FAULTS, FIGURES, Monitoring, standing_faults
 from app.monitoring.stays import StaySummary
 from app.registry.local_ppv import save_counts
 from app.store import monitoring as store
@@ -43,7 +43,7 @@ def _digest_next_hour(ledger: Ledger, latest: float) -> float | None:
             return None
         first = store.first_assessment_from(connection, done)
         end = latest if first is None else min(done + ((first - done) // HOUR + 1) * HOUR, latest)
-        stays, hour = digest(connection, end, standing_faults(connection))
+        stays, hour = digest(connection, end, active_faults(connection))
     # All the work is done before the lock is taken, since under SQLite the hooks wait for it.
     rows = [(key, it.last_at, _json(it)) for key, it in stays.items()]
     with ledger.database.transaction() as connection:
@@ -61,7 +61,7 @@ def _update_findings(ledger: Ledger, now: float, kept_for: float) -> None:
     with ledger.database.reading() as connection:
         stays = [msgspec.json.decode(it, type=StaySummary) for it in store.stays(connection)]
         hours = [msgspec.json.decode(it, type=Hour) for it in store.hours(connection)]
-        standing, alerts = standing_faults(connection), store.alerts_since(connection, now - OVERRIDES_OVER)
+        standing, alerts = active_faults(connection), store.alerts_since(connection, now - OVERRIDES_OVER)
 
     # The feeds first, so that nothing wrong with the figures can hold up an alert.
     faults = {it.concept: it for it in feeds.faults(standing, hours, stays, now)}
@@ -69,7 +69,7 @@ def _update_findings(ledger: Ledger, now: float, kept_for: float) -> None:
     with ledger.database.transaction() as connection:
         store.save_finding(connection, FAULTS, _json(faults))
         for topic, text in texts.items():
-            ledger.operational(connection, topic, text, now)
+            ledger.set_fault(connection, topic, text, now)
 
     figures = Monitoring(
         as_of=to_datetime(now),

@@ -8,8 +8,8 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from app.chart.time import to_datetime
-from app.delivery.channels.channel import Event, Outgoing
-from app.delivery.sender import Courier
+from app.delivery.channels.channel import AlertEvent, Outgoing
+from app.delivery.courier import Courier
 from app.logs import log
 from app.store.alerts import AlertRecord
 from app.store.health import Health
@@ -51,7 +51,7 @@ class DatabaseAlarm:
             self._alert = None
         await asyncio.gather(*map(self._deliver, self._unsent))
 
-    def _announce(self, alert: AlertRecord, event: Event) -> None:
+    def _announce(self, alert: AlertRecord, event: AlertEvent) -> None:
         for name, channel in self._courier.channels.items():
             self._unsent[name] += channel.messages_without_store(alert, event)
 

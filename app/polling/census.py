@@ -151,7 +151,7 @@ def apply(ledger: Ledger, source: str, census: Census, now: float, held: Collect
             elif bed.source == source and bed.patient_id in held:
                 patients.change(connection, bed.key, missing_since=min(bed.missing_since or now, now))
             else:
-                ledger.left(connection, bed.key, now)  # first, so that its message can say which bed
+                ledger.close_on_leaving(connection, bed.key, now)  # first, so that its message can say which bed
                 beds.discharge(connection, bed.key, now)
         for patient_id, (unit, place) in census.items():
             if patient_id not in staying:

@@ -93,7 +93,7 @@ class CensusKeeper:
 
         def record() -> None:
             with self._ledger.database.transaction() as connection:
-                self._ledger.operational(connection, topic, fault, now)
+                self._ledger.set_fault(connection, topic, fault, now)
 
         await asyncio.to_thread(record)
 

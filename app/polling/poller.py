@@ -158,7 +158,7 @@ class Poller:
         if refreshed.head:
             charts.save(connection, refreshed.head, refreshed.body)
         if poll.assessed and (patient := patients.lock(connection, claimed.key)):
-            self._ledger.polled(connection, patient, *poll.assessed)
+            self._ledger.record_poll(connection, patient, *poll.assessed)
 
 
 def _with_assessment(poll: _Poll, chart: Chart, assessment: Assessment, config: AssessmentConfig) -> _Poll:

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
-from app.monitoring.report import gauges, monitoring
+from app.monitoring.findings import gauges, latest_findings
 from app.polling.status import census_status
 from app.settings import Settings
 from app.store import beds, counts, outbox, watermarks
@@ -53,7 +53,7 @@ class _StoreCollector(Collector):
         yield _labelled("patients", "Patients on the census", ["state"], states)
         yield _labelled("abstentions", "Patients on the census that a model abstains for", ["model"], abstaining)
         yield _labelled("alerts", "Stored alerts", ["topic", "status"], counts.alerts_by_topic_and_status(connection))
-        yield from gauges(monitoring(connection, now))
+        yield from gauges(latest_findings(connection, now))
 
 
 def _labelled(name: str, meaning: str, labels: list[str], tally: Counter[Any]) -> Metric:

@@ -11,11 +11,11 @@ import httpx
 
 from app.cache.provider import ChartProvider
 from app.chart.time import DAY, HOUR, MINUTE
+from app.delivery.answers import end_snoozes
 from app.delivery.channels.channel import Transports
+from app.delivery.courier import Courier
 from app.delivery.going_live import announce_withheld_alerts
 from app.delivery.ledger import Ledger
-from app.delivery.responses import end_snoozes
-from app.delivery.sender import Courier
 from app.monitoring.hourly import run_monitoring
 from app.polling.alarm import DatabaseAlarm
 from app.polling.census_keeper import CensusKeeper
@@ -97,7 +97,7 @@ class Scheduler:
         faults = self._faults(now)
         with self._ledger.database.transaction() as connection:
             for topic, fault in faults.items():
-                self._ledger.operational(connection, topic, fault, now)
+                self._ledger.set_fault(connection, topic, fault, now)
         announce_withheld_alerts(self._ledger, now)
         end_snoozes(self._ledger, now)
         self._clean_up(now)

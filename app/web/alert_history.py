@@ -6,7 +6,7 @@ from typing import NamedTuple
 from app.access.caller import Caller
 from app.alerts.state import NOT_MY_PATIENT, OVERRIDE_REASONS
 from app.cards.phrases import capital
-from app.delivery.responses import PAST_TENSE, STATUS_AFTER, takes_effect
+from app.delivery.answers import PAST_TENSE, STATUS_AFTER, takes_effect
 from app.store.alerts import AlertRecord
 from app.store.answers import Answer
 from app.store.paging import PageRecord

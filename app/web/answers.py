@@ -11,8 +11,8 @@ from app.access.caller import Caller
 from app.access.routes import audit_alert_access, caller_of, needs
 from app.alerts.state import OVERRIDE_REASONS
 from app.chart.time import HOUR, to_datetime
+from app.delivery.answers import LONGEST_COMMENT, answer_alert
 from app.delivery.ledger import Ledger
-from app.delivery.responses import LONGEST_COMMENT, answer_alert
 from app.errors import InputError, NotFoundError
 from app.links import patient_page, with_query
 from app.store import alerts

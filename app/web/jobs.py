@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from app.access.routes import caller_of, needs
-from app.registry.job_requests import SOURCE_LABELS, JobRequest, kind_of
-from app.registry.jobs import JobRunningError, Jobs
-from app.routing.jobs import sources_on_offer, start_job
+from app.jobs.requests import SOURCE_LABELS, JobRequest, kind_of
+from app.jobs.runner import JobRunningError, Jobs
+from app.jobs.starting import sources_on_offer, start_job
 from app.routing.parameters import Id
 from app.site import Site
 from app.store.jobs import Job

@@ -11,17 +11,17 @@ from fastapi.responses import RedirectResponse
 
 from app.access.routes import caller_of, needs
 from app.errors import ConflictError, NotFoundError
+from app.jobs.requests import ADAPTATION_LABELS, JobSource, Line, Promotion, Training
+from app.jobs.runner import Jobs
 from app.monitoring.drift import RECENT
-from app.monitoring.report import monitoring
+from app.monitoring.findings import latest_findings
 from app.monitoring.stays import FIRST_DAY
 from app.predictors.model import Model
 from app.predictors.onset import OnsetModel
 from app.predictors.storage import METHODS, ONSET, SHIPPED, AnyModel, method
 from app.registry.archive import DOCUMENTS, NAMES, REPORT
-from app.registry.job_requests import ADAPTATION_LABELS, JobSource, Line, Promotion, Training
-from app.registry.jobs import Jobs
 from app.registry.registry import VersionRecord, known
-from app.routing.jobs import report_response
+from app.routing.reports import report_response
 from app.site import Site
 from app.terminology.catalog import MEASUREMENTS
 from app.training.gate import FEWEST_EVENTS, Verdict
@@ -73,7 +73,7 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         if any(_lags(model, standings[name].live) for name, model in served().items()):
             site.refresh_models()  # the page must not show the old model beside the job that replaced it
         with site.database.reading() as connection:
-            figures = monitoring(connection, pages.clock())
+            figures = latest_findings(connection, pages.clock())
         figures.models.sort(key=lambda realised: [*NAMES, realised.model].index(realised.model))  # as the tiles are
         return about_jobs | {
             "titles": titles,

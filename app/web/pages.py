@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
 from app.delivery.ledger import Ledger
-from app.registry.jobs import Jobs
+from app.jobs.runner import Jobs
 from app.site import Site
 from app.web.answers import answers_router
 from app.web.board import board_router

@@ -73,7 +73,7 @@ class _PatientView:
         self, chart: Chart | None, admission: ShownAdmission | None, hours: Window, now: float
     ) -> dict[str, Any]:
         with self.site.database.reading() as connection:
-            standing = self.ledger.standing(connection, self.source, self.patient_id)
+            standing = self.ledger.patient_alerts(connection, self.source, self.patient_id)
             is_polled = beds.of_patient(connection, self.source, self.patient_id) is not None
         config, policy = self.site.config_for(standing.unit), self.ledger.policy_for(standing.unit)
         state, batch = standing.state, None
@@ -86,7 +86,7 @@ class _PatientView:
             if not is_polled:  # nobody else will notice that they are worse than their last alert says
                 with self.site.database.transaction() as connection:
                     self.ledger.record_shown(connection, self.source, assessment, reassess, user=None, card=None)
-                    state = self.ledger.standing(connection, self.source, self.patient_id).state
+                    state = self.ledger.patient_alerts(connection, self.source, self.patient_id).state
             assessment, state, *_ = review(state, assessment, reassess, policy, may_close=False)
         else:
             assessment = self._last_stored()

@@ -243,7 +243,9 @@ def test_an_answer_lasts_for_the_admission_though_the_patient_leaves_the_census(
     act(service, "override", reason=reason)
     service.request("PUT", "/v1/census", json={"patients": []})
     with service.site.database.transaction() as connection:
-        service.site.ledger().left(connection, patients.find(connection, service.site.source, "p").key, service.now)
+        service.site.ledger().close_on_leaving(
+            connection, patients.find(connection, service.site.source, "p").key, service.now
+        )
     assert history(service) == [("septicshock", "left")]
     service.request("PUT", "/v1/census", json={"patients": ["p"]})
     assert (history(service.poll(0.5)), card(service)["indicator"]) == ([("septicshock", "overridden")], indicator)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from app.access.keys import key_hash
-from app.registry.jobs import DEAD_AFTER, DIED
+from app.jobs.runner import DEAD_AFTER, DIED
 from app.simulator import simulate_cohort
 from app.simulator.shifting import shifted
 from app.store.jobs import open_job

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 
 from app.cache.stored_site import SiteWithStore
-from app.cli.job_work import do_job
-from app.registry.jobs import Jobs, carry_out
+from app.jobs.runner import Jobs, carry_out
+from app.jobs.work import do_job
 
 
 class JobThreads:

@@ -14,9 +14,9 @@ from app.chart.time import DAY, to_datetime
 from app.evaluation import Estimate
 from app.monitoring.drift import Drift
 from app.monitoring.figures import Level, Share
+from app.monitoring.findings import FIGURES, Monitoring
 from app.monitoring.outcomes import Realised
 from app.monitoring.overrides import overrides
-from app.monitoring.report import FIGURES, Monitoring
 from app.predictors.storage import SHIPPED
 from app.store import monitoring
 from tests.support.hospital import charts

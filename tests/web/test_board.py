@@ -60,7 +60,7 @@ def test_a_unit_that_nobody_watches_says_so():
 def test_a_fault_of_the_service_is_on_the_board():
     service = watching().poll(0)
     with service.site.database.transaction() as connection:
-        service.site.ledger().operational(connection, "undelivered", "Alerts are not being delivered", service.now)
+        service.site.ledger().set_fault(connection, "undelivered", "Alerts are not being delivered", service.now)
     assert "Service fault. Alerts are not being delivered" in read(service, "/")
 
 

@@ -9,9 +9,9 @@ from app.chart.time import to_datetime
 from app.evaluation import Estimate
 from app.monitoring.drift import Drift
 from app.monitoring.figures import Level, Share
+from app.monitoring.findings import FIGURES, Monitoring
 from app.monitoring.outcomes import Realised
 from app.monitoring.overrides import Overrides
-from app.monitoring.report import FIGURES, Monitoring
 from app.predictors.storage import SHIPPED
 from app.registry.archive import NAMES
 from app.store import monitoring

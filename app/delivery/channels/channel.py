@@ -12,7 +12,7 @@ from app.sources.fhir.client.requests import FhirClient
 from app.store.alerts import AlertRecord
 from app.store.database import Database
 
-Event = Literal["raised", "reminder", "withdrawn", "closed"]
+AlertEvent = Literal["raised", "reminder", "withdrawn", "closed"]
 Sender = Callable[[str, bytes], Awaitable[None]]  # takes a message's id and body, and raises if it did not arrive
 
 
@@ -48,7 +48,7 @@ class Channel(ABC):
         """Return True if the settings turn this channel on."""
 
     @abstractmethod
-    def messages(self, connection: Connection, alert: AlertRecord, event: Event, now: float) -> list[Outgoing]:
+    def messages(self, connection: Connection, alert: AlertRecord, event: AlertEvent, now: float) -> list[Outgoing]:
         """Return what to send about an event, which is committed along with it."""
 
     @abstractmethod
@@ -58,6 +58,6 @@ class Channel(ABC):
     def follow_up(self, database: Database, now: float) -> None:  # noqa: B027 (most channels have none)
         """Queue the messages that have fallen due through time alone."""
 
-    def messages_without_store(self, alert: AlertRecord, event: Event) -> list[Outgoing]:
+    def messages_without_store(self, alert: AlertRecord, event: AlertEvent) -> list[Outgoing]:
         """Return what to send about the alert that the database does not work, which nothing can record."""
         return []

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from app.chart.time import MINUTE
-from app.delivery.channels.channel import Channel, Event, Outgoing, Sender, Transports
+from app.delivery.channels.channel import AlertEvent, Channel, Outgoing, Sender, Transports
 from app.delivery.page_text import PageText, page_text
 from app.delivery.pagers import SEND_WITHIN, Pager
 from app.links import alert_link
@@ -48,7 +48,7 @@ class Paging(Channel):
         """Return True if the settings name anyone to page."""
         return bool(settings.every_recipient)
 
-    def messages(self, connection: Connection, alert: AlertRecord, event: Event, now: float) -> list[Outgoing]:
+    def messages(self, connection: Connection, alert: AlertRecord, event: AlertEvent, now: float) -> list[Outgoing]:
         """Return the pages that are due when an alert is raised or a reminder falls due."""
         if event not in ("raised", "reminder"):
             return []
@@ -65,7 +65,7 @@ class Paging(Channel):
                     for page in self._claim_pages(connection, alert.id, now):
                         outbox.enqueue(connection, page.id, alert.id, self.name, page.body, now)
 
-    def messages_without_store(self, alert: AlertRecord, event: Event) -> list[Outgoing]:
+    def messages_without_store(self, alert: AlertRecord, event: AlertEvent) -> list[Outgoing]:
         """Page all of operations at once, since nobody can answer an alert that is not stored."""
         text, recipients = page_text(alert, link=None), self.settings.operations_recipients if event == "raised" else []
         unrecorded = [QueuedPage(None, True, recipient.name, text, is_recorded=False) for recipient in recipients]

@@ -4,7 +4,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from app.assessment.assessment import Assessment
-from app.delivery.channels.channel import Channel, Event, Outgoing, Sender, Transports
+from app.delivery.channels.channel import AlertEvent, Channel, Outgoing, Sender, Transports
 from app.settings import Settings
 from app.sources.fhir.client.endpoint import base_url
 from app.store import alerts
@@ -22,7 +22,9 @@ class RiskAssessments(Channel):
         """Return True if `write_risk_assessments` is set."""
         return settings.write_risk_assessments
 
-    def messages(self, connection: Connection, alert: alerts.AlertRecord, event: Event, now: float) -> list[Outgoing]:
+    def messages(
+        self, connection: Connection, alert: alerts.AlertRecord, event: AlertEvent, now: float
+    ) -> list[Outgoing]:
         """Return a RiskAssessment when an alert about our own server's patient is raised or withdrawn."""
         if alert.source != str(base_url(str(self.settings.fhir_url))) or event not in ("raised", "withdrawn"):
             return []

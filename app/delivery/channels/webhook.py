@@ -6,7 +6,7 @@ from uuid import uuid4
 import msgspec
 from sqlalchemy import Connection
 
-from app.delivery.channels.channel import Channel, Event, Outgoing, Sender, Transports
+from app.delivery.channels.channel import AlertEvent, Channel, Outgoing, Sender, Transports
 from app.links import alert_link
 from app.settings import Settings
 from app.store.alerts import AlertRecord
@@ -22,11 +22,11 @@ class Webhook(Channel):
         """Return True if `webhook_url` is set."""
         return settings.webhook_url is not None
 
-    def messages(self, connection: Connection, alert: AlertRecord, event: Event, now: float) -> list[Outgoing]:
+    def messages(self, connection: Connection, alert: AlertRecord, event: AlertEvent, now: float) -> list[Outgoing]:
         """Return one message for any event, with a link to the alert."""
         return [_message(alert, event, alert_link(self.settings.public_url, alert.id))]
 
-    def messages_without_store(self, alert: AlertRecord, event: Event) -> list[Outgoing]:
+    def messages_without_store(self, alert: AlertRecord, event: AlertEvent) -> list[Outgoing]:
         """Return the message with no link, since the alert could not be stored."""
         return [_message(alert, event, link=None)]
 
@@ -54,7 +54,7 @@ def signature(secret: str, message_id: str, timestamp: int, body: bytes) -> str:
     return "sha256=" + hmac.new(secret.encode(), f"{message_id}.{timestamp}.".encode() + body, "sha256").hexdigest()
 
 
-def _message(alert: AlertRecord, event: Event, link: str | None) -> Outgoing:
+def _message(alert: AlertRecord, event: AlertEvent, link: str | None) -> Outgoing:
     message_id = str(uuid4())
     body = {"id": message_id, "event": event, "unit": alert.unit, "bed": alert.place, "link": link, "alert": alert}
     return Outgoing(message_id, msgspec.json.encode(body))

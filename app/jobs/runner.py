@@ -16,8 +16,8 @@ from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.errors import ConflictError, NotFoundError, SepsisCdsError
+from app.jobs.requests import JobRequest
 from app.logs import log_crash
-from app.registry.job_requests import JobRequest
 from app.settings import Settings
 from app.store import jobs as store
 from app.store.database import Database

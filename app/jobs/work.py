@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from app.cli.job_charts import JobCharts
-from app.cli.training import TrainingRequest, trained_draft
 from app.errors import ConflictError, ModelError
-from app.registry.job_requests import ADAPTATION_LABELS, Promotion, Reporting, Training, kind_of
-from app.registry.jobs import JobResult, Progress
+from app.jobs.charts import JobCharts
+from app.jobs.draft import TrainingRequest, trained_draft
+from app.jobs.requests import ADAPTATION_LABELS, Promotion, Reporting, Training, kind_of
+from app.jobs.runner import JobResult, Progress
 from app.registry.promotion import promote
 from app.site import Site
 from app.store import reports

@@ -44,17 +44,17 @@ class Monitoring(msgspec.Struct, frozen=True, kw_only=True):
     overrides: list[Overrides] = []
 
 
-def standing_faults(connection: Connection) -> dict[str, Fault]:
+def active_faults(connection: Connection) -> dict[str, Fault]:
     """Return the faults of feeds that stand, by concept."""
     return msgspec.json.decode(store.finding(connection, FAULTS) or "{}", type=dict[str, Fault])
 
 
-def monitoring(connection: Connection, now: float) -> Monitoring:
+def latest_findings(connection: Connection, now: float) -> Monitoring:
     """Return the figures as they were last worked out. Asking costs two rows."""
     figures = msgspec.json.decode(store.finding(connection, FIGURES) or "{}", type=Monitoring)
     feeds = [
         FeedFault(fault.concept, fault.kind, to_datetime(fault.since), fault.text)
-        for fault in standing_faults(connection).values()
+        for fault in active_faults(connection).values()
     ]
     stale = figures.as_of is None or now - figures.as_of.timestamp() > STALE_AFTER
     return msgspec.structs.replace(figures, feeds=feeds, stale=stale)

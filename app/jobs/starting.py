@@ -1,17 +1,12 @@
-"""Starting jobs and serving their reports, for the pages and REST alike."""
-
-from fastapi import Response
+"""Starting a job, for the pages and REST alike."""
 
 from app.errors import ConflictError
-from app.registry.job_requests import JobRequest, JobSource, Promotion, Reporting
-from app.registry.jobs import Jobs
+from app.jobs.requests import JobRequest, JobSource, Promotion, Reporting
+from app.jobs.runner import Jobs
 from app.registry.registry import checked_reason, known
 from app.site import Site
 from app.store import charts
 from app.store.jobs import Job
-
-# Anyone who can add a model's folder chooses its report's HTML, so a report may load nothing and run nothing.
-_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
 
 
 def start_job(site: Site, jobs: Jobs, name: str, asked: JobRequest, actor: str, version: str | None = None) -> Job:
@@ -31,8 +26,3 @@ def sources_on_offer(site: Site) -> list[JobSource]:
     with site.database.reading() as connection:
         sources: list[JobSource] = ["store"] if charts.any_kept(connection, site.source) else []
     return [*sources, "fhir"] if site.fhir_base else sources
-
-
-def report_response(html: bytes) -> Response:
-    """Return a self-contained report, under a policy that keeps it inert."""
-    return Response(html, media_type="text/html", headers={"Content-Security-Policy": _REPORT_POLICY})

@@ -6,10 +6,10 @@ from functools import cached_property
 from app.chart.chart import Chart
 from app.chart.doubt_wording import heading
 from app.errors import AuthServerError, FhirServerError
-from app.registry.job_requests import SOURCE_LABELS, JobSource
-from app.registry.jobs import Progress
+from app.jobs.requests import SOURCE_LABELS, JobSource
+from app.jobs.runner import Progress
+from app.jobs.starting import sources_on_offer
 from app.registry.promotion import NoChartsError
-from app.routing.jobs import sources_on_offer
 from app.site import Site
 
 TOLD_EVERY = 25  # patients

@@ -1,0 +1,1 @@
+"""An admin's background jobs: training a model, promoting it, and writing a report."""
