@@ -21,9 +21,10 @@ from app.reports.document import markdown_table
 from app.sources.physionet import read_2019
 from app.training.adaptation import recommended_adaptation
 from app.training.cohort import build_rows
+from app.training.fitting import learn
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold, default_rule
-from app.training.train import learn, train
+from app.training.train import train
 
 SIZES = (200, 500, 1000, 5000)
 WAYS = ("recalibrate", "continue", "new")

@@ -17,7 +17,7 @@ from app.predictors.model import Model
 from app.predictors.storage import load_model
 from app.reports.document import markdown_table
 from app.training.evaluate import LEADS
-from app.training.train import HELD_OUT
+from app.training.splitting import HELD_OUT
 
 COMPARATORS = ("MEWS", "SIRS", "SAPS II")
 

@@ -21,7 +21,7 @@ from app.predictors.storage import predictor_for
 from app.reports.document import markdown_table
 from app.terminology.catalog import MEASUREMENTS
 from app.training.cohort import build_rows
-from app.training.train import out_of_fold
+from app.training.fitting import out_of_fold
 
 T0 = 1000 * DAY  # on a whole hour, so that a row falls on it
 STREAMS = {"HR": "heart_rate", "RESP": "respiratory_rate", "ABPSys": "sbp", "ABPDias": "dbp", "ABPMean": "map"}

@@ -17,9 +17,10 @@ from app.predictors.card import ThresholdRule
 from app.predictors.model import calibrated
 from app.predictors.sepsis import SepsisPredictor
 from app.reports.document import markdown_table
+from app.training.fitting import learn
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold
-from app.training.train import learn, split
+from app.training.train import split
 
 HOURS = 2  # a stay
 # Each with as many patients as give about 200 alerts among those set aside.

@@ -20,9 +20,10 @@ from app.reports.document import markdown_table
 from app.reports.model.risk_card import describe_cohort
 from app.sources.physionet import read_2019
 from app.training.cohort import build_rows
+from app.training.fitting import learn
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold, default_rule, parse_rule
-from app.training.train import learn, split
+from app.training.train import split
 
 PARTS = ("shipped", "utility", "stay-time")
 Line = dict[str, str]

@@ -28,8 +28,9 @@ from app.reports.document import markdown_table
 from app.sources.files import FileSource
 from app.terminology.lookup import Terminology
 from app.training.cohort import build_rows
+from app.training.fitting import out_of_fold
 from app.training.rows import Rows
-from app.training.train import out_of_fold, split
+from app.training.train import split
 
 SEED = 0
 Row = dict[str, Any]

@@ -38,9 +38,9 @@ from app.settings import Settings
 from app.site import Site
 from app.sources.physionet import read_2019
 from app.training.cohort import build_rows
+from app.training.fitting import learn
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold, default_rule
-from app.training.train import learn
 
 MODELS = ("sepsis", "preshock", "insight")
 MIMIC, EICU = "the MIMIC-IV demo", "the eICU demo"

@@ -67,6 +67,10 @@ class Outcomes:
         rows = np.flatnonzero(chosen)
         return rows[run_starts(self.stay[rows])]
 
+    def count_stays(self, chosen: Bools) -> int:
+        """Return how many stays have at least one of the chosen rows."""
+        return len(self.first_of_each_stay(chosen))
+
     def peaks(self, score: Floats, lead: float) -> tuple[Ints, Floats]:
         """Return each stay's first row and highest score, among rows at least `lead` hours before onset.
 

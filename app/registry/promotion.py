@@ -15,7 +15,7 @@ from app.predictors.storage import ONSET
 from app.registry.registry import Registry, checked_reason
 from app.registry.serving import Loader
 from app.store.model_versions import Action
-from app.training.gate import Check, Verdict, judge, on_nobody
+from app.training.gate import Check, Verdict, judge, verdict_without_patients
 
 
 class NoChartsError(InputError):
@@ -70,7 +70,7 @@ def promote(
         except NoChartsError as error:
             if not override:
                 raise
-            verdict = on_nobody(error.cause)
+            verdict = verdict_without_patients(error.cause)
     elif not override:
         raise InputError(f"The gate cannot judge {ONSET}, which has no AUPRC. Override it, with a reason.")
     action: Action = "promoted" if verdict and verdict.passed else "overridden" if override else "refused"

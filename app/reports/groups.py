@@ -4,6 +4,7 @@ import math
 
 from app.chart.chart import Encounter
 
+TRAITS = ("age", "sex", "race", "unit")
 NOT_RECORDED, POOLED = "not recorded", "smaller groups together"
 SMALLEST_GROUP = 10  # a smaller group's figures would be noise, and might identify someone
 AGES_UNDER = {"under 1": 1, "1 to 11": 12, "12 to 17": 18, "18 to 44": 45, "45 to 64": 65, "65 to 79": 80}

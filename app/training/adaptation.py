@@ -1,4 +1,7 @@
-"""Whether to start anew or from a trained model. The numbers of events follow from benchmarks/adaptation.py."""
+"""Chooses between training a new model and adapting the current one, and checks that there is enough to learn from.
+
+The numbers of events at which each choice is best come from benchmarks/adaptation.py.
+"""
 
 from collections.abc import Sequence
 
@@ -20,35 +23,29 @@ FEWEST_EVENTS: dict[Adaptation, int] = {"recalibrate": 10, "continue": 40, "new"
 
 
 class AdaptationError(ModelError):
-    """Training cannot be done in the way that was chosen. `instead` are the ways that could work."""
+    """The chosen adaptation is not possible. `instead` lists those that could work."""
 
     def __init__(self, cause: str, instead: Sequence[Adaptation] = ()) -> None:
         super().__init__(f"{cause} Use --adapt {' or '.join(instead)}." if instead else cause)
         self.cause, self.instead = cause, instead
 
 
-def decide(
-    plan: Plan, predictor: Predictor, current: Model | None, rows: Rows, learning: Bools
+def choose_adaptation(
+    plan: Plan, predictor: Predictor, current: Model | None, rows: Rows, training: Bools
 ) -> tuple[Adaptation, str]:
-    """Return the way to train, and the advice to record with it."""
+    """Return the adaptation to use, and a sentence on which is recommended for these training rows."""
     if plan.adapt is None and rows.stay_log.origins != {"site"}:
         return "new", ""
     require_possible(plan, predictor, current, rows)
-    obstacle = _obstacle(predictor, current, rows)
-    if current and current.card.grade == "simulated" and rows.grade != "simulated":
-        obstacle = "a model adapted from a simulated one stays unvalidated"
-    elif (
-        rows.current is not None and Ranking(rows.outcomes.positive, rows.current).auroc(learning.astype(float)) <= 0.5
-    ):
-        obstacle = obstacle or "the current model does no better than chance on these patients"
-    events = len(rows.outcomes.first_of_each_stay(learning & rows.outcomes.case))
-    best = "new" if obstacle else recommended_adaptation(events, predictor.can_continue)
-    advice = f"Recommended: {best}, since {obstacle or f'there are {events:,} events to learn from'}."
+    reason = _why_start_anew(predictor, current, rows, training)
+    events = rows.outcomes.count_stays(training & rows.outcomes.case)
+    best = "new" if reason else recommended_adaptation(events, predictor.can_continue)
+    advice = f"Recommended: {best}, since {reason or f'there are {events:,} events to learn from'}."
     return best if plan.adapt is None or plan.adapt == "auto" else plan.adapt, advice
 
 
 def require_possible(plan: Plan, predictor: Predictor, current: Model | None, rows: Rows | None = None) -> None:
-    """Raise unless the plan can work. Most of that can be told before any patient is read."""
+    """Raise AdaptationError if the plan cannot work. Without `rows`, check what is known before reading them."""
     if plan.adapt == "continue" and not predictor.can_continue:
         raise AdaptationError(f"The {predictor.name} method cannot continue training.", ["recalibrate", "new"])
     if plan.adapt in ("recalibrate", "continue") and (obstacle := _obstacle(predictor, current, rows)):
@@ -56,13 +53,25 @@ def require_possible(plan: Plan, predictor: Predictor, current: Model | None, ro
 
 
 def recommended_adaptation(events: int, can_continue: bool) -> Adaptation:
-    """Return the way that suits this many events."""
+    """Return the adaptation that suits this many events."""
     if events >= (NEW_FROM if can_continue else NEW_FROM_WITHOUT_CONTINUING):
         return "new"
     return "continue" if can_continue and events >= CONTINUE_FROM else "recalibrate"
 
 
+def _why_start_anew(predictor: Predictor, current: Model | None, rows: Rows, training: Bools) -> str | None:
+    """Return why adapting the current model is impossible or unwise, or None if it is neither."""
+    if current and current.card.grade == "simulated" and rows.grade != "simulated":
+        return "a model adapted from a simulated one stays unvalidated"
+    if obstacle := _obstacle(predictor, current, rows):
+        return obstacle
+    if rows.current is not None and Ranking(rows.outcomes.positive, rows.current).auroc(training.astype(float)) <= 0.5:
+        return "the current model does no better than chance on these patients"
+    return None
+
+
 def _obstacle(predictor: Predictor, current: Model | None, rows: Rows | None) -> str | None:
+    """Return why the current model cannot be adapted, or None if it can."""
     if current is None:
         return "there is no model to start from"
     if not current.predictor.reads_as(predictor):
@@ -73,16 +82,20 @@ def _obstacle(predictor: Predictor, current: Model | None, rows: Rows | None) ->
 
 
 def adapted_grade(data: Grade, parent: Grade) -> Grade:
-    """Return an adapted model's grade. A site's outcomes vouch for weights from real patients, not simulated ones."""
+    """Return an adapted model's grade. Local data makes it `site`, unless the parent was simulated."""
     return "site" if data == "site" and parent != "simulated" else weakest([data, parent])
 
 
 def require_events(
-    way: Adaptation, cohort: Cohort, outcome: str, cohort_table: Sequence[CohortStep], events_if_new: int
+    adaptation: Adaptation, cohort: Cohort, outcome: str, cohort_table: Sequence[CohortStep], events_if_new: int
 ) -> None:
-    """Raise if there is too little to learn from, saying who was left out and what would work instead."""
-    needed, controls = FEWEST_EVENTS[way], cohort.stays - cohort.cases
-    if (fewer := min(cohort.cases, controls)) >= needed:
+    """Raise AdaptationError if there is too little to learn from, saying who was left out and what would work instead.
+
+    `events_if_new` is `minority_stays` of the patients that a new model could learn from.
+    """
+    needed, controls = FEWEST_EVENTS[adaptation], cohort.stays - cohort.cases
+    minority = min(cohort.cases, controls)
+    if minority >= needed:
         return
     sentences = [
         f"Training needs at least {needed} stays that go on to {outcome} and as many that do not, after a fifth is set "
@@ -90,10 +103,10 @@ def require_events(
     ]
     if left_out := [f"{step.text} ({step.stays:,})" for step in cohort_table if step.left_out]:
         sentences.append(f"Left out: {'; '.join(left_out)}.")
-    parent_saw_some = way != "new" and events_if_new > fewer
-    if fewer and not parent_saw_some:
-        sentences.append(f"At this rate that takes about {needed / fewer:.1f} times as many patients.")
-    if fewer >= FEWEST_EVENTS["recalibrate"]:
+    parent_saw_some = adaptation != "new" and events_if_new > minority
+    if minority and not parent_saw_some:
+        sentences.append(f"At this rate that takes about {needed / minority:.1f} times as many patients.")
+    if minority >= FEWEST_EVENTS["recalibrate"]:
         sentences.append(f"To recalibrate needs only {FEWEST_EVENTS['recalibrate']}.")
         raise AdaptationError(" ".join(sentences), ["recalibrate"])
     if parent_saw_some:
@@ -101,12 +114,12 @@ def require_events(
             "A model that is adapted learns only from patients admitted after its own training data ends. A new one "
             f"may learn from all: it needs {FEWEST_EVENTS['new']} of each, and would have {events_if_new}."
         )
-    if way != "new" and events_if_new >= FEWEST_EVENTS["new"]:
+    if adaptation != "new" and events_if_new >= FEWEST_EVENTS["new"]:
         raise AdaptationError(" ".join(sentences), ["new"])
     raise AdaptationError(" ".join([*sentences, "Train again when there are more patients."]))
 
 
-def rarer_outcomes(rows: Rows, chosen: Bools) -> int:
+def minority_stays(rows: Rows, chosen: Bools) -> int:
     """Return how many of the chosen stays have the outcome, or how many do not, whichever is fewer."""
-    cases = len(rows.outcomes.first_of_each_stay(chosen & rows.outcomes.case))
-    return min(cases, len(rows.outcomes.first_of_each_stay(chosen)) - cases)
+    cases = rows.outcomes.count_stays(chosen & rows.outcomes.case)
+    return min(cases, rows.outcomes.count_stays(chosen) - cases)

@@ -19,19 +19,19 @@ from app.predictors.targets import OUTCOME_NAMES, first_onset
 def count_alerts(
     models: Mapping[str, Model], charts: Iterable[Chart], definition: Sepsis3Definition, place: str
 ) -> dict[str, AlertCounts]:
-    """Score each model as it is served, and judge it by stay against this service's own sepsis or shock label.
+    """Count the stays that each model flags, and how many of them go on to sepsis or shock by this service's label.
 
-    A stay is left out if it is not over, cannot be labelled, or may have been among the model's training patients.
+    A stay is left out if it is not over, cannot be labelled, or began before the model's training data ends.
     """
-    judged = {name: [(np.empty(0), np.empty(0, dtype=bool))] for name in models}
+    peaks = {name: [(np.empty(0), np.empty(0, dtype=bool))] for name in models}
     for stays in batches(chart for chart in charts if chart.has_care_data and not chart.gaps):
         if finished := [stay for stay in stays if _is_over(stay)]:
             course = Course(Grid(finished), definition)
             for name, model in models.items():
-                judged[name].append(_peaks(model, course))
+                peaks[name].append(_peaks(model, course))
     counts = {}
     for name, model in models.items():
-        peak, case = map(np.concatenate, zip(*judged[name], strict=True))
+        peak, case = map(np.concatenate, zip(*peaks[name], strict=True))
         counts[name] = AlertCounts.of(place, OUTCOME_NAMES[model.predictor.foresees], model.card.threshold, peak, case)
     return counts
 
@@ -44,8 +44,8 @@ def _peaks(model: Model, course: Course) -> tuple[Floats, Bools]:
     """Return, for each stay that was scored in time to warn, its highest such probability and whether it is a case."""
     grid, predictor, span = course.grid, model.predictor, model.card.span
     onset = first_onset(course, predictor.foresees)
-    ahead = onset[grid.stay] - grid.time
-    in_time = grid.in_stay & (grid.time % HOUR == 0) & (ahead > 0) & (ahead >= predictor.lead * HOUR)
+    until_onset = onset[grid.stay] - grid.time
+    in_time = grid.in_stay & (grid.time % HOUR == 0) & (until_onset > 0) & (until_onset >= predictor.lead * HOUR)
     peak = np.fmax.reduceat(np.where(in_time, model.score(course).probability, np.nan), grid.offsets[:-1])
     unseen = np.array([span is None or stay.admitted >= span.end for stay in grid.stays])
     counted = ~np.isnan(peak) & unseen

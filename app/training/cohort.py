@@ -40,14 +40,15 @@ def build_rows(
     """Return the hours at risk in these charts, or of a random sample of patients where they are too many to hold."""
     stay_log, sample, further_cases = StayLog(), PatientSample(SAMPLE_BYTES), PatientSample(FURTHER_CASES_BYTES)
     kinds, grades = set(), set[Grade]()
-    for part in _parts(predictor, charts, definition, current, stay_log):
+    for part in _rows_by_batch(predictor, charts, definition, current, stay_log):
         kinds.add((part.outcome, part.features.dtype))
         grades.add(part.grade)
         if len(kinds) > 1:
             raise ModelError("This source mixes kinds of record that have different outcomes. Use one kind at a time.")
-        for passed_over in sample.add(part):
-            further_cases.add(passed_over)
-    if (rows := sample.rows()) is None:
+        for unsampled in sample.add(part):
+            further_cases.add(unsampled)
+    rows = sample.rows()
+    if rows is None:
         reasons = "".join(f" {step}: {step.stays:,}." for step in stay_log.table())
         raise NoRowsError(
             f"No stay in this source has both the inputs of the {predictor.name} model and an outcome to judge it by."
@@ -56,41 +57,48 @@ def build_rows(
     return replace(rows, grade=weakest(grades), definition=definition.name, further_cases=further_cases.rows())
 
 
-def _parts(
+def _rows_by_batch(
     predictor: Predictor,
     charts: Iterable[Chart],
     definition: Sepsis3Definition,
     current: Model | None,
     stay_log: StayLog,
 ) -> Iterator[Rows]:
+    """Yield the hours at risk of each batch of stays, and record every stay in the log."""
     for stays in batches(charts):
         grid = Grid(stays)
         course = Course(grid, definition)
         target = predictor.target(course)
-        # A chart with a hole in it may be missing the very events that make its label.
-        whole = np.array([not stay.chart.gaps for stay in stays]) & ~np.isnan(target.onset)
-        keep = target.rows & whole[grid.stay] & grid.in_stay & (grid.time % HOUR == 0)
+        # An incomplete chart may be missing the very events that make its label.
+        labelled = np.array([not stay.chart.gaps for stay in stays]) & ~np.isnan(target.onset)
+        keep = target.rows & labelled[grid.stay] & grid.in_stay & (grid.time % HOUR == 0)
         stay_number = stay_log.enter(stays, _why_left_out(predictor, course, target, keep))[grid.stay]
-        if keep.any():
-            features = predictor.features(course)
-            scorable = answerable(predictor.lacks_inputs(course, features), course)
-            patient = np.array([hashed(stay.chart.patient.id) for stay in stays], dtype=np.int64)[grid.stay]
-            hours_to_onset = np.where(keep, (target.onset[grid.stay] - grid.time) / HOUR, np.inf)
-            bedside = {
-                name.upper().replace("QSOFA", "qSOFA"): (course.bedside[name], float(limit))
-                for name, limit in POSITIVE_FROM.items()
-            }
-            yield Rows(
-                features,
-                Outcomes(patient, stay_number, grid.hour, hours_to_onset, predictor.horizon),
-                scorable,
-                bedside | predictor.comparators(course) | {CLOCK: (grid.hour, CLOCK_ALERTS_AFTER)},
-                predictor.subgroups(course),
-                target.name,
-                grade_of({stay.chart.patient.origin for stay in stays}, target.stand_in),
-                stay_log,
-                current=_score_current(current, predictor, course, features, scorable & keep) if current else None,
-            ).select(keep)
+        if not keep.any():
+            continue
+        features = predictor.features(course)
+        scorable = answerable(predictor.lacks_inputs(course, features), course)
+        patient = np.array([hashed(stay.chart.patient.id) for stay in stays], dtype=np.int64)[grid.stay]
+        hours_to_onset = np.where(keep, (target.onset[grid.stay] - grid.time) / HOUR, np.inf)
+        yield Rows(
+            features=features,
+            outcomes=Outcomes(patient, stay_number, grid.hour, hours_to_onset, predictor.horizon),
+            scorable=scorable,
+            comparators=_comparators(predictor, course),
+            subgroups=predictor.subgroups(course),
+            outcome=target.name,
+            grade=grade_of({stay.chart.patient.origin for stay in stays}, target.stand_in),
+            stay_log=stay_log,
+            current=_score_current(current, predictor, course, features, scorable & keep) if current else None,
+        ).select(keep)
+
+
+def _comparators(predictor: Predictor, course: Course) -> dict[str, tuple[Floats, float]]:
+    """Return the bedside scores, the method's own comparators and the length of stay, each with its threshold."""
+    bedside = {
+        name.upper().replace("QSOFA", "qSOFA"): (course.bedside[name], float(limit))
+        for name, limit in POSITIVE_FROM.items()
+    }
+    return bedside | predictor.comparators(course) | {CLOCK: (course.grid.hour, CLOCK_ALERTS_AFTER)}
 
 
 def _why_left_out(predictor: Predictor, course: Course, target: Target, keep: Bools) -> list[str]:
@@ -100,7 +108,8 @@ def _why_left_out(predictor: Predictor, course: Course, target: Target, keep: Bo
     def in_any(rows: Bools) -> Bools:
         return np.bincount(grid.stay[rows & grid.in_stay], minlength=len(grid.stays)) > 0
 
-    if (used := in_any(keep)).all():
+    used = in_any(keep)
+    if used.all():
         return [""] * len(used)
     reasons = {
         "": used,
@@ -116,6 +125,7 @@ def _why_left_out(predictor: Predictor, course: Course, target: Target, keep: Bo
 
 
 def _score_current(current: Model, predictor: Predictor, course: Course, features: Floats, scorable: Bools) -> Floats:
+    """Return the current model's probabilities, from these features if it reads the same ones."""
     try:
         if current.predictor.reads_as(predictor):
             return probability_where(current, features, scorable)
@@ -126,7 +136,7 @@ def _score_current(current: Model, predictor: Predictor, course: Course, feature
 
 
 def grade_of(origins: set[Origin], stand_in: bool = False) -> Grade:
-    """Return the grade that follows from the data: the weakest of what went in."""
+    """Return the evidence grade of data with these origins, which is that of the weakest."""
     if "simulated" in origins:
         return "simulated"
     return "proxy" if stand_in else "public" if "public" in origins else "site"

@@ -1,4 +1,4 @@
-"""One evaluator for every model: always beside the bedside scores and a rule that only reads the clock."""
+"""Evaluates a risk model, always beside the bedside scores and a rule that knows only the length of stay."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,15 +24,18 @@ from app.training.rows import Rows
 from app.training.subgroups import by_demographics, by_method
 
 LEADS = range(5)  # hours before onset
-IMPORTANCE_ROWS = 8000  # of each class: every input is shuffled and scored again, and more would move little
+IMPORTANCE_ROWS = 8000  # of each class: every input is shuffled and scored again, and more would change little
+MOST_IMPORTANT = 15  # inputs that are listed
 Table = list[dict[str, Any]]
 
 
 def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
     """Return every figure of the model's card, for these rows."""
     # An adult score that abstains for every child would only show as chance.
-    scoring = {name: (score, limit) for name, (score, limit) in rows.comparators.items() if not np.isnan(score).all()}
-    rows = replace(rows, comparators=scoring)
+    applicable = {
+        name: (score, limit) for name, (score, limit) in rows.comparators.items() if not np.isnan(score).all()
+    }
+    rows = replace(rows, comparators=applicable)
     predictor, outcomes = model.predictor, rows.outcomes
     probability, scorable = rows.probability(model), rows.select(rows.scorable)
 
@@ -51,18 +54,18 @@ def evaluate_model(model: Model, rows: Rows, data: str) -> Evaluation:
             for name, (score, threshold) in scores.items()
         ]
     return Evaluation(
-        data,
-        rows.grade == "simulated",
-        rows.outcome,
-        rows.summary,
-        evaluate(outcomes, probability, model.card.threshold, probabilities=True, lead=predictor.lead),
-        {
+        data=data,
+        simulated=rows.grade == "simulated",
+        outcome=rows.outcome,
+        cohort=rows.summary,
+        model=evaluate(outcomes, probability, model.card.threshold, probabilities=True, lead=predictor.lead),
+        comparators={
             name: evaluate(outcomes, score, threshold, probabilities=False, lead=predictor.lead)
             for name, (score, threshold) in rows.comparators.items()
         },
-        {title: table for title, table in tables.items() if table},
-        ppv_lower_bound(outcomes, probability >= model.card.threshold, predictor.lead),
-        _importance(model, scorable),
+        tables={title: table for title, table in tables.items() if table},
+        ppv_bound=ppv_lower_bound(outcomes, probability >= model.card.threshold, predictor.lead),
+        importance=_importance(model, scorable),
     )
 
 
@@ -77,11 +80,11 @@ def _by_lead(rows: Rows, probability: Floats) -> Table:
 def _gains(model: Model, rows: Rows, probability: Floats) -> Iterator[dict[str, Any]]:
     alert = (probability >= model.card.threshold).astype(float)
     for name, (score, threshold) in rows.comparators.items():
-        moved = net_reclassification(rows.outcomes, alert, (score >= threshold).astype(float))
+        reclassified = net_reclassification(rows.outcomes, alert, (score >= threshold).astype(float))
         yield {
             "Comparator": name,
             "AUROC by hour": str(auroc_difference(rows.outcomes, probability, score)),
-            "Net reclassification of alerting hours": str(moved.total),
+            "Net reclassification of alerting hours": str(reclassified.total),
         }
 
 
@@ -94,4 +97,4 @@ def _importance(model: Model, rows: Rows) -> dict[str, Estimate]:
     sample = rows.select(np.random.default_rng(0).random(len(positive)) < IMPORTANCE_ROWS / class_size)
     losses = permutation_importance(sample.outcomes, sample.features, model.predictor.predict, groups, repeats=1)
     ranked = sorted(losses.items(), key=lambda item: -(item[1].value or 0))
-    return dict(ranked[:15])
+    return dict(ranked[:MOST_IMPORTANT])

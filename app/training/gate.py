@@ -1,4 +1,4 @@
-"""The promotion gate: whether a candidate has earned the current model's place, on patients that neither saw."""
+"""The promotion gate: decides whether a candidate may replace the current model, on patients that neither saw."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ AUPRC, CALIBRATION, FALSE_ALERTS = "AUPRC by hour", "Calibration slope", "False 
 
 
 class Check(msgspec.Struct, frozen=True):
-    """One requirement of the gate, and how the candidate did."""
+    """One requirement of the gate, with the candidate's figure."""
 
     name: str
     figure: Estimate
@@ -37,7 +37,7 @@ class Check(msgspec.Struct, frozen=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
-    """What the gate found."""
+    """The result of the gate's checks."""
 
     passed: bool
     checks: list[Check]
@@ -55,70 +55,77 @@ def judge(candidate: Model, current: Model, charts: Iterable[Chart], definition:
     if candidate.card.name != current.card.name:
         raise ModelError(f"A {candidate.card.name} model cannot take the place of a {current.card.name} model.")
     spans = [model.card.span for model in (candidate, current) if model.card.span]
-    latest, left_out = max(spans, key=lambda span: span.last, default=None), Counter[str]()
+    latest = max(spans, key=lambda span: span.last, default=None)
+    left_out: Counter[str] = Counter()
     try:
         rows = build_rows(candidate.predictor, _unseen(charts, latest, left_out), definition, current)
     except NoRowsError:
-        return Verdict(False, _too_few(0), _in_words(0, latest, left_out))
-    checks, patients = checks_on(candidate, rows), _in_words(rows.summary.stays, latest, left_out)
+        return Verdict(False, _too_few_events(0), _describe_patients(0, latest, left_out))
+    checks, patients = _checks(candidate, rows), _describe_patients(rows.summary.stays, latest, left_out)
     return Verdict(all(check.passed for check in checks), checks, patients, rows.grade == "simulated")
 
 
-def on_nobody(why: str) -> Verdict:
-    """Return the verdict where there were no charts to judge on."""
-    return Verdict(False, _too_few(0), f"nobody: {why}")
+def verdict_without_patients(why: str) -> Verdict:
+    """Return a failed verdict, for when there are no charts to judge on."""
+    return Verdict(False, _too_few_events(0), f"nobody: {why}")
 
 
-def checks_on(candidate: Model, rows: Rows) -> list[Check]:
-    """Return the checks. Each goes by its figure, whatever the interval, and none can pass on too few events."""
+def _checks(candidate: Model, rows: Rows) -> list[Check]:
+    """Run the checks. Each uses the estimate and not its interval, and none can pass on too few events."""
     assert rows.current is not None
     if rows.summary.cases < FEWEST_EVENTS:
-        return _too_few(rows.summary.cases)
+        return _too_few_events(rows.summary.cases)
     card, lead = candidate.card, candidate.predictor.lead
-    ours = evaluate(rows.outcomes, rows.probability(candidate), card.threshold, probabilities=True, lead=lead)
-    theirs = evaluate(rows.outcomes, rows.current, 1, probabilities=False, replicates=0).auprc_by_hour
-    assert ours.calibration
-    auprc, slope, alerts = ours.auprc_by_hour, ours.calibration.slope, ours.alerting.false_alerts_per_day
+    performance = evaluate(rows.outcomes, rows.probability(candidate), card.threshold, probabilities=True, lead=lead)
+    current_auprc = evaluate(rows.outcomes, rows.current, 1, probabilities=False, replicates=0).auprc_by_hour
+    assert performance.calibration
+    auprc, slope, alerts = (
+        performance.auprc_by_hour,
+        performance.calibration.slope,
+        performance.alerting.false_alerts_per_day,
+    )
     budget = Estimate(card.alert_budget or candidate.predictor.false_alert_budget)
-    ranks_as_well = _value(auprc) >= _value(theirs) - AUPRC_TOLERANCE
+    ranks_as_well = _value(auprc) >= _value(current_auprc) - AUPRC_TOLERANCE
     return [
-        _enough_events(rows.summary.cases),
-        Check(AUPRC, auprc, f"no lower than the current model's {theirs:.4g}", ranks_as_well),
+        _events_check(rows.summary.cases),
+        Check(AUPRC, auprc, f"no lower than the current model's {current_auprc:.4g}", ranks_as_well),
         Check(CALIBRATION, slope, f"{LOWEST_SLOPE} to {HIGHEST_SLOPE}", LOWEST_SLOPE <= _value(slope) <= HIGHEST_SLOPE),
         Check(FALSE_ALERTS, alerts, f"within its budget of {budget:.4g}", _value(alerts) <= _value(budget)),
     ]
 
 
-def _unseen(charts: Iterable[Chart], seen: Span | None, left_out: Counter[str]) -> Iterator[Chart]:
+def _unseen(charts: Iterable[Chart], training_span: Span | None, left_out: Counter[str]) -> Iterator[Chart]:
     """Yield the patients who are new to both models. Models keep no identifiers, so dates are the only proof."""
     for chart in charts:
         if chart.patient.origin == "public":
             left_out["public data has no real dates"] += 1
-        elif seen and any(stay.admitted < seen.end for stay in all_stays(chart)):
+        elif training_span and any(stay.admitted < training_span.end for stay in all_stays(chart)):
             left_out["one of the two models may have learned from them"] += 1
         else:
             yield chart
 
 
-def _in_words(stays: int, seen: Span | None, left_out: Counter[str]) -> str:
+def _describe_patients(stays: int, training_span: Span | None, left_out: Counter[str]) -> str:
     judged = {0: "no stays", 1: "1 stay"}.get(stays, f"{stays:,} stays")
     others = (
         f"{count:,} other {'patient was' if count == 1 else 'patients were'} left out, since {why}"
         for why, count in left_out.items()
     )
-    return "; ".join([f"{judged} of patients first admitted after {seen.last}" if seen else judged, *others])
+    return "; ".join(
+        [f"{judged} of patients first admitted after {training_span.last}" if training_span else judged, *others]
+    )
 
 
-def _enough_events(events: int) -> Check:
+def _events_check(events: int) -> Check:
     return Check("Events", Estimate(events), f"at least {FEWEST_EVENTS}", events >= FEWEST_EVENTS)
 
 
-def _too_few(events: int) -> list[Check]:
+def _too_few_events(events: int) -> list[Check]:
     needs = f"at least {FEWEST_EVENTS} events"
     unjudged = [
         Check(name, Estimate(), needs, passed=False, judged=False) for name in (AUPRC, CALIBRATION, FALSE_ALERTS)
     ]
-    return [_enough_events(events), *unjudged]
+    return [_events_check(events), *unjudged]
 
 
 def _value(figure: Estimate) -> float:

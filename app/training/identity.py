@@ -16,7 +16,7 @@ ROWS_AT_A_TIME = 50_000
 
 
 def data_digest(*columns: NDArray[Any]) -> str:
-    """Give it values and labels, never identifiers or dates."""
+    """Return the SHA-256 of these arrays. It is saved with the model, so pass no identifiers or dates."""
     digest = sha256()
     for column in columns:
         for start in range(0, len(column), ROWS_AT_A_TIME):

@@ -1,4 +1,4 @@
-"""What the analyst may ask of a training run, beyond the method's own options."""
+"""The choices of a training run that apply to every method."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,5 +16,10 @@ class Plan:
     threshold: ThresholdRule | None = None  # None is the method's own rule
     split: SplitBy | None = None  # None is by time for a site's own patients, whose dates are real
 
+    @property
+    def adapts(self) -> bool:
+        """Return True if the plan explicitly calls for the current model as its starting point."""
+        return self.adapt not in (None, "new")
 
-USUAL = Plan()
+
+DEFAULT_PLAN = Plan()

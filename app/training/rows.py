@@ -22,17 +22,22 @@ class Rows:
 
     features: Floats
     outcomes: Outcomes
-    scorable: Bools
-    comparators: dict[str, tuple[Floats, float]]
+    scorable: Bools  # False where the model lacks its inputs
+    comparators: dict[str, tuple[Floats, float]]  # each one's score and threshold
     subgroups: dict[str, Bools]
-    outcome: str
+    outcome: str  # its name
     grade: Grade
     stay_log: StayLog = field(default_factory=StayLog)  # of the whole source, whichever rows are selected
     current: Floats | None = None  # the probabilities of the model that this one would replace
     definition: str = DEFAULT.name
-    # In a source too large to hold, these rows are a random sample of its patients. The other patients' hours before
-    # onset are still worth fitting to, though no rate can be read from them.
+    # If a source is too large to hold, these rows are a random sample of its patients, and the further cases are the
+    # other patients' hours before onset. Those help to fit the model, but would bias any rate or figure.
     further_cases: "Rows | None" = None
+
+    @property
+    def with_further_cases(self) -> list["Rows"]:
+        """Return these rows, followed by their further cases if there are any."""
+        return [self] if self.further_cases is None else [self, self.further_cases]
 
     def select(self, keep: Bools) -> "Rows":
         """Return some of the rows, with none of the further cases."""
@@ -64,7 +69,7 @@ class Rows:
 
 
 def joined(parts: Sequence[Rows], features: Floats) -> Rows:
-    """Return these parts end to end, given their features already in one array."""
+    """Concatenate rows, given their features already in one array."""
     first = parts[0]
     currents = [part.current for part in parts if part.current is not None]
     return replace(
@@ -82,7 +87,7 @@ def joined(parts: Sequence[Rows], features: Floats) -> Rows:
 
 
 def joined_outcomes(parts: Sequence[Outcomes]) -> Outcomes:
-    """Return the outcomes of different stays end to end."""
+    """Concatenate the outcomes of different stays."""
     columns = zip(*((part.patient, part.stay, part.hour, part.hours_to_onset) for part in parts), strict=True)
     patient, stay, hour, hours_to_onset = map(np.concatenate, columns)
     return Outcomes(patient, stay, hour, hours_to_onset, parts[0].horizon)
@@ -98,7 +103,7 @@ def probability_where(model: Model, features: Floats, scorable: Bools) -> Floats
 
 
 def weakest(grades: Iterable[Grade]) -> Grade:
-    """Return the grade that allows a model least."""
+    """Return the grade with the least evidence."""
     return min(grades, key=WEAKEST_FIRST.index)
 
 

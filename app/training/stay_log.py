@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from app.chart.arrays import Bools, Ints
 from app.chart.chart import Origin
 from app.chart.stays import Stay
 from app.chart.time import FOREVER, YEAR
-from app.evaluation.arrays import Bools, Ints
 from app.predictors.card import CohortStep, Span
 from app.reports.groups import AGES_UNDER, NOT_RECORDED, POOLED, SMALLEST_GROUP, age_band
 
@@ -29,7 +29,7 @@ class StayEntry(NamedTuple):
     sex: str
     race: str
     unit: str
-    left_out: str
+    left_out: str  # the reason, or "" for a stay that is used
     public: bool
 
 
@@ -42,21 +42,24 @@ class StayLog:
 
     def enter(self, stays: Sequence[Stay], left_out: Sequence[str]) -> Ints:
         """Record these stays, and return their numbers. A patient's stays come in one call."""
-        first: dict[str, float] = {}
+        first_admitted: dict[str, float] = {}
         for stay in stays:
-            first[stay.chart.patient.id] = min(stay.admitted, first.get(stay.chart.patient.id, FOREVER))
+            patient_id = stay.chart.patient.id
+            first_admitted[patient_id] = min(stay.admitted, first_admitted.get(patient_id, FOREVER))
         for stay, reason in zip(stays, left_out, strict=True):
             patient = stay.chart.patient
-            groups = (
-                age_band((stay.start - patient.born) / YEAR),
-                patient.sex,
-                patient.race,
-                stay.unit,
-            )
-            age, sex, race, unit = (it or NOT_RECORDED for it in groups)
-            public = patient.origin == "public"
             self.entries.append(
-                StayEntry(first[patient.id], stay.admitted, stay.end, age, sex, race, unit, reason, public)
+                StayEntry(
+                    first_admitted=first_admitted[patient.id],
+                    admitted=stay.admitted,
+                    ended=stay.end,
+                    age=age_band((stay.start - patient.born) / YEAR),
+                    sex=patient.sex or NOT_RECORDED,
+                    race=patient.race or NOT_RECORDED,
+                    unit=stay.unit or NOT_RECORDED,
+                    left_out=reason,
+                    public=patient.origin == "public",
+                )
             )
             self.origins.add(patient.origin)
         return np.arange(len(self.entries) - len(stays), len(self.entries))
@@ -71,14 +74,14 @@ class StayLog:
         return bool(self.origins) and "public" not in self.origins
 
     def span(self, stays: Ints) -> Span | None:
-        """Return the days of those stays that have real dates, which the gate must never take for unseen."""
+        """Return the period that these stays cover, ignoring public ones, whose dates are not real."""
         stays = stays[~self.column("public")[stays]]
         if not len(stays):
             return None
         return Span.between(self.column("admitted")[stays].min(), self.column("ended")[stays].max())
 
     def came_after(self, span: Span) -> Bools:
-        """Return, by stay number, whether the patient first came after those days, and so was not seen in them."""
+        """Return, by stay number, whether the patient was first admitted after that period."""
         return self.column("first_admitted") >= span.end
 
     def groups(self, trait: str, stays: Ints) -> dict[str, Bools]:
@@ -86,7 +89,7 @@ class StayLog:
         value = self.column(trait)
         names, counts = np.unique(value[stays], return_counts=True)
         # Even the name of a rare group could point to a patient.
-        named = sorted(names[counts >= SMALLEST_GROUP].tolist(), key=lambda it: AGES_UNDER.get(it, math.inf))
+        named = sorted(names[counts >= SMALLEST_GROUP].tolist(), key=lambda name: AGES_UNDER.get(name, math.inf))
         groups = {name: value == name for name in named} | {POOLED: ~np.isin(value, named)}
         return {name: members for name, members in groups.items() if members[stays].any()}
 
@@ -94,7 +97,7 @@ class StayLog:
         """Return the shares of these stays by age, sex and race."""
         stays = np.unique(stays)
         return {
-            trait: {name: round(float(it[stays].mean()), 2) for name, it in self.groups(trait, stays).items()}
+            trait: {name: round(float(members[stays].mean()), 2) for name, members in self.groups(trait, stays).items()}
             for trait in ("age", "sex", "race")
             if self.entries
         }
@@ -102,7 +105,8 @@ class StayLog:
     def table(self, left_out: Mapping[str, int] = {}, used: Mapping[str, int] = {}) -> list[CohortStep]:
         """Return the cohort table, given what became of the stays that were not left out on reading."""
         reasons = Counter(entry.left_out for entry in self.entries if entry.left_out) + Counter(left_out)
-        reasons += Counter({NOT_SAMPLED: len(self.entries) - reasons.total() - sum(used.values())} if used else {})
+        if used:
+            reasons += Counter({NOT_SAMPLED: len(self.entries) - reasons.total() - sum(used.values())})
         return [
             CohortStep("Stays in the source", len(self.entries)),
             *(CohortStep(reason, stays, left_out=True) for reason, stays in reasons.items()),

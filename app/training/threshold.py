@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
+from app.chart.arrays import Floats
 from app.errors import InputError, ModelError
 from app.evaluation import Outcomes, alert_starts, false_alerts, hourly_gain, nearest_corner_threshold, wilson
-from app.evaluation.arrays import Floats
 from app.predictors.base import Predictor
 from app.predictors.card import PpvBand, ThresholdRule
 
 FEWEST_ALERTS = 30  # to put a figure on a PPV
 FEWEST_EITHER_SIDE = 5  # cases caught and cases missed, to put a figure on a sensitivity
 NEARLY_BEST = 0.98  # of the highest utility
+MOST_BANDS = 10
 
 
 def parse_rule(text: str) -> ThresholdRule:
-    """Read the rule given to --threshold."""
+    """Parse the rule given to --threshold."""
     kind, _, number = (part.strip() for part in text.lower().partition("="))
     if text.strip().lower() == "utility":
         return ThresholdRule("utility")
@@ -34,7 +35,7 @@ def parse_rule(text: str) -> ThresholdRule:
 
 
 def default_rule(predictor: Predictor) -> ThresholdRule:
-    """Return the rule that this method goes by unless another is asked for."""
+    """Return the threshold rule that this method uses unless another is given."""
     budget = predictor.false_alert_budget
     if budget is None:
         return ThresholdRule("utility" if predictor.alerts_for_utility else "corner")
@@ -69,19 +70,21 @@ def alert_budget(rule: ThresholdRule, outcomes: Outcomes, probability: Floats, t
     """
     if rule.kind == "budget":
         return rule.target
-    alerts = false_alerts(outcomes, probability >= threshold) + 1
-    return round((alerts + _by_chance(alerts)) / _days_without_outcome(outcomes), 4)
+    alerts = false_alerts(outcomes, probability >= threshold) + 1  # so that none seen still leaves a margin
+    return round((alerts + _chance_margin(alerts)) / _days_without_outcome(outcomes), 4)
 
 
 def _within_budget(budget: float, outcomes: Outcomes, probability: Floats, headroom: bool) -> float:
     days = _days_without_outcome(outcomes)
     allowed = budget * days
     if headroom:
-        allowed = max(allowed - _by_chance(allowed), allowed / 2)
+        allowed = max(allowed - _chance_margin(allowed), allowed / 2)
     chosen = None
     # From the top down, since at a low enough threshold one endless alert looks cheap again.
-    for threshold in np.quantile(probability[~outcomes.case], 1 - np.geomspace(1e-4, 0.5, 200), method="higher"):
-        if (alerts := false_alerts(outcomes, probability >= threshold)) > allowed:
+    shares_of_hours_flagged = np.geomspace(1e-4, 0.5, 200)
+    for threshold in np.quantile(probability[~outcomes.case], 1 - shares_of_hours_flagged, method="higher"):
+        alerts = false_alerts(outcomes, probability >= threshold)
+        if alerts > allowed:
             break
         chosen = float(threshold)
     if chosen is None:
@@ -95,7 +98,7 @@ def _within_budget(budget: float, outcomes: Outcomes, probability: Floats, headr
 
 def _at_best_utility(outcomes: Outcomes, probability: Floats) -> float:
     """Return the middle of the nearly best thresholds, since which is the very best is down to chance."""
-    levels, level = np.unique(-probability, return_inverse=True)
+    levels, level = np.unique(-probability, return_inverse=True)  # negated, to put the highest first
     utility = np.cumsum(np.bincount(level, hourly_gain(outcomes.hours_to_onset)))
     if utility.max() <= 0:
         raise ModelError("No threshold earns more utility than never alerting. Use another rule, or add patients.")
@@ -115,7 +118,7 @@ def _at_sensitivity(target: float, peaks_of_cases: Floats) -> float:
 
 def _at_ppv(target: float, peak: Floats, case: Floats) -> float:
     """Return the lowest threshold that reaches the target PPV, which catches the most cases."""
-    levels, level = np.unique(-peak, return_inverse=True)
+    levels, level = np.unique(-peak, return_inverse=True)  # negated, to put the highest first
     flagged, right = np.cumsum(np.bincount(level)), np.cumsum(np.bincount(level, case))
     ppv = np.where(flagged >= FEWEST_ALERTS, right / flagged, 0)
     if ppv[-1] >= target:
@@ -134,22 +137,22 @@ def _days_without_outcome(outcomes: Outcomes) -> float:
     return int((~outcomes.case).sum()) / 24
 
 
-def _by_chance(count: float) -> float:
+def _chance_margin(count: float) -> float:
     """Return two standard deviations of a Poisson count."""
     return 2 * math.sqrt(count)
 
 
 def ppv_bands(outcomes: Outcomes, probability: Floats, threshold: float) -> list[PpvBand]:
-    """Liu et al. 2019: by decile of an alert's first score, how often the outcome followed later in the stay."""
+    """Return how often the outcome followed an alert, by decile of the alert's first score (Liu et al. 2019)."""
     starts = alert_starts(outcomes.stay, outcomes.hour, probability >= threshold) & (outcomes.hours_to_onset > 0)
     first, right = probability[starts], outcomes.case[starts]
     if not len(first):
         return []
-    count = int(np.clip(len(first) // FEWEST_ALERTS, 1, 10))
+    count = int(np.clip(len(first) // FEWEST_ALERTS, 1, MOST_BANDS))
     edges = np.unique(np.quantile(first, np.arange(count) / count, method="lower"))
     band = np.searchsorted(edges, first, side="right") - 1
     alerts, hits = np.bincount(band), np.bincount(band, right)
     return [
-        PpvBand(float(lowest), int(n), wilson(int(hit), int(n)))
-        for lowest, n, hit in zip([threshold, *edges[1:]], alerts, hits, strict=True)
+        PpvBand(float(lowest), int(size), wilson(int(hit), int(size)))
+        for lowest, size, hit in zip([threshold, *edges[1:]], alerts, hits, strict=True)
     ]

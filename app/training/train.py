@@ -1,55 +1,27 @@
-"""Training, the same for every method.
+"""The steps of training a risk model, which are the same for every method.
 
-A fifth of the patients is set aside first and only ever reported on. Calibration, threshold and PPV come from
-out-of-fold scores of the rest, so none of them has seen the rows that it is applied to or judged by.
+A fifth of the patients is held out first, and is only ever reported on. Calibration, threshold and PPV come from
+out-of-fold scores of the rest, so none of them has seen the rows that it is applied to or evaluated on.
 """
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import brentq
-from sklearn.linear_model import LogisticRegression
 
-from app.chart.arrays import Bools, Floats
 from app.errors import ModelError
-from app.evaluation import Outcomes
 from app.predictors.base import Predictor
-from app.predictors.card import Adaptation, AlertCounts, ModelCard, Parent, Span
-from app.predictors.model import Model, calibrated
-from app.training.adaptation import adapted_grade, decide, rarer_outcomes, require_events
+from app.predictors.card import AlertCounts, ModelCard, Parent, Span
+from app.predictors.model import Model
+from app.training.adaptation import adapted_grade, choose_adaptation, minority_stays, require_events
 from app.training.evaluate import evaluate_model
+from app.training.fitting import learn
 from app.training.identity import data_digest, version_of
-from app.training.plan import USUAL, Plan
-from app.training.rows import Rows, joined_outcomes
-from app.training.splitting import HELD_OUT, divide, split_by
+from app.training.plan import DEFAULT_PLAN, Plan
+from app.training.rows import Rows
+from app.training.splitting import split_by, split_rows
 from app.training.threshold import alert_budget, choose_threshold, default_rule, ppv_bands
 from app.training.trainer import Progress
-
-__all__ = ["HELD_OUT", "learn", "out_of_fold", "set_aside", "split", "train"]
-
-FOLDS = 4
-FEWEST_EVENTS_FOR_SLOPE = 100  # with fewer, a parent's slope is a better guess than their own
-
-
-class Learned(NamedTuple):
-    """A fitted predictor, with its calibration and its out-of-fold probabilities."""
-
-    predictor: Predictor
-    calibration: tuple[float, float]
-    probability: Floats  # of each row, from a model that had not seen its patient
-
-
-def split(rows: Rows, seed: int) -> tuple[Rows, Rows]:
-    """Return the rows to learn from, and those to report on."""
-    sides = divide(rows, seed, split_by(rows.stay_log))
-    return rows.select(sides.learning), rows.select(sides.set_aside)
-
-
-def set_aside(rows: Rows, card: ModelCard) -> Rows:
-    """Return, of the rows that a model was trained from, those that it never saw."""
-    return rows.select(divide(rows, card.seed, card.split, card.parent.span if card.parent else None).set_aside)
 
 
 def train(
@@ -60,34 +32,33 @@ def train(
     population: str,
     seed: int = 0,
     progress: Progress = lambda step: None,
-    plan: Plan = USUAL,
+    plan: Plan = DEFAULT_PLAN,
     current: Model | None = None,
 ) -> Model:
-    """Fit, calibrate and set a threshold on most of the patients, and judge the model on the rest."""
+    """Fit, calibrate and set a threshold on most of the patients, and evaluate the model on the rest."""
     by = split_by(rows.stay_log, plan.split)
-    sides = divide(rows, seed, by)
-    way, advice = decide(plan, predictor, current, rows, sides.learning)
+    sets = split_rows(rows, seed, by)
+    adaptation, advice = choose_adaptation(plan, predictor, current, rows, sets.training)
     if advice:
         progress(advice)
-    events_if_new = rarer_outcomes(rows, sides.learning)
-    parent = None if way == "new" else current
+    events_if_new = minority_stays(rows, sets.training)
+    parent = None if adaptation == "new" else current
     if parent:
-        sides = divide(rows, seed, by, seen=parent.card.span)
-    for step in sides.cohort_table:
+        sets = split_rows(rows, seed, by, parent.card.span)
+    for step in sets.cohort_table:
         progress(f"{step.stays:>9,}  {step}")
 
-    learning = dataclasses.replace(rows.select(sides.learning), further_cases=sides.further_cases)
-    outcomes, cohort = learning.outcomes, learning.summary
-    further_stays = [sides.further_cases.outcomes.stay] if sides.further_cases else []
-    require_events(way, cohort, rows.outcome, sides.cohort_table, events_if_new)
-    predictor, calibration, probability = learn(way, predictor, parent, learning, seed, progress)
-    del learning  # most of the memory in use
+    training = dataclasses.replace(rows.select(sets.training), further_cases=sets.further_cases)
+    outcomes, cohort, span = training.outcomes, training.summary, _training_span(training, parent)
+    require_events(adaptation, cohort, rows.outcome, sets.cohort_table, events_if_new)
+    predictor, calibration, probability = learn(adaptation, predictor, parent, training, seed, progress)
+    del training  # most of the memory in use
     if calibration[0] <= 0:
         raise ModelError("The model does no better than chance on these patients. Add more, or train it another way.")
+
     rule = plan.threshold or default_rule(predictor)
     threshold = choose_threshold(rule, outcomes, probability, predictor.lead, headroom=by == "time")
     stays, peak = outcomes.peaks(probability, predictor.lead)
-    span = rows.stay_log.span(np.unique(np.concatenate([outcomes.stay, *further_stays])))
     card = ModelCard(
         format=predictor.format,
         name=predictor.name,
@@ -99,9 +70,9 @@ def train(
         definition=rows.definition,
         data_digest=_digest(rows),
         split=by,
-        span=_joined(span, parent.card.span if parent else None),
+        span=span,
         make_up=rows.stay_log.make_up(outcomes.stay),
-        cohort_table=sides.cohort_table,
+        cohort_table=sets.cohort_table,
         outcome=rows.outcome,
         population=population,
         trained_on=cohort,
@@ -112,88 +83,39 @@ def train(
         training_counts=AlertCounts.of("training", rows.outcome, threshold, peak, outcomes.case[stays]),
         threshold_rule=rule,
         alert_budget=alert_budget(rule, outcomes, probability, threshold),
-        adaptation=way,
+        adaptation=adaptation,
         parent=Parent(parent.card.version, parent.card.grade, parent.card.data, parent.card.span) if parent else None,
     )
     card = replace(card, version=version_of(card, predictor.save), advice=advice)
 
     progress("Evaluating on the patients set aside")
-    fifth = f"{data}, the {'latest fifth' if by == 'time' else 'fifth'} of patients set aside"
-    evaluation = evaluate_model(Model(predictor, card), rows.select(sides.set_aside), fifth)
+    held_out_name = f"{data}, the {'latest fifth' if by == 'time' else 'fifth'} of patients set aside"
+    evaluation = evaluate_model(Model(predictor, card), rows.select(sets.held_out), held_out_name)
     return Model(predictor, replace(card, evaluation=evaluation))
 
 
-def learn(
-    way: Adaptation, predictor: Predictor, parent: Model | None, rows: Rows, seed: int, progress: Progress
-) -> Learned:
-    """Fit a model in that way, and calibrate it on scores from models that had not seen each patient."""
-    if parent is None:
-        score = out_of_fold(predictor, rows, seed, progress)
-        progress("Fitting the final model")
-        predictor.fit(*_to_fit(rows, seed), seed)
-    elif way == "continue":
-        score = out_of_fold(parent.predictor, rows, seed, progress, continuing=True)
-        progress("Fitting the final model")
-        predictor = parent.predictor.continued(*_to_fit(rows, seed), seed)
-    else:
-        predictor = parent.predictor
-        score = predictor.predict(rows.features)
-    calibration = _calibration(score, rows, parent)
-    return Learned(predictor, calibration, calibrated(score, calibration))
+def split(rows: Rows, seed: int) -> tuple[Rows, Rows]:
+    """Return the training rows and the held-out rows, as `train` splits them by default."""
+    sets = split_rows(rows, seed, split_by(rows.stay_log))
+    return rows.select(sets.training), rows.select(sets.held_out)
 
 
-def out_of_fold(predictor: Predictor, rows: Rows, seed: int, progress: Progress, *, continuing: bool = False) -> Floats:
-    """Return each row's score from a model that was fitted to the other folds' patients."""
-    fold = rows.fold(FOLDS, seed + 1)
-    score = np.empty(len(fold))
-    for number in range(FOLDS):
-        progress(f"Fitting fold {number + 1} of {FOLDS}")
-        unseen = fold == number
-        if continuing:
-            learner = predictor.continued(*_to_fit(rows, seed, without_fold=number), seed)
-        else:
-            learner = predictor.untrained()
-            learner.fit(*_to_fit(rows, seed, without_fold=number), seed)
-        score[unseen] = learner.predict(rows.features[unseen])
-    return score
-
-
-def _to_fit(rows: Rows, seed: int, without_fold: int | None = None) -> tuple[Floats, Outcomes]:
-    """Return the features and outcomes of these rows and their further cases, copying the features at most once.
-
-    Further cases raise every fold's base rate alike, which the calibration then undoes.
-    """
-    if without_fold is None and rows.further_cases is None:
-        return rows.features, rows.outcomes
-    sources = [rows] if rows.further_cases is None else [rows, rows.further_cases]
-    kept: list[Bools] = [source.fold(FOLDS, seed + 1) != without_fold for source in sources]
-    ends = np.cumsum([keep.sum() for keep in kept])
-    features = np.empty((ends[-1], rows.features.shape[1]), rows.features.dtype)
-    for source, keep, block in zip(sources, kept, np.split(features, ends[:-1]), strict=True):
-        source.features.take(np.flatnonzero(keep), axis=0, out=block, mode="clip")  # any other mode buffers a copy
-    return features, joined_outcomes([source.outcomes.select(keep) for source, keep in zip(sources, kept, strict=True)])
+def held_out_rows(rows: Rows, card: ModelCard) -> Rows:
+    """Return the rows that were held out when the model with this card was trained from `rows`."""
+    return rows.select(split_rows(rows, card.seed, card.split, card.parent.span if card.parent else None).held_out)
 
 
 def _digest(rows: Rows) -> str:
-    sources = [rows] if rows.further_cases is None else [rows, rows.further_cases]
-    columns = [(source.features, source.outcomes.hour, source.outcomes.hours_to_onset) for source in sources]
-    return data_digest(*(column for three in columns for column in three))
+    columns = []
+    for part in rows.with_further_cases:
+        columns += [part.features, part.outcomes.hour, part.outcomes.hours_to_onset]
+    return data_digest(*columns)
 
 
-def _calibration(score: Floats, rows: Rows, parent: Model | None) -> tuple[float, float]:
-    positive = rows.outcomes.positive
-    if not positive.any() or positive.all():
-        raise ModelError("Training needs hours that are shortly before the outcome, and hours that are not.")
-    platt = LogisticRegression(C=1e6).fit(score[:, None], positive)
-    slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
-    # A slope below zero would turn the parent upside down.
-    if parent and (rows.summary.cases < FEWEST_EVENTS_FOR_SLOPE or slope <= 0):
-        slope = parent.card.calibration[0]
-        intercept = float(brentq(lambda shift: calibrated(score, (slope, shift)).mean() - positive.mean(), -100, 100))
-    return slope, intercept
-
-
-def _joined(own: Span | None, inherited: Span | None) -> Span | None:
+def _training_span(training: Rows, parent: Model | None) -> Span | None:
+    """Return the period that covers these stays and those that the parent was trained on."""
+    stays = np.unique(np.concatenate([part.outcomes.stay for part in training.with_further_cases]))
+    own, inherited = training.stay_log.span(stays), parent.card.span if parent else None
     if own and inherited:
         return Span(min(own.first, inherited.first), max(own.last, inherited.last))
     return own or inherited

@@ -1,4 +1,4 @@
-"""The life cycle that every kind of model shares: fit it, write its folder, and judge it on other patients."""
+"""What every kind of model has in common: it is fitted, saved with its card and report, and evaluated."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from app.chart.chart import Chart
 from app.clinical.definitions import Sepsis3Definition
 from app.predictors.base import Option
+from app.predictors.card import Evaluation
+from app.predictors.onset.card import OnsetEvaluation
 from app.predictors.storage import AnyModel, save_model
-from app.training.plan import USUAL, Plan
+from app.reports.model.cards import evaluation_report, model_card
+from app.training.plan import DEFAULT_PLAN, Plan
 
 Progress = Callable[[str], None]
 
 
 class TrainingRun(NamedTuple):
-    """What one training run was asked for."""
+    """The arguments of one training run."""
 
     data: str  # what the card calls the patients
     population: str
@@ -28,12 +29,11 @@ class TrainingRun(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """A newly fitted model, with the documents to be written beside it."""
+    """A newly fitted model, before it is saved."""
 
     model: AnyModel
-    card_text: str  # Markdown
     write_report: Callable[[Path], None]
-    summary: str  # a line on how it did
+    summary: str  # a sentence on its performance
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,28 @@ class Trainer(ABC):
         population: str,
         seed: int,
         progress: Progress,
-        plan: Plan = USUAL,
+        plan: Plan = DEFAULT_PLAN,
     ) -> tuple[str, str]:
-        """Write the model, its card and its report to the folder. Return its version, and a line on how it did."""
-        trained = self.fit(charts, TrainingRun(data, population, seed, plan, progress))
+        """Train a model and write it to the folder, with its card and report. Return its version and a summary."""
+        trained = self._fit(charts, TrainingRun(data, population, seed, plan, progress))
         save_model(trained.model, folder)
-        (folder / "README.md").write_text(trained.card_text, "utf-8")
+        (folder / "README.md").write_text(model_card(trained.model), "utf-8")
         progress("Writing the report")
         trained.write_report(folder)
         card = trained.model.card
         return card.version, f"Grade {card.grade}. {trained.summary}"
 
-    @abstractmethod
-    def fit(self, charts: Iterable[Chart], run: TrainingRun) -> Trained:
-        """Learn from some of these patients, and judge the result on the others."""
+    def evaluate(
+        self, charts: Iterable[Chart], folder: Path | None, data: str
+    ) -> tuple[Evaluation | OnsetEvaluation, str]:
+        """Evaluate the model in a folder, or else the shipped one. Return the figures, and the same as Markdown."""
+        evaluation = self._evaluate(charts, folder, data)
+        return evaluation, evaluation_report(evaluation)
 
     @abstractmethod
-    def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[msgspec.Struct, str]:
-        """Judge the model in that folder, or else the shipped one. Return the figures, and the same as Markdown."""
+    def _fit(self, charts: Iterable[Chart], run: TrainingRun) -> Trained:
+        """Fit a model to some of these patients, and evaluate it on the others."""
+
+    @abstractmethod
+    def _evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> Evaluation | OnsetEvaluation:
+        """Load the model, and evaluate it on all of these patients."""

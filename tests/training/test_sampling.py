@@ -7,9 +7,9 @@ from app.predictors.sepsis import SepsisPredictor
 from app.training import cohort, sampling
 from app.training.cohort import build_rows
 from app.training.plan import Plan
-from app.training.splitting import FURTHER_CASES, divide
+from app.training.splitting import FURTHER_CASES, split_rows
 from app.training.stay_log import NOT_SAMPLED
-from app.training.train import set_aside, train
+from app.training.train import held_out_rows, train
 from tests.support.hospital import charts
 
 MOST_ROWS = 10_000
@@ -39,8 +39,8 @@ def test_the_sample_holds_whole_patients_unchanged_and_every_other_cases_last_ho
 
 def test_no_further_case_comes_from_the_period_set_aside(whole_and_sampled):
     _, sampled = whole_and_sampled
-    sides, admitted = divide(sampled, 0, "time"), sampled.stay_log.column("admitted")
-    assert admitted[sides.further_cases.outcomes.stay].max() < admitted[sampled.outcomes.stay[sides.set_aside]].min()
+    sets, admitted = split_rows(sampled, 0, "time"), sampled.stay_log.column("admitted")
+    assert admitted[sets.further_cases.outcomes.stay].max() < admitted[sampled.outcomes.stay[sets.held_out]].min()
 
 
 def test_further_cases_are_learned_from_without_inflating_the_risk(whole_and_sampled, monkeypatch):
@@ -51,5 +51,5 @@ def test_further_cases_are_learned_from_without_inflating_the_risk(whole_and_sam
     stays = {step.text: step.stays for step in steps}
     assert source.stays == 1200 == sum(stays.values())
     assert min(stays[NOT_SAMPLED], stays[FURTHER_CASES]) > 100
-    unseen = set_aside(whole, model.card)
+    unseen = held_out_rows(whole, model.card)
     assert unseen.probability(model).mean() == pytest.approx(unseen.outcomes.positive.mean(), rel=0.25)

@@ -13,7 +13,7 @@ from app.training.adaptation import adapted_grade, recommended_adaptation
 from app.training.cohort import build_rows
 from app.training.plan import Plan
 from app.training.splitting import split_by
-from app.training.train import set_aside, split, train
+from app.training.train import held_out_rows, split, train
 from tests.support.command import run
 from tests.support.hospital import chart, charts
 
@@ -99,7 +99,7 @@ def test_continuing_learns_the_site_and_leaves_the_parent_as_it_was(tmp_path):
     shipped = load_model("sepsis")
     model, rows = trained(charts(0, 250), shipped, "continue")
     assert np.array_equal(rows.probability(shipped), rows.current)
-    unseen = set_aside(rows, model.card)
+    unseen = held_out_rows(rows, model.card)
     positive, ours = unseen.outcomes.positive, unseen.probability(model)
     assert np.mean((ours - positive) ** 2) < 0.8 * np.mean((unseen.current - positive) ** 2)
     save_model(model, tmp_path)

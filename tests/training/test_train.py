@@ -4,9 +4,10 @@ import pytest
 from app.evaluation import Outcomes, alert_starts
 from app.predictors import boosting
 from app.predictors.sepsis import SepsisPredictor
+from app.training.fitting import out_of_fold
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold, default_rule, ppv_bands
-from app.training.train import out_of_fold, split
+from app.training.train import split
 
 
 @pytest.fixture(scope="module")

@@ -68,7 +68,7 @@ def ppv_by_band(bands: Sequence[PpvBand]) -> Plot:
 def warning_time(outcomes: Outcomes, scores: Mapping[str, PlottedScore], lead: float) -> Plot:
     """Return the plot of how many cases were flagged how long before onset."""
     in_time, hours = outcomes.in_time(lead) & outcomes.case, np.arange(LONGEST_WARNING + 1)
-    cases = max(len(outcomes.first_of_each_stay(in_time)), 1)
+    cases = max(outcomes.count_stays(in_time), 1)
     lines = []
     for name, score in scores.items():
         warning = outcomes.hours_to_onset[outcomes.first_of_each_stay(in_time & (score.values >= score.threshold))]

@@ -10,8 +10,8 @@ from app.predictors.card import Evaluation, ModelCard
 from app.reports.document import KeyPoint
 from app.reports.model.curves import PlottedScore
 
-OURS, CURRENT = "This model", "Current model"
-IN_WORDS = {CURRENT: "the current model", CLOCK: "a rule that knows only the length of stay"}
+THIS_MODEL, CURRENT_MODEL = "This model", "Current model"
+IN_WORDS = {CURRENT_MODEL: "the current model", CLOCK: "a rule that knows only the length of stay"}
 
 
 def findings(
@@ -31,7 +31,7 @@ def findings(
     if ((auroc := evaluation.model.auroc_by_hour).low or 0) <= 0.5:
         yield KeyPoint(f"It is not clearly better than chance: its AUROC is {auroc:.2f}, and chance is 0.5.", True)
     yield _comparisons(outcomes, scores)
-    if CURRENT not in scores:
+    if CURRENT_MODEL not in scores:
         yield KeyPoint("No current model could score these patients, so none is shown beside it.", concern=True)
     elif current and _may_have_seen(current, card):
         harm = "the figures of this one, which is adapted from it, are unsound" if card.parent else "it is flattered"
@@ -50,7 +50,7 @@ def _comparisons(outcomes: Outcomes, scores: Mapping[str, PlottedScore]) -> KeyP
     verdicts: dict[str, list[str]] = {"better than": [], "not clearly different from": [], "worse than": []}
     better, same, worse = verdicts.values()
     for name in list(scores)[1:]:
-        gain = _auprc_gain(outcomes, scores[OURS], scores[name])
+        gain = _auprc_gain(outcomes, scores[THIS_MODEL], scores[name])
         side = better if (gain.low or 0) > AUPRC_TOLERANCE else worse if (gain.high or 0) < -AUPRC_TOLERANCE else same
         side.append(IN_WORDS.get(name, name))
     said = "; ".join(f"{verdict} {_listed(names)}" for verdict, names in verdicts.items() if names)

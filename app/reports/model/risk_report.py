@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from app.chart.arrays import Floats
 from app.evaluation import Outcomes, Performance, evaluate
 from app.evaluation.names import BY_DEMOGRAPHICS, BY_METHOD, CLOCK, CLOCK_ALERTS_AFTER
 from app.predictors.card import Evaluation
@@ -13,37 +15,43 @@ from app.reports.document import Bars, Facts, Headline, Plots, ReportTable, Sect
 from app.reports.groups import SMALLEST_GROUP
 from app.reports.model import curves
 from app.reports.model.curves import PlottedScore
-from app.reports.model.findings import CURRENT, OURS, findings
+from app.reports.model.findings import CURRENT_MODEL, THIS_MODEL, findings
 from app.reports.model.outline import which_patients, write_report
 from app.reports.model.risk_card import about_ppv_bands, alerts_at, card_of, describe_cohort, started_from
 from app.terminology.catalog import MEASUREMENTS
-from app.training.rows import Rows
 
-PLOTTED = {"NEWS2": "second", "SIRS": "third", "SIRS by the 2005 rule": "third", CLOCK: "clock"}  # and their styles
+STYLE_OF_COMPARATOR = {"NEWS2": "second", "SIRS": "third", "SIRS by the 2005 rule": "third", CLOCK: "clock"}
 MOST_DRIVERS = 10
 
 
-def write_risk_report(folder: Path, model: Model, set_aside: Rows, current: Model | None) -> None:
-    """Write report.html, with the current model beside this one where it could score the same patients."""
-    card, evaluation, outcomes = model.card, model.card.evaluation, set_aside.outcomes
-    assert evaluation
-    scores = {OURS: PlottedScore(set_aside.probability(model), card.threshold, "model")}
-    figures = {OURS: evaluation.model}
-    if current and set_aside.current is not None and not np.isnan(set_aside.current).all():
-        scores[CURRENT] = PlottedScore(set_aside.current, current.card.threshold, "current")
-        figures[CURRENT] = evaluate(
-            outcomes, set_aside.current, current.card.threshold, probabilities=False, lead=model.predictor.lead
-        )
-    for name, style in PLOTTED.items():
-        if name in evaluation.comparators:
-            scores[name], figures[name] = (
-                PlottedScore(*set_aside.comparators[name], style),
-                evaluation.comparators[name],
-            )
+class HeldOutScores(NamedTuple):
+    """The outcomes of the held-out hours, and every score to plot for them."""
 
-    made = {"Started from": started_from(card), "Alerts at": alerts_at(card)}
+    outcomes: Outcomes
+    probability: Floats
+    current: Floats | None  # the probabilities of the model that this one would replace
+    comparators: Mapping[str, tuple[Floats, float]]  # each one's score and threshold
+
+
+def write_risk_report(folder: Path, model: Model, held_out: HeldOutScores, current: Model | None) -> None:
+    """Write report.html, with the current model beside this one where it could score the same patients."""
+    card, evaluation, outcomes = model.card, model.card.evaluation, held_out.outcomes
+    assert evaluation
+    scores = {THIS_MODEL: PlottedScore(held_out.probability, card.threshold, "model")}
+    figures = {THIS_MODEL: evaluation.model}
+    if current and held_out.current is not None and not np.isnan(held_out.current).all():
+        scores[CURRENT_MODEL] = PlottedScore(held_out.current, current.card.threshold, "current")
+        figures[CURRENT_MODEL] = evaluate(
+            outcomes, held_out.current, current.card.threshold, probabilities=False, lead=model.predictor.lead
+        )
+    for name, style in STYLE_OF_COMPARATOR.items():
+        if name in evaluation.comparators:
+            scores[name] = PlottedScore(*held_out.comparators[name], style)
+            figures[name] = evaluation.comparators[name]
+
+    provenance = {"Started from": started_from(card), "Alerts at": alerts_at(card)}
     if current:
-        made["Current model"] = f"Version {current.card.version} (grade `{current.card.grade}`)"
+        provenance["Current model"] = f"Version {current.card.version} (grade `{current.card.grade}`)"
     alerting = evaluation.model.alerting
     write_report(
         folder,
@@ -60,7 +68,7 @@ def write_risk_report(folder: Path, model: Model, set_aside: Rows, current: Mode
         ],
         findings=list(findings(card, evaluation, outcomes, scores, current.card if current else None)),
         questions=[
-            which_patients(card, Facts(made)),
+            which_patients(card, Facts(provenance)),
             *_performance(model, evaluation, outcomes, scores, figures),
             *_groups_and_drivers(evaluation),
         ],
@@ -87,7 +95,7 @@ def _performance(
             "sterner test when the outcome is rare. The clock rule knows only how long the patient has stayed: where "
             "it does well, so can a model that has learned nothing about illness.",
             Plots(curves.roc_and_precision(outcomes, scores)),
-            ReportTable([_beside(name, it) for name, it in figures.items()]),
+            ReportTable([_comparison_row(name, performance) for name, performance in figures.items()]),
             f"The last three columns are at each score's own threshold; the clock's is {CLOCK_ALERTS_AFTER} h. PPV is "
             "the share of flagged stays that have the outcome. False alerts are in patients who never do.",
         ],
@@ -119,12 +127,12 @@ def _performance(
             "A lower threshold catches more cases and interrupts more often. A patient alerts again only after 24 h "
             "below it, so at the very lowest thresholds one endless alert counts once. To move it, train again with "
             "`--threshold`.",
-            Plots(curves.against_threshold(outcomes, scores[OURS], predictor.lead)),
+            Plots(curves.against_threshold(outcomes, scores[THIS_MODEL], predictor.lead)),
         ],
     )
 
 
-def _beside(name: str, performance: Performance) -> dict[str, str]:
+def _comparison_row(name: str, performance: Performance) -> dict[str, str]:
     return {
         "Score": name,
         "AUROC by hour": f"{performance.auroc_by_hour:.3f}",

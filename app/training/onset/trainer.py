@@ -1,4 +1,4 @@
-"""`train onset` and `evaluate onset`."""
+"""The trainer of the model that estimates the time since infection."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,6 @@ from app.predictors.onset.card import OnsetCard, OnsetEvaluation
 from app.predictors.onset.lead import LeadRule, neighbour_votes
 from app.predictors.onset.model import OnsetModel, version_of
 from app.predictors.storage import load_onset
-from app.reports.model.cards import evaluation_report, model_card
 from app.reports.model.onset_card import verdict
 from app.reports.model.onset_report import write_onset_report
 from app.training.identity import data_digest
@@ -47,8 +46,7 @@ MOST_TIME_POINTS = 5000  # in a library: one patient's search then takes under a
 class OnsetTrainer(Trainer):
     """Training and evaluation of the time-since-infection model."""
 
-    def fit(self, charts: Iterable[Chart], run: TrainingRun) -> Trained:
-        """Build a new model from patients with known times of infection, and judge it on those set aside."""
+    def _fit(self, charts: Iterable[Chart], run: TrainingRun) -> Trained:
         data, _, seed, plan, progress = run
         if plan.adapt in ("recalibrate", "continue") or plan.threshold:
             raise InputError("The onset model is no risk: it is always built anew, and it has no threshold.")
@@ -96,18 +94,16 @@ class OnsetTrainer(Trainer):
         evaluation = evaluate(model, set_aside, f"the patients set aside from {data}")
         model = replace(model, card=msgspec.structs.replace(card, evaluation=evaluation))
         summary = f"{verdict(model)} {_headcount(cases)}"
-        return Trained(model, model_card(model), partial(write_onset_report, model=model), summary)
+        return Trained(model, partial(write_onset_report, model=model), summary)
 
-    def evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> tuple[OnsetEvaluation, str]:
-        """Evaluate a saved model on these charts, and return the figures and their Markdown report."""
+    def _evaluate(self, charts: Iterable[Chart], folder: Path | None, data: str) -> OnsetEvaluation:
         if fixed := sorted(self.options.keys() - {"times", "index_procedure"}):
             raise InputError(f"{', '.join(fixed)} can be set only when the library is built.")
         model = load_onset(folder)
         cases = find_cases(
             charts, self._known_times(), self.definition, model.library.spacing, model.library.range_hours
         )
-        evaluation = evaluate(model, cases, data)
-        return evaluation, evaluation_report(evaluation)
+        return evaluate(model, cases, data)
 
     def _known_times(self) -> KnownTimes:
         times, procedure = (str(self.options.get(name, "")) for name in ("times", "index_procedure"))
