@@ -150,7 +150,7 @@ def _source_meant(site: Site, connection: Connection, request: Request, id: str,
     A patient whom the caller may not see is treated as not stored.
     """
     sources = [it for it in patients.sources_of(connection, id) if caller_of(request).may_see(it, id)]
-    return site.source if source is None and site.source in sources else patients.the_source(sources, source)
+    return site.source if source is None and site.source in sources else patients.choose_source(sources, source)
 
 
 def alerts_router(site: Site, ledger: Ledger, clock: Callable[[], float]) -> APIRouter:

@@ -1,10 +1,12 @@
 """Our copy of a polled patient's chart.
 
-- The *recent* half is the answer to a fixed set of searches, and each poll replaces it whole. That catches a late
+- The *recent* half is the result of a fixed set of searches, and each poll replaces all of it. That catches a late
   result, a correction, a retraction and a deletion alike, and needs no `_lastUpdated`.
-- The *settled* half is the rest of the admission, with its vital signs as arrays. Every so often both halves are read
-  again, and the line between them moves. Where charting is dense, older days are *parts* that are read again in turn.
+- The *settled* half is the rest of the admission, with its vital signs as arrays. A periodic *full read* fetches both
+  halves again. Where charting is dense, each older day is a separate *part*, and the parts are reread in turn.
 - What has *vanished* in bulk is kept, with a doubt, until the EHR returns it.
+
+The store divides a copy into a small *head* (the recent half) and a large *body* (the settled half).
 """
 
 import threading
@@ -24,8 +26,8 @@ from app.store import charts
 from app.terminology.lookup import Terminology
 
 MOST_BYTES_IN_MEMORY = 640 * 2**20
-BYTES_A_RESOURCE = 1200  # about, once decoded
-FORGET_AFTER = 15 * MINUTE  # without being asked for
+BYTES_PER_RESOURCE = 1200  # about, once decoded
+FORGET_AFTER = 15 * MINUTE  # without being used
 DAYS_UNREAD = "earlier vital signs have not been read yet"
 
 
@@ -38,7 +40,7 @@ class Settled(NamedTuple):
     @property
     def size(self) -> int:
         """Return about how many bytes of memory it takes."""
-        return BYTES_A_RESOURCE * len(self.resources) + sum(column.nbytes for column in self.vitals.measurements)
+        return BYTES_PER_RESOURCE * len(self.resources) + sum(column.nbytes for column in self.vitals.measurements)
 
 
 NOTHING_SETTLED = Settled({}, Vitals())
@@ -75,13 +77,13 @@ class ChartCopies:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self.reader = reader_fingerprint(site.settings)
-        self._in_memory: dict[str, _InMemory] = {}  # by patient id, the least lately used first
+        self._fingerprint = reader_fingerprint(site.settings)
+        self._in_memory: dict[str, _InMemory] = {}  # by patient id, the least recently used first
         self._size = 0
         self._lock = threading.Lock()
 
     def last_head(self, patient_id: str) -> charts.Head | None:
-        """Return the head as this process last saw it, for when the database is away."""
+        """Return the head that this process last used, for when the database is unavailable."""
         entry = self._in_memory.get(patient_id)
         return entry.head if entry and time.monotonic() - entry.used_at < FORGET_AFTER else None
 
@@ -102,18 +104,17 @@ class ChartCopies:
         return settled
 
     def body(self, head: charts.Head) -> charts.ChartBody:
-        """Return the stored body of a copy. Any part that another reader made is made again, ready to be saved."""
+        """Return the stored body of a copy. Parts made by another version of the FHIR reader are rebuilt."""
         with self._site.database.reading() as connection:
             body = charts.body(connection, head.key) or charts.ChartBody(b"", [])
-        if all(part.reader == self.reader for part in body.parts):
+        if all(part.reader == self._fingerprint for part in body.parts):
             return body
         context = unpacked(body.settled) | unpacked(head.recent)
-        parts = [
-            part
-            if part.reader == self.reader
-            else self.part_of(self.resources_in(head, part), context, head.patient_id, part.start, part.read_at)
-            for part in body.parts
-        ]
+        parts = []
+        for part in body.parts:
+            if part.reader != self._fingerprint:
+                part = self.part_of(self.resources_in(head, part), context, head.patient_id, part.start, part.read_at)
+            parts.append(part)
         return charts.ChartBody(body.settled, parts)
 
     def resources_in(self, head: charts.Head, part: charts.ChartPart) -> Resources:
@@ -127,11 +128,11 @@ class ChartCopies:
         """Return these resources as a part. `context` has the patient's Patient and Encounters."""
         vitals, used = read_vitals(resources, context, patient_id, self._site.terminology)
         others = {key: resource for key, resource in resources.items() if key not in used}
-        return charts.ChartPart(start, read_at, self.reader, vitals.packed(), packed(others), packed(used))
+        return charts.ChartPart(start, read_at, self._fingerprint, vitals.packed(), packed(others), packed(used))
 
     @staticmethod
     def opened(body: charts.ChartBody) -> Settled:
-        """Return a body ready for use. Of two versions of a resource, the more lately read counts."""
+        """Return a body ready for use. Of two versions of a resource, the one read later is used."""
         resources: Resources = {}
         for part in sorted(body.parts, key=lambda part: (part.read_at, part.start == charts.LATEST_PART)):
             resources |= unpacked(part.others)
@@ -139,7 +140,10 @@ class ChartCopies:
         return Settled(resources | unpacked(body.settled), vitals)
 
     def remember(self, head: charts.Head, settled: Settled) -> None:
-        """Keep a settled half if it fits. None in use makes way: beds are asked for in turn, so none would last."""
+        """Keep a settled half in memory, if it fits.
+
+        Only unused entries are evicted. Beds are polled in rotation, so evicting the oldest would make every load miss.
+        """
         now = time.monotonic()
         with self._lock:
             self._forget(head.patient_id)

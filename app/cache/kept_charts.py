@@ -28,7 +28,7 @@ class KeptCharts:
         return sorted(self._kept)
 
     def chart(self, patient_id: str, at: float | None = None) -> Chart:
-        """Return the admission that was polled last, whatever the time asked for."""
+        """Return the admission that was polled last. `at` is ignored."""
         kept = self._kept.get(patient_id)
         with self._site.database.reading() as connection:
             head = charts.head(connection, kept.key) if kept else None
@@ -59,6 +59,6 @@ class KeptCharts:
 
 
 def _placed_in(unit: str | None, encounters: list[Encounter]) -> list[Encounter]:
-    """Give the census's name for the unit to the last stay in it. The chart may name only a bed, or no unit at all."""
+    """Label the last ICU stay with the census's unit. The chart may name only a bed, or no unit at all."""
     watched = max(encounters, key=lambda encounter: (encounter.kind == "icu", encounter.start), default=None)
     return [encounter._replace(unit=unit) if unit and encounter is watched else encounter for encounter in encounters]

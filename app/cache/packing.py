@@ -1,4 +1,4 @@
-"""One patient's resources by type and id, and as the bytes that are stored."""
+"""Converts one patient's resources, keyed by type and id, to and from the bytes that are stored."""
 
 import math
 import zlib
@@ -52,12 +52,12 @@ def resources_in(bundle_json: bytes) -> Resources:
 
 
 def key_of(resource: Any) -> tuple[type, str]:
-    """Return a resource's type and id. One with no id goes by its content."""
+    """Return a resource's type and id. One with no id is keyed by a digest of its content."""
     return type(resource), str(resource.id or sha256(msgspec.json.encode(resource)).hexdigest())
 
 
 def as_records(resources: Resources, gaps: Collection[str] = ()) -> Records:
-    """Return the resources in the form that the reader takes."""
+    """Return the resources in the form that the FHIR reader takes."""
     records = Records()
     records.add_page(fhir.Bundle(entry=tuple([fhir.Entry(resource=resource) for resource in resources.values()])))
     records.gaps.update(gaps)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.cache.chart_copy import NOTHING_SETTLED, ChartCopies, Settled, chart_from
+from app.cache.fetching import NO_SUCH_PATIENT, TOO_SLOW, ChartFetcher, Fetched, fetch_by
 from app.cache.packing import Resources, unpacked
-from app.cache.reading import NO_SUCH_PATIENT, TOO_SLOW, ChartReader, Fetched, fetch_by
-from app.cache.refresh import InThread, Refresh, Refreshed, out_of_date
-from app.cache.vanishing import losses
+from app.cache.refresh import CopyRefresh, InThread, RefreshResult, out_of_date
+from app.cache.vanishing import find_losses
 from app.chart.chart import Chart
 from app.chart.doubts import Doubt, Reason
 from app.chart.time import MINUTE
@@ -60,10 +60,10 @@ class ChartProvider:
         self._site, self._clock = site, clock
         self.copies = ChartCopies(site)
 
-    async def for_poll(self, patient: Claim, client: FhirClient, in_thread: InThread[Any]) -> Refreshed:
+    async def for_poll(self, patient: Claim, client: FhirClient, in_thread: InThread[Any]) -> RefreshResult:
         """Read what is new of a polled patient, and return it with the changes to store."""
-        reader = self._reader(client, patient.id, self._deadline(POLL_TIMEOUTS))
-        return await Refresh(self._site, self.copies, reader, in_thread, patient, self._clock()).run()
+        fetcher = self._fetcher(client, patient.id, self._deadline(POLL_TIMEOUTS))
+        return await CopyRefresh(self._site, self.copies, fetcher, in_thread, patient, self._clock()).run()
 
     async def for_hook(self, patient_id: str, source: HookSource, began: float) -> Provided:
         """Return the prefetch, completed from the server. A polled patient's copy stands in for what does not come.
@@ -78,8 +78,8 @@ class ChartProvider:
         to_fetch = client and prefetched.to_fetch(parts, patient_id, self._site.terminology, self._clock())
         lacks_something = bool(prefetched.unfinished or to_fetch)
         if client and head and lacks_something and self._is_followed(head):
-            reader = self._reader(client, patient_id, deadline if as_caller else polled_deadline)
-            if topped_up := await self._top_up(head, reader, as_caller):
+            fetcher = self._fetcher(client, patient_id, deadline if as_caller else polled_deadline)
+            if topped_up := await self._top_up(head, fetcher, as_caller):
                 return topped_up
             head = None
         records, now = prefetched.records, self._clock()
@@ -98,9 +98,9 @@ class ChartProvider:
         head = None
         with suppress(SQLAlchemyError):
             head = await asyncio.to_thread(self._head_if_polled, self._site.source, patient_id)
-        reader = self._reader(client, patient_id, self._deadline(READ_TIMEOUTS))
-        topped_up = head and self._is_followed(head) and await self._top_up(head, reader, as_caller=False)
-        return topped_up or await self._from_server(patient_id, client, self._clock(), reader.deadline, live=True)
+        fetcher = self._fetcher(client, patient_id, self._deadline(READ_TIMEOUTS))
+        topped_up = head and self._is_followed(head) and await self._top_up(head, fetcher, as_caller=False)
+        return topped_up or await self._from_server(patient_id, client, self._clock(), fetcher.deadline, live=True)
 
     async def as_of(self, patient_id: str, client: FhirClient, at: float | None) -> Provided:
         """Return the admission at that time from the server, or with no time the whole record."""
@@ -147,22 +147,24 @@ class ChartProvider:
         await asyncio.gather(*(fetch.finish_paging(kind, page) for kind, page in prefetched.unfinished))
         await fetch.run(now, prefetched.to_fetch(self._site.parts, patient_id, self._site.terminology, now))
 
-    async def _top_up(self, head: charts.Head, reader: ChartReader, as_caller: bool) -> Provided | None:
+    async def _top_up(self, head: charts.Head, fetcher: ChartFetcher, as_caller: bool) -> Provided | None:
         """Return the copy with its recent half read again, or None if the server does not allow that."""
         assert head.whole_read_at
         if as_caller:
-            reader = replace(reader, wait_after_patient=self._polled_wait)
-        reading, settled = await asyncio.gather(reader.recent(head.whole_read_at), self._settled(head, reader.deadline))
-        shown = any(kind is fhir.Patient for kind, _ in reading.resources)
-        refused = NO_SUCH_PATIENT in reading.gaps or any(error.status in (401, 403) for error in reading.failures)
+            fetcher = replace(fetcher, wait_after_patient=self._polled_wait)
+        fetched, settled = await asyncio.gather(
+            fetcher.recent(head.whole_read_at), self._settled(head, fetcher.deadline)
+        )
+        shown = any(kind is fhir.Patient for kind, _ in fetched.resources)
+        refused = NO_SUCH_PATIENT in fetched.gaps or any(error.status in (401, 403) for error in fetched.failures)
         if as_caller and (refused or not shown):
             return None
         held = unpacked(head.recent)
-        lost = not reading.gaps and bool(losses(held, reading.resources, self._site.terminology))
-        recent = held | reading.resources if reading.gaps or lost else reading.resources
+        lost = not fetched.gaps and bool(find_losses(held, fetched.resources, self._site.terminology))
+        recent = held | fetched.resources if fetched.gaps or lost else fetched.resources
         if settled and recent.keys() - held.keys():
-            recent = await reader.referred_to(recent, settled.resources) | recent
-        return self._on_copy(head, settled, recent, reading, [Doubt(Reason.VANISHED)] if lost else [])
+            recent = await fetcher.referred_to(recent, settled.resources) | recent
+        return self._on_copy(head, settled, recent, fetched, [Doubt(Reason.VANISHED)] if lost else [])
 
     async def _over_the_copy(
         self, head: charts.Head, records: Records, prefetched: Prefetched, deadline: float
@@ -170,23 +172,23 @@ class ChartProvider:
         """Return these records laid over our copy, if they lack much that it has. Otherwise they stand alone."""
         held, sent = unpacked(head.recent), records.of(head.patient_id).everything()
         expected = {key: resource for key, resource in held.items() if key[0].__name__ in prefetched.covered}
-        if not (records.gaps or head.vanished or losses(expected, sent, self._site.terminology)):
+        if not (records.gaps or head.vanished or find_losses(expected, sent, self._site.terminology)):
             return None
         return self._on_copy(head, await self._settled(head, deadline), held | sent, Fetched(gaps=records.gaps), [])
 
     def _on_copy(
-        self, head: charts.Head, settled: Settled | None, recent: Resources, reading: Fetched, doubts: list[Doubt]
+        self, head: charts.Head, settled: Settled | None, recent: Resources, fetched: Fetched, doubts: list[Doubt]
     ) -> Provided:
         """Return the copy's chart. An EHR that is merely slow casts no doubt on a copy from the last two cycles."""
         now, read_at = self._clock(), head.read_at or 0
         fresh = head.error is None and abs(now - read_at) <= 2 * self._site.settings.poll_seconds
-        gaps = reading.gaps - {TOO_SLOW} if fresh else reading.gaps
-        if reading.gaps and not fresh:
+        gaps = fetched.gaps - {TOO_SLOW} if fresh else fetched.gaps
+        if fetched.gaps and not fresh:
             doubts = [*doubts, out_of_date(read_at, now)]
         if settled is None:
             gaps = gaps | {COPY_UNREADABLE}
         read = partial(chart_from, head, settled or NOTHING_SETTLED, recent, self._site.terminology, now, gaps, doubts)
-        return Provided(read, stored_as_of=read_at if reading.gaps else None)
+        return Provided(read, stored_as_of=read_at if fetched.gaps else None)
 
     async def _settled(self, head: charts.Head, deadline: float) -> Settled | None:
         if settled := self.copies.in_memory(head):
@@ -214,8 +216,8 @@ class ChartProvider:
         with self._site.database.reading() as connection:
             return charts.head_if_polled(connection, source, patient_id)
 
-    def _reader(self, client: FhirClient, patient_id: str, deadline: float) -> ChartReader:
-        return ChartReader(client, self._site.terminology, self._site.parts, patient_id, deadline)
+    def _fetcher(self, client: FhirClient, patient_id: str, deadline: float) -> ChartFetcher:
+        return ChartFetcher(client, self._site.terminology, self._site.parts, patient_id, deadline)
 
     def _deadline(self, timeouts: int) -> float:
         return asyncio.get_running_loop().time() + timeouts * self._site.settings.fhir_timeout

@@ -1,4 +1,4 @@
-"""A site that also takes `store` as a SOURCE. `Site` lies beneath the poller, and so cannot read its copies."""
+"""A site that also takes `store` as a SOURCE. `Site` cannot, since this package imports it."""
 
 from app.site import Site
 from app.sources.source import STORE, ChartSource

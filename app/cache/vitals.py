@@ -1,6 +1,6 @@
 """Settled vital signs as arrays, so that a long stay's are read once and not at each poll.
 
-They go through the one reader like all else. Their FHIR is kept too, and is read again if the reader changes.
+The arrays come from the ordinary FHIR reader. The FHIR is kept too, and is read again if that reader changes.
 """
 
 from collections import Counter
@@ -15,8 +15,8 @@ import numpy as np
 import zstandard
 
 import app
+from app.cache.classification import ObservationClass, classify
 from app.cache.packing import TIGHTLY, Resources, as_records, of_types
-from app.cache.sorting import Sort, sort_of
 from app.chart.chart import NO_MEASUREMENTS, Chart, Measurements
 from app.chart.doubts import Doubt
 from app.settings import Settings
@@ -24,36 +24,37 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.reader import read_chart
 from app.terminology.lookup import Terminology
 
-_READER = ("terminology", "chart", "sources/fhir/read", "sources/fhir/resources", "cache/vitals.py")
+# The code and data, under app/, that decide what the arrays hold.
+READER_PATHS = ("terminology", "chart", "sources/fhir/read", "sources/fhir/resources", "cache/vitals.py")
 
 
 class Vitals(NamedTuple):
-    """All that the reader made of some vital signs."""
+    """The measurements and doubts that were read from some vital signs."""
 
     measurements: Measurements = NO_MEASUREMENTS
     doubts: Sequence[Doubt] = ()
 
     def packed(self) -> bytes:
-        """Return these as bytes. Like bytes of each number are put together, which halves their size."""
+        """Return these as bytes. A byte shuffle before compression halves their size."""
         table = np.array(self.measurements, dtype="<f8").reshape(-1)
         by_byte = table.view(np.uint8).reshape(-1, 8).T.tobytes()
         return zstandard.compress(msgspec.msgpack.encode((by_byte, self.doubts)), TIGHTLY)
 
     @classmethod
     def unpacked(cls, blob: bytes) -> Self:
-        """Return what was packed."""
+        """Return the vital signs that `packed` turned into bytes."""
         by_byte, doubts = msgspec.msgpack.decode(zstandard.decompress(blob), type=tuple[bytes, list[Doubt]])
         table = np.frombuffer(by_byte, np.uint8).reshape(8, -1).T.copy().view("<f8")
         concept, time, known, value = table.reshape(4, -1)
         return cls(Measurements(concept.astype(np.int64), time, known, value), doubts)
 
     @classmethod
-    def joined(cls, each: Sequence[Self]) -> Self:
-        """Return several as one."""
-        if len(each) < 2:
-            return each[0] if each else cls()
-        columns = zip(*(vitals.measurements for vitals in each), strict=True)
-        return cls(Measurements.of(*map(np.concatenate, columns)), [doubt for it in each for doubt in it.doubts])
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return several parts' vital signs as one."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls()
+        columns = zip(*(part.measurements for part in parts), strict=True)
+        return cls(Measurements.of(*map(np.concatenate, columns)), [doubt for part in parts for doubt in part.doubts])
 
     def added_to(self, chart: Chart) -> Chart:
         """Return the chart as it would be had these been read with it."""
@@ -68,17 +69,18 @@ def read_vitals(
 ) -> tuple[Vitals, Resources]:
     """Read the vital signs among these resources. Returns them, and the resources that they were made from.
 
-    Returns none at all if the reader makes anything of them but measurements and doubts.
+    Returns none if they change anything in the chart but its measurements and doubts, which arrays could not hold.
     """
     chosen = {
         key: resource
         for key, resource in resources.items()
-        if key[0] is fhir.Observation and sort_of(resource, terminology) is Sort.VITAL_SIGN
+        if key[0] is fhir.Observation and classify(resource, terminology) is ObservationClass.VITAL_SIGN
     }
     if not chosen:
         return Vitals(), {}
     context = of_types(context, fhir.Patient, fhir.Encounter)
-    bare, full = (read_chart(as_records(it).of(patient_id), terminology) for it in (context, context | chosen))
+    bare = read_chart(as_records(context).of(patient_id), terminology)
+    full = read_chart(as_records(context | chosen).of(patient_id), terminology)
     others = {field.name for field in fields(Chart)} - {"patient", "measurements", "doubts"}
     if any(repr(getattr(bare, name)) != repr(getattr(full, name)) for name in others):  # repr, since NaN != NaN
         return Vitals(), {}
@@ -87,8 +89,8 @@ def read_vitals(
 
 def reader_fingerprint(settings: Settings) -> str:
     """Return a text that changes with the reader's code, its dictionary, or the site's additions to that."""
-    paths = [Path(app.__file__).parent / name for name in _READER] + [Path(name) for name in settings.overlays]
-    chosen = (settings.overlays, settings.mimic_overlay, str(getattr(settings, "timezone", None)))
+    paths = [Path(app.__file__).parent / name for name in READER_PATHS] + [Path(name) for name in settings.overlays]
+    chosen = (settings.overlays, settings.mimic_overlay, str(settings.timezone))
     fingerprint = blake2b(msgspec.json.encode(chosen), digest_size=12)
     for file in _files_in(paths):
         fingerprint.update(file.read_bytes())
@@ -102,7 +104,7 @@ def _files_in(paths: Iterable[Path]) -> Iterable[Path]:
 
 
 def _merged(settled: Measurements, recent: Measurements) -> Measurements:
-    """Return both in order. Only where their times overlap is anything sorted, so the cost is little but a copy."""
+    """Merge two sorted sets of measurements, a concept at a time. Only where their times overlap is anything sorted."""
     pieces: list[Sequence[np.ndarray]] = []
     settled_at = recent_at = 0
     while settled_at < len(settled.concept):

@@ -14,7 +14,7 @@ from app.assessment.assess import assess, assess_together
 from app.assessment.assessment import Assessment
 from app.assessment.batch import AssessmentConfig
 from app.cache.provider import ChartProvider
-from app.cache.refresh import Refreshed
+from app.cache.refresh import RefreshResult
 from app.chart.chart import Chart
 from app.delivery.ledger import Ledger
 from app.logs import log_crash
@@ -32,7 +32,7 @@ WAIT_FOR_OTHERS = 0.02  # seconds
 
 class _Poll(NamedTuple):
     patient: beds.Claim
-    refreshed: Refreshed
+    refreshed: RefreshResult
     assessed: tuple[Assessment, Reassess] | None = None
 
 

@@ -1,4 +1,4 @@
-"""The stored census: who is in a bed, and how their polling stands."""
+"""The stored census: who is in a bed, and the state of their polling."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Occupant(NamedTuple):
 
 
 class BedRow(NamedTuple):
-    """What a list of beds shows of one."""
+    """An occupied bed, with what the board shows of its patient."""
 
     source: str
     patient_id: str
@@ -39,7 +39,7 @@ class BedRow(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A patient who is ours to poll in this cycle, as their last poll left them."""
+    """A patient whom this process has claimed for a cycle, with the results of their last poll."""
 
     key: int
     id: str
@@ -61,7 +61,9 @@ _BEDS = select(
     *patients.c["name", "record_number"],
     patient_store.BRIEF,
 ).where(_ON_CENSUS)
-_NEVER_POLLED = dict.fromkeys(("read_at", "whole_read_at", "assessed_at", "brief", "error", "poll_lag"))
+_NEVER_POLLED = patient_store.PatientUpdate(
+    read_at=None, whole_read_at=None, assessed_at=None, brief=None, error=None, poll_lag=None
+)
 
 
 def occupied(connection: Connection, source: str | None = None) -> list[Occupant]:
@@ -86,7 +88,7 @@ def admit(
 ) -> None:
     """Put a patient on the census, to be polled afresh."""
     key = patient_store.register(connection, source, patient_id, now).key
-    patient_store.change(connection, key, entered_at=now, unit=unit, place=place, **_NEVER_POLLED)
+    patient_store.change(connection, key, **_NEVER_POLLED | {"entered_at": now, "unit": unit, "place": place})
 
 
 def discharge(connection: Connection, key: int, now: float) -> None:

@@ -16,14 +16,14 @@ class Head(NamedTuple):
 
     key: int
     patient_id: str
-    read_at: float | None
-    whole_read_at: float | None
-    error: str | None
-    recent: bytes
-    vanished: bytes | None
-    revision: str | None
-    days_before: float | None
-    days_unread: int
+    read_at: float | None = None  # of the last poll that fetched all that it needed
+    whole_read_at: float | None = None  # of the last full read
+    error: str | None = None  # why the last poll failed
+    recent: bytes = b""
+    vanished: bytes | None = None
+    revision: str | None = None  # of the body
+    days_before: float | None = None  # bedside charting before this is kept by the day
+    days_unread: int = 0
     unit: str | None = None
 
 

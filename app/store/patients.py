@@ -1,7 +1,7 @@
 """The patients that the store knows."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple, TypedDict, Unpack
 
 import msgspec
 from sqlalchemy import Connection, Text, TypeDecorator, bindparam, cast, func, select, update
@@ -13,7 +13,7 @@ from app.store.tables import patients
 
 
 class PatientRow(NamedTuple):
-    """A patient as the alert ledger needs them."""
+    """The columns of a patient that the alert ledger needs."""
 
     key: int
     entered_at: float | None  # None unless they are on the census
@@ -21,6 +21,27 @@ class PatientRow(NamedTuple):
     assessed_at: float | None
     stored_at: float | None
     brief: Brief | None
+    alert_state: str | None
+
+
+class PatientUpdate(TypedDict, total=False):
+    """New values for some of a patient's columns, which app/store/tables.py describes."""
+
+    seen_at: float
+    entered_at: float | None
+    missing_since: float | None
+    unit: str | None
+    last_unit: str | None
+    place: str | None
+    name: str | None
+    record_number: str | None
+    poll_lag: float | None
+    read_at: float | None
+    whole_read_at: float | None
+    digest: str | None
+    error: str | None
+    assessed_at: float | None
+    brief: None  # to clear it; `save_brief` sets it
     alert_state: str | None
 
 
@@ -59,7 +80,7 @@ def find(connection: Connection, source: str, id: str) -> PatientRow | None:
 
 
 def register(connection: Connection, source: str, id: str, now: float) -> PatientRow:
-    """Return a patient, added if need be, and locked."""
+    """Lock and return a patient, adding them if they are new."""
     row = {"source": source, "id": id, "seen_at": now, "now": now}
     return PatientRow._make(connection.execute(_REGISTER[connection.dialect.name], row).one())
 
@@ -70,7 +91,7 @@ def lock(connection: Connection, key: int) -> PatientRow | None:
     return PatientRow._make(row) if row else None
 
 
-def change(connection: Connection, key: int, **values: Any) -> None:
+def change(connection: Connection, key: int, **values: Unpack[PatientUpdate]) -> None:
     """Set these columns of a patient."""
     connection.execute(_UPDATE, {"patient": key, **values})
 
@@ -81,8 +102,8 @@ def save_brief(connection: Connection, key: int, brief: Brief, *, assessed_at: f
     connection.execute(_UPDATE, {"patient": key, **values})
 
 
-def change_if_last_read_at(connection: Connection, key: int, read_at: float | None, values: Mapping[str, Any]) -> bool:
-    """Change and lock the row of a patient on the census, unless another poll has since read them. True if it did."""
+def change_if_last_read_at(connection: Connection, key: int, read_at: float | None, values: PatientUpdate) -> bool:
+    """Update and lock a patient's row. Returns False if they left the census or another poll has read them since."""
     return bool(connection.execute(_UPDATE_IF_UNREAD, {"patient": key, "last_read": read_at or 0, **values}).rowcount)
 
 
@@ -91,9 +112,9 @@ def sources_of(connection: Connection, id: str) -> list[str]:
     return list(connection.scalars(select(patients.c.source).where(patients.c.id == id)))
 
 
-def the_source(sources: Collection[str], named: str | None) -> str | None:
-    """Return which of the sources that use one id is meant. Two EHRs' patients are never taken together."""
-    chosen = sorted(it for it in sources if named is None or it.rstrip("/") == named.rstrip("/"))
+def choose_source(sources: Collection[str], named: str | None) -> str | None:
+    """Return the named source, or the only one. Raises ConflictError if several use the id and none is named."""
+    chosen = sorted(source for source in sources if named is None or source.rstrip("/") == named.rstrip("/"))
     if len(chosen) > 1:
         raise ConflictError(f"Patients of several sources have that id. Name the source, one of: {', '.join(chosen)}")
     return chosen[0] if chosen else None

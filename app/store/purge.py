@@ -11,7 +11,7 @@ def purge(database: Database, id: str, source: str | None, actor: str, now: floa
     """Delete all that is stored about a patient. Where two EHRs use the id, the source must say whose."""
     with database.transaction() as connection:
         holding = {*patients.sources_of(connection, id), *audit.sources_naming(connection, id)}
-        source = patients.the_source(holding | set(reports.sources_naming(connection, id)), source)
+        source = patients.choose_source(holding | set(reports.sources_naming(connection, id)), source)
         if source is None:
             raise PatientNotFoundError("Nothing is stored about that patient.")
         table = tables.patients

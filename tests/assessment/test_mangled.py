@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.assessment.assess import assess
+from app.cache.fetching import to_keep
 from app.cache.packing import as_records, packed, unpacked
-from app.cache.reading import to_keep
 from app.cards.card import card_for
 from app.sources.fhir.read.decoding import decode
 from app.sources.fhir.read.reader import read_chart

@@ -8,15 +8,15 @@ from tests.support.standin import StandIn, category_of
 from tests.support.story import coded
 
 
-class Ward:
-    """`requests` are those since the last poll began, each with the size of its answer."""
+class PolledPatient:
+    """A service that polls one story. `requests` are those since the last poll began, with each response's size."""
 
     def __init__(self, story, **settings):
         self.story, self.server, self.requests = story, StandIn(), []
         self.service = Service(self._answer, **settings)
         self.server.clock = lambda: self.service.now
         self.service.request("PUT", "/v1/census", json={"patients": ["p"]})
-        self.update().poll(0)
+        self.publish().poll(0)
 
     def _answer(self, request):
         kind, _, id = request.url.path.removeprefix("/fhir/").partition("/")
@@ -29,7 +29,7 @@ class Ward:
         self.requests.append((request, len(response.content)))
         return response
 
-    def update(self):
+    def publish(self):
         """Have the server hold what the story now does."""
         for resource in self.story.resources:
             if resource["resourceType"] == "Observation" and "category" not in resource:
@@ -38,15 +38,16 @@ class Ward:
         return self
 
     def delete(self, unwanted):
+        """Remove the matching resources from the story and the server."""
         self.story.resources[:] = [resource for resource in self.story.resources if not unwanted(resource)]
-        return self.update()
+        return self.publish()
 
     def poll(self, hours=None):
-        """Return the patient's bed afterwards."""
+        """Run one cycle, and return the patient's bed."""
         self.requests.clear()
         return self.service.poll(hours).get("/v1/census")["patients"][0]
 
-    def endings(self):
+    def alert_endings(self):
         return [alert["closed_as"] for alert in self.service.alerts(closed=True) if alert["patient_id"]]
 
     def stored_chart(self):

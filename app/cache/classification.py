@@ -1,4 +1,4 @@
-"""Classifies resources by kind and time, as far as the stored copy needs."""
+"""Finds a resource's time and an Observation's class, as far as the stored copy needs them."""
 
 from contextlib import suppress
 from enum import Enum, auto
@@ -12,12 +12,12 @@ from app.terminology.lookup import Terminology
 
 # What a monitor charts by the minute. Each reading means the same whatever else the chart holds.
 _MONITORED = frozenset({"heart_rate", "respiratory_rate", "spo2", "temperature", "sbp", "dbp", "map", "panel"})
-_MOMENTS = ("effective_date_time", "effective_instant", "authored_on", "performed_date_time", "when_handed_over")
-_PERIODS = ("effective_period", "performed_period")
+_TIME_FIELDS = ("effective_date_time", "effective_instant", "authored_on", "performed_date_time", "when_handed_over")
+_PERIOD_FIELDS = ("effective_period", "performed_period")
 
 
-class Sort(Enum):
-    """The sorts of Observation, each of which an EHR may serve from a different feed."""
+class ObservationClass(Enum):
+    """The classes of Observation, each of which an EHR may serve from a different feed."""
 
     VITAL_SIGN = auto()
     OTHER_BEDSIDE = auto()
@@ -25,28 +25,28 @@ class Sort(Enum):
     UNUSED = auto()
 
 
-def sort_of(observation: fhir.Observation, terminology: Terminology) -> Sort:
-    """Return an Observation's sort, by its code."""
-    return _sort_of_code(bytes(observation.code_json), terminology)
+def classify(observation: fhir.Observation, terminology: Terminology) -> ObservationClass:
+    """Return an Observation's class, by its code."""
+    return _classify_code(bytes(observation.code_json), terminology)
 
 
 @lru_cache(maxsize=8192)
-def _sort_of_code(code_json: bytes, terminology: Terminology) -> Sort:
+def _classify_code(code_json: bytes, terminology: Terminology) -> ObservationClass:
     concepts = [meaning.concept for meaning in meanings(fhir.parsed_code(code_json), terminology)]
     if not concepts:
-        return Sort.UNUSED
+        return ObservationClass.UNUSED
     if all(concept.name in _MONITORED for concept in concepts):
-        return Sort.VITAL_SIGN
+        return ObservationClass.VITAL_SIGN
     at_the_bedside = any(isinstance(concept, Measurement) and not concept.laboratory for concept in concepts)
-    return Sort.OTHER_BEDSIDE if at_the_bedside else Sort.RESULT
+    return ObservationClass.OTHER_BEDSIDE if at_the_bedside else ObservationClass.RESULT
 
 
-def moment_of(resource: Any) -> str | None:
+def written_time_of(resource: Any) -> str | None:
     """Return a resource's clinical time as it is written, if it has one."""
-    for name in _MOMENTS:
-        if moment := getattr(resource, name, None):
-            return moment
-    for name in _PERIODS:
+    for name in _TIME_FIELDS:
+        if written := getattr(resource, name, None):
+            return written
+    for name in _PERIOD_FIELDS:
         if period := getattr(resource, name, None):
             return period.start
     collection = getattr(resource, "collection", None)
@@ -54,8 +54,7 @@ def moment_of(resource: Any) -> str | None:
 
 
 def time_of(resource: Any) -> float | None:
-    """Return a resource's clinical time, if it can be read."""
-    moment = moment_of(resource)
+    """Return a resource's clinical time, in seconds since 1970 UTC, if it can be read."""
     with suppress(UnusableError):
-        return day_or_instant(moment)
+        return day_or_instant(written_time_of(resource))
     return None

@@ -1,4 +1,4 @@
-"""Asking the EHR for one stretch of a patient's chart. What arrives before a failure or a deadline still counts."""
+"""Fetches pieces of a patient's chart from the EHR. What arrives before a failure or a deadline is kept."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -19,28 +19,28 @@ from app.terminology.lookup import Terminology
 TOO_SLOW = "the EHR was too slow to send the whole chart"
 NO_SUCH_PATIENT = "the EHR has no such patient"
 LOOK_FOR_PATIENT_EVERY = 0.02  # seconds
-_WHOLE_IN_EVERY_POLL = {"Patient", "Encounter", "ServiceRequest", "Condition"}
+_COMPLETE_IN_RECENT_HALF = {"Patient", "Encounter", "ServiceRequest", "Condition"}
 _REFERRED_TO = (fhir.Patient, fhir.MedicationResource, fhir.MedicationRequest, fhir.Specimen)
 
 
 @dataclass
 class Fetched:
-    """What one attempt to read brought back."""
+    """The resources that one fetch brought, and what it failed to bring."""
 
     resources: Resources = field(default_factory=dict)
     gaps: set[str] = field(default_factory=set)
     failures: list[FhirServerError] = field(default_factory=list)
-    fell_back: bool = False  # on other searches than the profile's, which may have brought more than was asked for
-    answer_digest: str | None = None  # of the server's answer, if all of it came in one
+    fell_back: bool = False  # a fallback search was used, which may have brought more than was needed
+    response_digest: str | None = None  # of the server's response, if there was only one
 
     @cached_property
     def digest(self) -> str:
         """Return a short text that changes when any of the resources does."""
-        return self.answer_digest or digest(self.resources)
+        return self.response_digest or digest(self.resources)
 
 
 def to_keep(record: PatientRecord) -> Resources:
-    """Return what a copy holds. A resource that names no patient may be this one's, and must raise its doubt."""
+    """Return the resources to store. One that names no patient is kept too, so that it goes on raising its doubt."""
     unnamed = [stray for stray in record.strays if not target(getattr(stray, "subject", None)).startswith("Patient/")]
     return record.everything() | {key_of(resource): resource for resource in unnamed}
 
@@ -55,54 +55,54 @@ async def fetch_by(deadline: float, records: Records, work: Awaitable[None]) -> 
 
 
 @dataclass
-class ChartReader:
-    """Reads one patient's chart in stretches, all by one deadline on the event loop's clock."""
+class ChartFetcher:
+    """Fetches pieces of one patient's chart, all by one deadline on the event loop's clock."""
 
     client: FhirClient
     terminology: Terminology
     parts: Collection[str]
     patient_id: str
     deadline: float
-    wait_after_patient: float | None = None  # seconds; if set, a read ends this long after the Patient has arrived
+    wait_after_patient: float | None = None  # seconds; if set, a fetch ends this long after the Patient has arrived
 
-    async def recent(self, line: float, unless: str | None = None) -> Fetched:
-        """Read what may have changed since the whole was read at `line`.
+    async def recent(self, full_read_at: float, known_digest: str | None = None) -> Fetched:
+        """Fetch the recent half: what may have changed since the last full read.
 
-        If the answer's digest is `unless`, it may be left undecoded, and the reading then holds only that digest.
+        A response whose digest is `known_digest` may be left undecoded, and the result then holds only that digest.
         """
-        repeats = RepeatDetector(unless)
-        reader = replace(self, client=self.client.sibling(repeats))
+        repeats = RepeatDetector(known_digest)
+        fetcher = replace(self, client=self.client.sibling(repeats))
         try:
-            reading = await reader._read(lambda fetch: fetch.read_recent(line, self.parts))
+            fetched = await fetcher._fetch(lambda fetch: fetch.read_recent(full_read_at, self.parts))
         except RepeatedResponseError:
-            return Fetched(answer_digest=unless)
-        return replace(reading, answer_digest=repeats.digest_of_only_response())
+            return Fetched(response_digest=known_digest)
+        return replace(fetched, response_digest=repeats.digest_of_only_response())
 
-    async def the_rest(self, now: float, recent: Resources, bedside_from: float | None) -> Fetched:
-        """Read the whole admission, but for the types of which a fresh recent half has all there is."""
-        # A search for a patient who does not exist finds nothing, where reading them says so.
-        held = _WHOLE_IN_EVERY_POLL if of_types(recent, fhir.Patient) else _WHOLE_IN_EVERY_POLL - {"Patient"}
+    async def rest_of_admission(self, now: float, recent: Resources, bedside_from: float | None) -> Fetched:
+        """Fetch the whole admission, except for the types that a fresh recent half holds in full."""
+        # A search for a patient who does not exist finds nothing, whereas reading their id answers 404.
+        held = _COMPLETE_IN_RECENT_HALF if of_types(recent, fhir.Patient) else _COMPLETE_IN_RECENT_HALF - {"Patient"}
         parts = [kind for kind in self.parts if kind not in held]
-        known = {key: resource for key, resource in recent.items() if key[0].__name__ in _WHOLE_IN_EVERY_POLL}
-        return await self._read(lambda fetch: fetch.run(now, parts, bedside_from), known)
+        known = {key: resource for key, resource in recent.items() if key[0].__name__ in _COMPLETE_IN_RECENT_HALF}
+        return await self._fetch(lambda fetch: fetch.run(now, parts, bedside_from), known)
 
-    async def just(self, needs: Sequence[DataNeed], context: Resources) -> Fetched:
-        """Read only these. The Patients in `context` tell which other ids the patient has had."""
-        return await self._read(
+    async def only(self, needs: Sequence[DataNeed], context: Resources) -> Fetched:
+        """Fetch only these needs. The Patients in `context` tell which other ids the patient has had."""
+        return await self._fetch(
             lambda fetch: fetch.read(needs, self.parts, merged_too=True), of_types(context, fhir.Patient)
         )
 
     async def referred_to(self, new: Resources, held: Resources) -> Resources:
-        """Read the Medications, orders and Specimens that the new resources refer to, and that we do not hold."""
+        """Fetch the Medications, orders and Specimens that the new resources refer to, and that we do not hold."""
         known = of_types(held, *_REFERRED_TO) | new
-        reading = await self._read(ChartFetch.follow_references, known)
-        return {key: resource for key, resource in reading.resources.items() if key not in known}
+        fetched = await self._fetch(ChartFetch.follow_references, known)
+        return {key: resource for key, resource in fetched.resources.items() if key not in known}
 
-    async def _read(self, ask: Callable[[ChartFetch], Awaitable[None]], known: Resources | None = None) -> Fetched:
+    async def _fetch(self, run: Callable[[ChartFetch], Awaitable[None]], known: Resources | None = None) -> Fetched:
         records = as_records(known or {})
         fetch = ChartFetch(self.client, self.terminology, self.patient_id, records)
         try:
-            await fetch_by(self.deadline, records, self._cut_short_after_patient(ask(fetch), records))
+            await fetch_by(self.deadline, records, self._cut_short_after_patient(run(fetch), records))
         except PatientNotFoundError:
             return Fetched(gaps={NO_SUCH_PATIENT}, failures=[FhirServerError("not found", 404)])
         return Fetched(to_keep(records.of(self.patient_id)), records.gaps, fetch.failures, fetch.fell_back)
