@@ -1,4 +1,4 @@
-"""TLS trust, and telling a certificate fault from a server that is down."""
+"""Which TLS certificates we trust, and how to tell a certificate fault from a server that is down."""
 
 import ssl
 
@@ -14,7 +14,7 @@ def certificate_fault(error: BaseException | None) -> str | None:
     """Return the fault in words, if a certificate is what caused this error."""
     while error is not None:
         if isinstance(error, ssl.SSLCertVerificationError):
-            why = str(getattr(error, "verify_message", None) or "it could not be verified").rstrip(".")
-            return f"the server's TLS certificate is not trusted ({why})"
+            reason = str(getattr(error, "verify_message", None) or "it could not be verified").rstrip(".")
+            return f"the server's TLS certificate is not trusted ({reason})"
         error = error.__cause__ or error.__context__
     return None

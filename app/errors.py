@@ -26,11 +26,11 @@ class FhirServerError(SepsisCdsError):
 
 
 class AuthServerError(SepsisCdsError):
-    """An authorization server did not give what was asked of it. `passing` is True if a retry may succeed."""
+    """An authorization server did not give what was asked of it. `transient` is True if a retry may succeed."""
 
-    def __init__(self, message: str, *, passing: bool = False) -> None:
+    def __init__(self, message: str, *, transient: bool = False) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.transient = transient
 
 
 class DeliveryError(SepsisCdsError):

@@ -1,4 +1,4 @@
-"""An authorization server, as its discovery document describes it."""
+"""A client of an OAuth 2.0 authorization server: its discovery document and its token endpoint."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ from app.errors import AuthServerError
 
 T = TypeVar("T")
 SMART, OPENID = ".well-known/smart-configuration", ".well-known/openid-configuration"
-# RFC 6749's. Anything else that a server puts there may quote what we sent.
+# RFC 6749's error codes. Anything else that a server puts there may quote what we sent.
 _ERRORS = ("invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "invalid_scope")
 
 
@@ -35,9 +35,9 @@ class Tokens(msgspec.Struct, frozen=True):
 class AuthServer:
     """An OAuth 2.0 authorization server, whose endpoints are used only at trusted origins."""
 
-    def __init__(self, http: httpx.AsyncClient, described: Mapping[str, Any], origins: Collection[str]) -> None:
-        self._http, self._described, self._origins = http, described, origins
-        issuer = described.get("issuer")
+    def __init__(self, http: httpx.AsyncClient, metadata: Mapping[str, Any], origins: Collection[str]) -> None:
+        self._http, self._metadata, self._origins = http, metadata, origins
+        issuer = metadata.get("issuer")
         self.issuer = issuer if isinstance(issuer, str) else None
 
     @classmethod
@@ -46,30 +46,30 @@ class AuthServer:
     ) -> "AuthServer":
         """Fetch the discovery document. It may point to its own origin, and to `origins`."""
         request = http.build_request("GET", f"{base.rstrip('/')}/{document}", headers={"Accept": "application/json"})
-        return cls(http, await _answer(http, request, dict[str, Any], document), [base, *origins])
+        return cls(http, await _fetch_json(http, request, dict[str, Any], document), [base, *origins])
 
-    def names(self, endpoint: str) -> bool:
+    def has_endpoint(self, endpoint: str) -> bool:
         """Return True if the discovery document lists this endpoint."""
-        return endpoint in self._described
+        return endpoint in self._metadata
 
     def url(self, endpoint: str) -> str:
         """Return an endpoint's URL. Raises AuthServerError if it is missing or at an untrusted origin."""
-        if not isinstance(link := self._described.get(endpoint), str):
+        if not isinstance(link := self._metadata.get(endpoint), str):
             raise AuthServerError(f"the authorization server names no {endpoint}")
-        return vetted(link, self._origins, endpoint)
+        return require_trusted(link, self._origins, endpoint)
 
     async def tokens(self, form: Mapping[str, str], secret: httpx.BasicAuth | None = None) -> Tokens:
         """Post a grant to the token endpoint and return the tokens."""
         headers = {"Accept": "application/json"}
         request = self._http.build_request("POST", self.url("token_endpoint"), data=form, headers=headers)
-        return await _answer(self._http, request, Tokens, "the token endpoint", secret)
+        return await _fetch_json(self._http, request, Tokens, "the token endpoint", secret)
 
 
-def vetted(link: str, origins: Collection[str], what: str) -> str:
+def require_trusted(link: str, origins: Collection[str], what: str) -> str:
     """Return the link if it is at one of these origins, or else raise AuthServerError naming `what` it is."""
     try:
         url = httpx.URL(link)
-        allowed = any((url.scheme, url.netloc) == (it.scheme, it.netloc) for it in map(httpx.URL, origins))
+        allowed = (url.scheme, url.netloc) in {(origin.scheme, origin.netloc) for origin in map(httpx.URL, origins)}
     except (httpx.InvalidURL, ValueError):
         raise AuthServerError(f"the authorization server's {what} is unreadable") from None
     if not allowed or url.userinfo:
@@ -78,24 +78,25 @@ def vetted(link: str, origins: Collection[str], what: str) -> str:
     return link
 
 
-async def _answer(
-    http: httpx.AsyncClient, request: httpx.Request, kind: type[T], what: str, secret: httpx.BasicAuth | None = None
+async def _fetch_json(
+    http: httpx.AsyncClient, request: httpx.Request, shape: type[T], what: str, secret: httpx.BasicAuth | None = None
 ) -> T:
+    """Send a request and decode its JSON as `shape`. Raises AuthServerError, naming `what` was asked."""
     try:
         async with asyncio.timeout(http.timeout.read):  # httpx's own is for each read, and an answer may drip
             response = await http.send(request, auth=secret)
     except TimeoutError:
-        raise AuthServerError(f"{what} did not answer in time", passing=True) from None
+        raise AuthServerError(f"{what} did not answer in time", transient=True) from None
     except httpx.HTTPError as error:
         if fault := certificate_fault(error):
             raise AuthServerError(f"at {what}, {fault}") from None
-        raise AuthServerError(f"{what} could not be reached", passing=True) from None
+        raise AuthServerError(f"{what} could not be reached", transient=True) from None
     if not response.is_success:
-        why = next((f", {it}" for it in _ERRORS if it in response.text), "")
-        passing = response.is_server_error or response.status_code == 429
+        reason = next((f", {code}" for code in _ERRORS if code in response.text), "")
+        transient = response.is_server_error or response.status_code == 429
         error_type = ScopeRefusedError if "invalid_scope" in response.text else AuthServerError
-        raise error_type(f"{what} answered {response.status_code}{why}", passing=passing)
+        raise error_type(f"{what} answered {response.status_code}{reason}", transient=transient)
     try:
-        return msgspec.json.decode(response.content, type=kind, strict=False)  # expires_in may be quoted
+        return msgspec.json.decode(response.content, type=shape, strict=False)  # expires_in may be quoted
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise AuthServerError(f"the answer of {what} is unreadable") from None

@@ -26,7 +26,7 @@ class SigningKey:
             key = serialization.load_pem_private_key(file.read_bytes(), None)
         except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
             raise ConfigurationError(
-                f"{file} is no unencrypted PEM private key. Run `sepsis-cds new-keypair`."
+                f"{file} is not an unencrypted PEM private key. Run `sepsis-cds new-keypair`."
             ) from None
         if isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048:
             self.algorithm = "RS384"
@@ -35,8 +35,8 @@ class SigningKey:
         else:
             raise ConfigurationError(f"{file} must hold an RSA key of 2,048 bits or more, or one on the curve P-384.")
         self._key = key
-        described = jwt.get_algorithm_by_name(self.algorithm).to_jwk(key.public_key(), as_dict=True)
-        self._public = {name: described[name] for name in _PUBLIC_MEMBERS if name in described}
+        members = jwt.get_algorithm_by_name(self.algorithm).to_jwk(key.public_key(), as_dict=True)
+        self._public = {name: members[name] for name in _PUBLIC_MEMBERS if name in members}
         thumbprint = sha256(json.dumps(self._public, separators=(",", ":")).encode()).digest()
         self.id = urlsafe_b64encode(thumbprint).decode().rstrip("=")
 
@@ -52,7 +52,7 @@ class SigningKey:
 
 def key_set(keys: Iterable[SigningKey]) -> dict[str, Any]:
     """Return the keys' public halves as a JWKS document."""
-    return {"keys": [it.jwk for it in keys]}
+    return {"keys": [key.jwk for key in keys]}
 
 
 def make_key(file: Path, algorithm: str) -> SigningKey:
@@ -61,8 +61,8 @@ def make_key(file: Path, algorithm: str) -> SigningKey:
     pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
-        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
-            out.write(pem)
+        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            stream.write(pem)
     except FileExistsError:
         raise ConflictError(f"{file} exists, and an EHR may know us by it. For another key, give --out.") from None
     return SigningKey(file)

@@ -17,7 +17,7 @@ from app.access.openid import ALGORITHMS, Claims, full_name
 from app.access.sessions import new_tab
 from app.errors import AuthServerError, FhirServerError
 from app.links import patient_page, with_query
-from app.oauth import OPENID, SMART, AuthServer, Tokens, vetted
+from app.oauth import OPENID, SMART, AuthServer, Tokens, require_trusted
 from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.resources import Patient
 from cds_hooks import InvalidTokenError, unverified
@@ -101,8 +101,8 @@ class Launch:
 
     async def _user_claims(self, server: AuthServer, id_token: str, fhir_server: str, client_id: str) -> Claims:
         issuer, origins = server.issuer or str(unverified(id_token)[1].get("iss")), self._settings.auth_origins
-        if not server.names("jwks_uri"):  # as before SMART 2
-            trusted_issuer = vetted(issuer, [fhir_server, *origins], "issuer")
+        if not server.has_endpoint("jwks_uri"):  # as before SMART 2
+            trusted_issuer = require_trusted(issuer, [fhir_server, *origins], "issuer")
             server = await AuthServer.discover(self._http, trusted_issuer, OPENID, origins)
         keys, key_urls = self._authentication.keys, [server.url("jwks_uri")]
         return await keys.verified(id_token, key_urls, ALGORITHMS, issuer=issuer, audience=client_id)

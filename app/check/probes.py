@@ -5,13 +5,12 @@ Each parameter is tried twice: with a value that must find something, and with o
 
 import asyncio
 from collections.abc import Callable, Sequence
-from urllib.parse import urlencode
 
 from app.chart.time import DAY, YEAR
 from app.check.results import SearchResult
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.client.requests import FhirClient, Query
+from app.sources.fhir.client.requests import FhirClient, Query, SearchRequest, as_bundle
 from app.sources.fhir.read.elements import target
 from app.sources.fhir.read.record import PatientRecord
 from app.sources.fhir.search.parts import PARTS
@@ -30,24 +29,17 @@ class PageClient(FhirClient):
 
     async def page(self, kind: str, query: Query, count: int = 20, *, post: bool = False) -> fhir.Bundle:
         """Return the first page of a search, with at most `count` results."""
-        form = urlencode([*query, ("_count", str(min(count, self.profile.page_size or count)))])
-        url = self.base.join(f"{kind}/_search" if post else f"{kind}?{form}")
-        return _bundle(await self.request(url, ("application/x-www-form-urlencoded", form.encode()) if post else None))
+        search = SearchRequest(kind, tuple(query), min(count, self.profile.page_size or count))
+        return as_bundle(await self.first_page(search, post=post))
 
     async def page_after(self, page: fhir.Bundle) -> fhir.Bundle | None:
         """Return the next page, or None after the last."""
         link = page.link_to("next")
-        return _bundle(await self.request(self.resolve(link))) if link else None
+        return as_bundle(await self.get(self.resolve(link))) if link else None
 
     async def ping(self) -> None:
         """Request the server's CapabilityStatement, and raise FhirServerError if that fails."""
-        await self.request(self.base.join("metadata"))
-
-
-def _bundle(answer: fhir.AnyResource | None) -> fhir.Bundle:
-    if not isinstance(answer, fhir.Bundle):
-        raise FhirServerError("the answer was not a Bundle")
-    return answer
+        await self.get(self.base.join("metadata"))
 
 
 def matches(page: fhir.Bundle, kind: str) -> list[fhir.Clinical]:

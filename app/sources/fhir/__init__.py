@@ -1,1 +1,1 @@
-"""FHIR R4: fetching resources, and reading them into a Chart."""
+"""FHIR R4: fetches resources, and reads them into a Chart."""

@@ -1,4 +1,4 @@
-"""Limits on how much FHIR is accepted at once. docs/service.md states them."""
+"""Limits on how much FHIR is accepted at once. The manual states them."""
 
 from app.errors import InputError
 

@@ -18,7 +18,7 @@ SHIPPED = Path(__file__).parent / "data"
 VENDORS = ("hapi", "epic", "oracle")
 
 Group = Literal["bedside", "results", "chronic", "devices", "unlisted"]
-Dated = Literal[
+DatedType = Literal[
     "Observation",
     "MedicationAdministration",
     "MedicationRequest",
@@ -27,11 +27,11 @@ Dated = Literal[
     "DiagnosticReport",
     "MedicationDispense",
 ]
-Lacking = Literal["Specimen", "Medication", "DiagnosticReport", "MedicationDispense", "Condition"]
+OptionalType = Literal["Specimen", "Medication", "DiagnosticReport", "MedicationDispense", "Condition"]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, eq=False):
-    pass
+    """A table of a profile's TOML file."""
 
 
 class Selection(_Table, frozen=True):
@@ -40,15 +40,15 @@ class Selection(_Table, frozen=True):
     category: str | None = None
     codes: bool = False
     dated: bool = True
-    but: frozenset[str] = frozenset()  # concepts whose codes are left out
+    excluded: frozenset[str] = msgspec.field(default=frozenset(), name="but")  # concepts whose codes are left out
 
     def __post_init__(self) -> None:
-        if unknown := self.but - {*MEASUREMENTS, "panel"}:
+        if unknown := self.excluded - {*MEASUREMENTS, "panel"}:
             raise ValueError(f"unknown concepts: {', '.join(sorted(unknown))}")
 
 
 class WarningRules(_Table, frozen=True):
-    """How to judge the warnings that come inside a successful answer."""
+    """How to judge the warnings that come inside a successful response."""
 
     withheld: frozenset[str] = frozenset()
     restricted: frozenset[str] = frozenset()
@@ -81,7 +81,7 @@ class Profile(_Table, frozen=True):
     """What one EHR vendor's FHIR server supports. data/hapi.toml explains each key."""
 
     name: str
-    fingerprints: tuple[str, ...] = msgspec.field(default=(), name="signs")  # parts of the vendor's system URLs
+    fingerprints: tuple[str, ...] = ()  # parts of the vendor's system URLs
     fall_back_to: tuple[str, ...] = ()
     batch: bool = False
     post: bool = False
@@ -91,10 +91,10 @@ class Profile(_Table, frozen=True):
     page_size: Annotated[int, msgspec.Meta(ge=0)] = 0
     offset: bool = False
     search_patient: bool = False
-    lacks: frozenset[Lacking] = frozenset()
+    lacks: frozenset[OptionalType] = frozenset()
     export_lacks: frozenset[str] = frozenset()
-    dates: dict[Dated, str] = {}
-    by_day: frozenset[Dated] = frozenset()
+    dates: dict[DatedType, str] = {}
+    by_day: frozenset[DatedType] = frozenset()
     closed_ranges: bool = False
     observations: dict[Group, tuple[Selection, ...]] = {}
     poll_devices: bool = True
@@ -119,9 +119,9 @@ def profile_named(name: str = "hapi") -> Profile:
 
 def vendor_of(systems: Iterable[str | None]) -> Profile | None:
     """Return the profile of the vendor whose fingerprint is in one of these code or identifier systems."""
-    seen = set(filter(None, systems))
+    known = set(filter(None, systems))
     for profile in map(_shipped, VENDORS):
-        if any(fingerprint in system for fingerprint in profile.fingerprints for system in seen):
+        if any(fingerprint in system for fingerprint in profile.fingerprints for system in known):
             return profile
     return None
 
@@ -133,6 +133,7 @@ def known_outcomes() -> WarningRules:
 
 
 def _own_outcomes(path: Path) -> WarningRules:
+    """Read the `[outcomes]` table of one file, without those of the profile that it extends."""
     lists = tomllib.loads(path.read_text("utf-8-sig")).get("outcomes", {})
     if isinstance(lists, dict):  # a code may be typed without its quotes
         lists = {key: list(map(str, codes)) if isinstance(codes, list) else codes for key, codes in lists.items()}
@@ -165,6 +166,8 @@ def _read(path: Path) -> Profile:
 def _table(path: Path) -> dict[str, Any]:
     """Read a profile's TOML, merged table by table over the profile that it extends."""
     own = tomllib.loads(path.read_text("utf-8-sig"))
+    if "signs" in own:  # the key's earlier name, which a site's profile may still use
+        own["fingerprints"] = own.pop("signs")
     base = _table(_shipped_file(own.pop("extends"))) if "extends" in own else {}
-    tables = (key for key, it in own.items() if isinstance(it, dict) and isinstance(base.get(key), dict))
+    tables = (key for key, value in own.items() if isinstance(value, dict) and isinstance(base.get(key), dict))
     return base | own | {key: base[key] | own[key] for key in tables}

@@ -1,1 +1,1 @@
-"""Copying many patients from a FHIR server into a folder."""
+"""The `export` command's work: copies many patients from a FHIR server into a folder."""

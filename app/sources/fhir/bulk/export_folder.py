@@ -1,4 +1,4 @@
-"""The folder that an export fills: private, written a whole file at a time, and marked until it is complete."""
+"""The folder that an export fills: private, written atomically, and marked as unfinished until it is complete."""
 
 import fcntl
 import gzip
@@ -14,9 +14,9 @@ from app.errors import InputError
 from app.sources.fhir.search.parts import EXTRA_PARTS
 
 STATE = "export.state"  # not hidden, so that a copy of the folder takes it along
-DATA, ERRORS = ".ndjson.gz", ".errors.gz"
+DATA, ERRORS = ".ndjson.gz", ".errors.gz"  # the endings of file names
 FILLED_IN = "searched-"  # begins the name of each file that completes an $export
-_DRAFT = ".draft"
+_DRAFT = ".draft"  # ends the name of a file that is being written
 
 Progress = Callable[[str], None]
 
@@ -34,7 +34,7 @@ class ExportOptions(msgspec.Struct, frozen=True):
 class ExportState(msgspec.Struct):
     """An export's progress, saved in its folder so that it can be resumed."""
 
-    order: ExportOptions
+    options: ExportOptions = msgspec.field(name="order")
     stage: Literal["unfinished", "has-errors", "errors-accepted", "complete"] = "unfinished"
     errors: str = ""  # in words, naming no patient
     job: str | None = None  # the server's status URL
@@ -53,19 +53,20 @@ class ExportFolder:
         with self._replacing(STATE) as file:
             file.write(msgspec.json.format(msgspec.json.encode(self.state)))
 
-    def finish(self, errors: str) -> None:
-        """Mark the export as complete or, if `errors` describes any, as having errors."""
-        self.state.stage, self.state.errors = "has-errors" if errors else "complete", errors
+    def finish(self, problems: list[str]) -> None:
+        """Mark the export as complete or, if there are problems, as having errors."""
+        self.state.stage = "has-errors" if problems else "complete"
+        self.state.errors = "; ".join(problems)
         self.save()
 
     @property
-    def begun(self) -> bool:
+    def has_started(self) -> bool:
         """Return True once a job has started, the patients are listed or a file is written."""
         return bool(self.state.job or self.state.patients or self.files())
 
     def discard_if_not_started(self) -> None:
         """Remove the state of an export that never started, so that other options can be tried."""
-        if not self.begun:
+        if not self.has_started:
             (self.path / STATE).unlink()
 
     def has(self, name: str) -> bool:
@@ -74,7 +75,7 @@ class ExportFolder:
 
     def files(self) -> list[Path]:
         """Return the data and error files written so far."""
-        return [it for it in self.path.iterdir() if it.name.endswith((DATA, ERRORS))]
+        return [file for file in self.path.iterdir() if file.name.endswith((DATA, ERRORS))]
 
     def keep_only(self, names: Collection[str]) -> None:
         """Delete every data and error file that is not named here."""
@@ -103,7 +104,7 @@ class ExportFolder:
 
 
 @contextmanager
-def export_folder(path: Path, order: ExportOptions) -> Iterator[ExportFolder]:
+def export_folder(path: Path, options: ExportOptions) -> Iterator[ExportFolder]:
     """Open a folder for a new export, or resume the one in it, locked against other processes."""
     path.mkdir(parents=True, exist_ok=True, mode=0o700)
     lock = os.open(path, os.O_RDONLY)
@@ -116,8 +117,8 @@ def export_folder(path: Path, order: ExportOptions) -> Iterator[ExportFolder]:
         resuming = (path / STATE).exists()
         if not resuming and set(path.iterdir()) - drafts:
             raise InputError(f"{path} is not empty, and holds no export to resume. Choose a new folder.")
-        folder = ExportFolder(path, _read(path / STATE) if resuming else ExportState(order))
-        if not _same(folder.state.order, order):
+        folder = ExportFolder(path, _read(path / STATE) if resuming else ExportState(options))
+        if not _are_same(folder.state.options, options):
             raise InputError(f"{path} holds an export with other options: see {STATE}. Choose a new folder.")
         for draft in drafts:
             draft.unlink()
@@ -128,10 +129,10 @@ def export_folder(path: Path, order: ExportOptions) -> Iterator[ExportFolder]:
         os.close(lock)
 
 
-def _same(begun: ExportOptions, asked: ExportOptions) -> bool:
-    """Return True for the same order. Release 0.1.0 asked for fewer of the types that a chart can do without."""
-    same_types = set(begun.types) ^ set(asked.types) <= set(EXTRA_PARTS)
-    return same_types and msgspec.structs.replace(begun, types=asked.types) == asked
+def _are_same(saved: ExportOptions, given: ExportOptions) -> bool:
+    """Return True if the options differ at most in `EXTRA_PARTS`, of which earlier releases asked for fewer."""
+    differing_types = set(saved.types).symmetric_difference(given.types)
+    return differing_types <= set(EXTRA_PARTS) and msgspec.structs.replace(saved, types=given.types) == given
 
 
 def as_line(resource: object) -> bytes:
@@ -140,7 +141,7 @@ def as_line(resource: object) -> bytes:
 
 
 def caveats_of(state_file: Path) -> Iterator[str]:
-    """Raise InputError for an unfinished or incomplete export. Otherwise yield any caveats about it."""
+    """Yield what a user should know about an export. Raises InputError if it is unfinished or has errors."""
     state, folder = _read(state_file), state_file.parent
     if state.stage == "unfinished":
         raise InputError(f"{folder} is an unfinished export. Run the same `sepsis-cds export` again to finish it.")
@@ -151,12 +152,12 @@ def caveats_of(state_file: Path) -> Iterator[str]:
         )
     if state.errors:
         yield f"{folder} is an incomplete export: {state.errors}."
-    if state.order.since and not state.order.by_search:
-        yield f"{folder} holds only what changed since {state.order.since}: earlier stays may be there in part."
+    if state.options.since and not state.options.by_search:
+        yield f"{folder} holds only what changed since {state.options.since}: earlier stays may be there in part."
 
 
 def _read(state_file: Path) -> ExportState:
     try:
         return msgspec.json.decode(state_file.read_bytes(), type=ExportState)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise InputError(f"{state_file} is damaged, so the export may not be whole. Export to a new folder.") from None
+        raise InputError(f"{state_file} is damaged, so the export may be incomplete. Export to a new folder.") from None

@@ -1,10 +1,9 @@
-"""FHIR Bulk Data Access 2.0: ask for an `$export`, wait for it, and download its files."""
+"""FHIR Bulk Data Access 2.0: starts an `$export`, waits for it, and downloads its files."""
 
 import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from hashlib import sha256
 from urllib.parse import quote, urlencode
 
@@ -13,23 +12,24 @@ import msgspec
 from app.chart.time import DAY
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.bulk.downloaded import reports_a_loss
-from app.sources.fhir.bulk.downloads import LONGEST_WAIT, Downloads, parsed, retry_after, with_retries
+from app.sources.fhir.bulk.downloaded import means_missing_data
+from app.sources.fhir.bulk.downloads import LONGEST_WAIT, Downloader, with_retries
 from app.sources.fhir.bulk.export_folder import DATA, ERRORS, FILLED_IN, ExportFolder, Progress
-from app.sources.fhir.bulk.filling_in import FillingIn
-from app.sources.fhir.client.answers import MAX_PAGE_BYTES
-from app.sources.fhir.client.requests import MAX_PAGES, FhirClient, TransientError
+from app.sources.fhir.bulk.fill_in import FillIn
+from app.sources.fhir.bulk.line_check import LineCheck
+from app.sources.fhir.client.failures import TransientError, retry_after_seconds
+from app.sources.fhir.client.requests import MAX_PAGES, FhirClient
 from app.sources.fhir.profiles import profile_named
 from app.sources.fhir.search.parts import EXTRA_PARTS
 from app.terminology.lookup import Terminology
 
-SHORTEST_POLL, USUAL_POLL = 1.0, 60.0  # seconds
+SHORTEST_POLL, USUAL_POLL = 1.0, 60.0  # seconds between requests for the job's status
 LONGEST_JOB_DAYS = 7  # for which one run waits
-_GONE, _FAILED = (404, 410), 500
+_JOB_GONE_OR_FAILED = (404, 410, 500)
 _TYPE_REFUSED = (400, 403, 422)
 
 
-class File(fhir.Element, frozen=True):
+class ManifestFile(fhir.Element, frozen=True):
     """One file that an export's manifest lists."""
 
     url: str
@@ -40,8 +40,8 @@ class File(fhir.Element, frozen=True):
 class Manifest(fhir.Element, frozen=True):
     """The server's list of a finished export's files."""
 
-    output: list[File]
-    error: list[File] | None = None
+    output: list[ManifestFile]
+    error: list[ManifestFile] | None = None
     transaction_time: str = ""
     requires_access_token: bool = True
     link: tuple[fhir.Link, ...] = ()
@@ -51,27 +51,23 @@ class _EmptyFileError(TransientError):
     """A data file came with no line in it, and the manifest does not say that it has none."""
 
 
-class _Line(fhir.Element, frozen=True):
-    resource_type: str
-
-
 class BulkExport:
     """One `$export`, with the types that the server will not export filled in by search."""
 
     def __init__(
         self,
-        downloads: Downloads,
+        downloader: Downloader,
         client: FhirClient,
         terminology: Terminology,
         folder: ExportFolder,
         progress: Progress,
     ) -> None:
-        self._filling_in = FillingIn(client, terminology, folder, progress)
-        self._downloads, self._client, self._folder, self._progress = downloads, client, folder, progress
-        self._state = folder.state
+        self._downloader, self._profile = downloader, client.profile
+        self._folder, self._state, self._progress = folder, folder.state, progress
+        self._fill_in = FillIn(client, terminology, folder, progress)
 
     async def run(self) -> None:
-        """Start the export, or go on from where it stopped."""
+        """Start the export, or resume it."""
         if self._state.stage != "unfinished":
             return
         if self._state.job is None:
@@ -80,135 +76,120 @@ class BulkExport:
             self._folder.save()
         job = self._state.job
         manifest = await self._manifest(job)
-        data = self._named([it for it in manifest.output if it.type in self._state.order.types], manifest, DATA)
-        errors = self._named(manifest.error or [], manifest, ERRORS)
-        files = data | errors
-        self._folder.keep_only({*files, *(it.name for it in self._folder.files() if it.name.startswith(FILLED_IN))})
-        empty = set()
-        for number, (name, file) in enumerate(files.items(), 1):
-            self._progress(f"Downloading file {number:,} of {len(files):,}")
-            if not self._folder.has(name):
-                try:
-                    await with_retries(partial(self._download, name, file, manifest.requires_access_token))
-                except _EmptyFileError:
-                    empty.add(file.type)
-        missing = await self._filling_in.run() if data else ""
-        if empty:
-            missing = "; ".join(
-                filter(None, [f"the server sent nothing for its {', '.join(sorted(empty))} files", missing])
-            )
-        if losses := sum(reports_a_loss(self._folder.path / name, self._client.profile.outcomes) for name in errors):
-            missing = "; ".join(filter(None, [f"the server reported errors, in {losses:,} *{ERRORS} files", missing]))
-        self._folder.finish(missing)
+        wanted = [file for file in manifest.output if file.type in self._state.options.types]
+        data_files = self._by_local_name(wanted, manifest, DATA)
+        error_files = self._by_local_name(manifest.error or [], manifest, ERRORS)
+        empty_types = await self._download_all(data_files | error_files, manifest.requires_access_token)
+
+        problems = []
+        if errors := sum(means_missing_data(self._folder.path / name, self._profile.outcomes) for name in error_files):
+            problems.append(f"the server reported errors, in {errors:,} *{ERRORS} files")
+        if empty_types:
+            problems.append(f"the server sent nothing for its {', '.join(sorted(empty_types))} files")
+        if data_files:
+            problems += await self._fill_in.run()
+        self._folder.finish(problems)
         with suppress(FhirServerError):  # a courtesy: the server may now delete its copy
-            async with self._downloads.stream(job, {}, method="DELETE"):
+            async with self._downloader.stream(job, {}, method="DELETE"):
                 pass
 
     async def _kick_off(self) -> str:
+        """Start a job for as many of the types as the server accepts, and return its status URL."""
         self._progress("Asking for an export")
-        types = self._state.order.types
-        # A server does not say in any one way which type it refuses, so we leave out more at each attempt.
-        attempts = [self._client.profile.export_lacks]
+        types = self._state.options.types
+        # Servers have no common way to say which type they refuse, so each request leaves out more than the last.
+        omissions = [self._profile.export_lacks]
         for more in ({"Medication"}, profile_named("oracle").export_lacks, EXTRA_PARTS):
-            attempts.append(attempts[-1].union(more))
-        refusal = None
-        for left_out in dict.fromkeys(attempts):
-            self._state.left_out = [kind for kind in types if kind in left_out]
+            omissions.append(omissions[-1].union(more))
+        refusals = []
+        for left_out in dict.fromkeys(omissions):
+            self._state.left_out = [name for name in types if name in left_out]
             try:
-                return await self._ask_for([kind for kind in types if kind not in left_out])
+                return await self._start_job([name for name in types if name not in left_out])
             except FhirServerError as error:
                 if error.status not in _TYPE_REFUSED:
                     raise
-                refusal = refusal or error
-        assert refusal
-        raise refusal
+                refusals.append(error)
+        raise refusals[0]
 
-    async def _ask_for(self, types: Sequence[str]) -> str:
-        order = self._state.order
-        path = f"Group/{quote(order.group, safe='')}/$export" if order.group else "$export"
-        query = urlencode({"_type": ",".join(types)} | ({"_since": order.since} if order.since else {}))
+    async def _start_job(self, types: Sequence[str]) -> str:
+        options = self._state.options
+        path = f"Group/{quote(options.group, safe='')}/$export" if options.group else "$export"
+        query = urlencode({"_type": ",".join(types)} | ({"_since": options.since} if options.since else {}))
         # Without no-cache, HAPI hands back the files of an earlier export.
         headers = {"Accept": "application/fhir+json", "Prefer": "respond-async", "Cache-Control": "no-cache"}
-        response = await self._downloads.get(f"./{path}?{query}", **headers)
+        response, _ = await self._downloader.get(f"./{path}?{query}", headers)
         if response.status_code != 202 or "Content-Location" not in response.headers:
             raise FhirServerError("the server did not start an export")
         return response.headers["Content-Location"]
 
     async def _manifest(self, job: str) -> Manifest:
+        """Wait for the job to finish, and return all the pages of its manifest as one."""
         try:
             pages = [await self._wait_for(job)]
         except FhirServerError as error:
-            if error.status not in (*_GONE, _FAILED):
+            if error.status not in _JOB_GONE_OR_FAILED:
                 raise
             self._state.job = None
             self._folder.save()
             raise FhirServerError(f"the job failed or expired ({error}), so the next run asks for a new one") from None
-        while link := next((it.url for it in pages[-1].link if it.relation == "next"), None):
+        while url := next((link.url for link in pages[-1].link if link.relation == "next"), None):
             if len(pages) == MAX_PAGES:
                 raise FhirServerError("the list of files has no end")
-            pages.append(await self._wait_for(link))
-        output, errors = [it for page in pages for it in page.output], [it for page in pages for it in page.error or ()]
+            pages.append(await self._wait_for(url))
+        output = [file for page in pages for file in page.output]
+        errors = [file for page in pages for file in page.error or ()]
         return msgspec.structs.replace(pages[0], output=output, error=errors)
 
-    async def _wait_for(self, link: str) -> Manifest:
+    async def _wait_for(self, url: str) -> Manifest:
+        """Poll a status URL until it gives a manifest."""
         began = time.monotonic()
-        while (response := await self._downloads.get(link, Accept="application/json")).status_code == 202:
+        while True:
+            status = await self._downloader.get(url, {"Accept": "application/json"})
+            if status.response.status_code != 202:
+                return status.decoded_as(Manifest)
             waited = time.monotonic() - began
             if waited > LONGEST_JOB_DAYS * DAY:
                 raise FhirServerError(f"the job was not ready after {LONGEST_JOB_DAYS} days")
             self._progress(f"The server is preparing the export ({waited:,.0f} s)")
-            # HAPI asks for 120 s however small the job, so we work up to what is asked. A 429 is obeyed in full.
-            asked = min(retry_after(response) or USUAL_POLL, LONGEST_WAIT)
-            await asyncio.sleep(max(SHORTEST_POLL, min(asked, waited / 2)))
-        return parsed(response, Manifest)
+            # HAPI asks for 120 s however small the job, so we work up to what it asks for. A 429 is obeyed in full.
+            requested = min(retry_after_seconds(status.response) or USUAL_POLL, LONGEST_WAIT)
+            await asyncio.sleep(max(SHORTEST_POLL, min(requested, waited / 2)))
 
-    def _named(self, files: list[File], manifest: Manifest, suffix: str) -> dict[str, File]:
+    def _by_local_name(self, files: list[ManifestFile], manifest: Manifest, suffix: str) -> dict[str, ManifestFile]:
         """Return the files by local name. The names stay the same on resuming, even if the links are re-signed."""
-        paths = [it.url.partition("?")[0] for it in files]
-        keys = paths if len(set(paths)) == len(paths) else [it.url for it in files]
-        digests = (sha256(f"{self._state.job} {manifest.transaction_time} {key}".encode()).hexdigest() for key in keys)
-        return {
-            f"{it.type if suffix == DATA else 'OperationOutcome'}.{digest[:16]}{suffix}": it
-            for it, digest in zip(files, digests, strict=True)
-        }
+        paths = [file.url.partition("?")[0] for file in files]
+        keys = paths if len(set(paths)) == len(paths) else [file.url for file in files]
+        named = {}
+        for file, key in zip(files, keys, strict=True):
+            digest = sha256(f"{self._state.job} {manifest.transaction_time} {key}".encode()).hexdigest()
+            resource_type = file.type if suffix == DATA else "OperationOutcome"
+            named[f"{resource_type}.{digest[:16]}{suffix}"] = file
+        return named
 
-    async def _download(self, name: str, file: File, with_token: bool) -> None:
-        lines = _LineCheck(file)
+    async def _download_all(self, files: dict[str, ManifestFile], with_token: bool) -> set[str]:
+        """Download the files that the folder lacks. Return the resource types of any that kept arriving empty."""
+        filled_in = (path.name for path in self._folder.files() if path.name.startswith(FILLED_IN))
+        self._folder.keep_only({*files, *filled_in})
+        empty_types = set()
+        for number, (name, file) in enumerate(files.items(), 1):
+            self._progress(f"Downloading file {number:,} of {len(files):,}")
+            if not self._folder.has(name):
+                try:
+                    await self._download(name, file, with_token)
+                except _EmptyFileError:
+                    empty_types.add(file.type)
+        return empty_types
+
+    @with_retries
+    async def _download(self, name: str, file: ManifestFile, with_token: bool) -> None:
+        lines = LineCheck()
         accept = {"Accept": "application/fhir+ndjson"}
-        async with self._downloads.stream(file.url, accept, with_token=with_token) as response:
+        async with self._downloader.stream(file.url, accept, with_token=with_token) as response:
             with self._folder.writing(name) as stream:
                 async for chunk in response.aiter_bytes():
                     lines.feed(chunk)
                     stream.write(chunk)
-                lines.confirm()
+                lines.finish(file.type, file.count or 0)
                 if not lines.count and file.count is None and name.endswith(DATA):
                     raise _EmptyFileError("a file was empty")
-
-
-class _LineCheck:
-    """Detects a truncated download, or a login page in a file's place, by the line count and the last line."""
-
-    def __init__(self, file: File) -> None:
-        self._file, self.count, self._last, self._partial = file, 0, b"", bytearray()
-
-    def feed(self, chunk: bytes) -> None:
-        self._partial += chunk
-        if b"\n" in chunk:
-            *whole, self._partial = self._partial.split(b"\n")
-            for line in filter(bytearray.strip, whole):
-                self.count, self._last = self.count + 1, bytes(line)
-        if len(self._partial) > MAX_PAGE_BYTES:
-            raise FhirServerError(f"a line of a file was over the limit of {MAX_PAGE_BYTES:,} bytes")
-
-    def confirm(self) -> None:
-        self.feed(b"\n")
-        if self.count < (self._file.count or 0):
-            raise TransientError(f"a file has {self.count:,} of its {self._file.count:,} lines")
-        if not self.count:
-            return
-        try:
-            kind = msgspec.json.decode(self._last.decode("utf-8-sig"), type=_Line).resource_type
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise TransientError("a file was cut short, or is not NDJSON") from None
-        if self._file.type and kind != self._file.type:
-            raise FhirServerError("a file holds another type of resource than the server said")

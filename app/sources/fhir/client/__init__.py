@@ -1,1 +1,1 @@
-"""Talking to a FHIR server: its address, our credentials, retries and pacing."""
+"""The HTTP side of FHIR: a server's address, our credentials, retries, paging and rate limits."""

@@ -1,4 +1,4 @@
-"""SMART Backend Services: short-lived tokens, got with a JWT that we sign."""
+"""SMART Backend Services: short-lived access tokens, obtained with a JWT that we sign."""
 
 import asyncio
 import math
@@ -12,26 +12,29 @@ from app.errors import AuthServerError, FhirServerError
 from app.oauth import SMART, AuthServer, ScopeRefusedError, Tokens
 from app.signing import SigningKey
 from app.sources.fhir.client.endpoint import Credentials
-from app.sources.fhir.client.requests import TransientError
+from app.sources.fhir.client.failures import TransientError
 
 ASSERTION_LIFE = 240  # seconds; the limit is 300, on the server's clock
 RENEW_AT = 0.8  # of a token's life
-# A server that refuses us, or every token, must not be asked again for each search of each bed.
-BETWEEN_REQUESTS = 5.0
+# Seconds. A server that refuses us, or every token, must not be asked again for each search of each bed.
+PAUSE_AFTER_REFUSAL = 5.0
+_NEVER = -math.inf
 
 
 class BackendServices(Credentials):
-    """A server that will not grant `scope` is asked for `lesser_scope`, if there is one."""
+    """Credentials that obtain and renew their own token. If `scope` is refused, they ask for any `lesser_scope`."""
 
     def __init__(
         self, base: str, client_id: str, scope: str, key: SigningKey, origins: Collection[str], lesser_scope: str = ""
     ) -> None:
         super().__init__()
-        self._lesser_scope = lesser_scope
-        self._base, self._client_id, self._scope, self._key, self._origins = base, client_id, scope, key, origins
-        self._renew_at = self._expires_at = self._refused_at = -math.inf
-        self._refusal: tuple[float, str] = (-math.inf, "")
-        self._asking: asyncio.Task[AuthServerError | None] | None = None
+        self._base, self._origins = base, origins
+        self._client_id, self._key = client_id, key
+        self._scope, self._lesser_scope = scope, lesser_scope
+        self._renew_at = self._expires_at = _NEVER
+        self._token_rejected_at = _NEVER  # by the FHIR server
+        self._grant_refused_at, self._grant_refusal = _NEVER, ""  # by the authorization server
+        self._renewal: asyncio.Task[AuthServerError | None] | None = None
 
     def __bool__(self) -> bool:
         return True
@@ -39,51 +42,53 @@ class BackendServices(Credentials):
     async def headers(self, http: httpx.AsyncClient) -> dict[str, str]:
         """Return the headers that carry our token, getting a new one if it is due."""
         if time.monotonic() >= self._renew_at:
-            failure = await self._ask_once(http)
+            failure = await self._shared_renewal(http)
             if failure and time.monotonic() >= self._expires_at:
                 message = f"no token was granted: {failure}"
-                raise TransientError(message) if failure.passing else FhirServerError(message)
+                raise TransientError(message) if failure.transient else FhirServerError(message)
         return await super().headers(http)
 
     def renew(self, refused: dict[str, str]) -> bool:
-        """Return True if a request that was refused with these headers is worth sending with a new token."""
+        """Discard the token in these refused headers. Return True if the request is worth sending with a new one."""
         if not refused:
             return False
-        if refused["Authorization"] != f"Bearer {self._token}" or self._expires_at == -math.inf:
-            return True  # another request has seen to it
-        if time.monotonic() - self._refused_at < BETWEEN_REQUESTS:
+        if refused["Authorization"] != f"Bearer {self._token}" or self._expires_at == _NEVER:
+            return True  # another request has already discarded it
+        if time.monotonic() - self._token_rejected_at < PAUSE_AFTER_REFUSAL:
             return False
-        self._refused_at, self._renew_at, self._expires_at = time.monotonic(), -math.inf, -math.inf
+        self._token_rejected_at = time.monotonic()
+        self._renew_at = self._expires_at = _NEVER
         return True
 
-    async def _ask_once(self, http: httpx.AsyncClient) -> AuthServerError | None:
-        """Ask for a token, and return any failure. Requests that come together share one answer."""
-        if time.monotonic() - self._refusal[0] < BETWEEN_REQUESTS:
-            return AuthServerError(self._refusal[1])
-        asking = self._asking
-        if asking is None or asking.done() or asking.get_loop() is not asyncio.get_running_loop():
-            asking = self._asking = asyncio.create_task(self._ask(http))
-        return await asyncio.shield(asking)
+    async def _shared_renewal(self, http: httpx.AsyncClient) -> AuthServerError | None:
+        """Get a new token, and return any failure. Callers that come together share one token request."""
+        if time.monotonic() - self._grant_refused_at < PAUSE_AFTER_REFUSAL:
+            return AuthServerError(self._grant_refusal)
+        renewal = self._renewal
+        if renewal is None or renewal.done() or renewal.get_loop() is not asyncio.get_running_loop():
+            renewal = self._renewal = asyncio.create_task(self._get_token(http))
+        return await asyncio.shield(renewal)
 
-    async def _ask(self, http: httpx.AsyncClient) -> AuthServerError | None:
+    async def _get_token(self, http: httpx.AsyncClient) -> AuthServerError | None:
         started = time.monotonic()
         try:
             server = await AuthServer.discover(http, self._base, SMART, self._origins)
             try:
-                granted = await self._grant(server, self._scope)
+                granted = await self._request_grant(server, self._scope)
             except ScopeRefusedError:
                 if not self._lesser_scope:
                     raise
-                granted = await self._grant(server, self._lesser_scope)
+                granted = await self._request_grant(server, self._lesser_scope)
         except AuthServerError as error:
-            if not error.passing:
-                self._refusal = time.monotonic(), str(error)
+            if not error.transient:
+                self._grant_refused_at, self._grant_refusal = time.monotonic(), str(error)
             return error
         self._token = granted.access_token
-        self._renew_at, self._expires_at = started + RENEW_AT * granted.expires_in, started + granted.expires_in
+        self._renew_at = started + RENEW_AT * granted.expires_in
+        self._expires_at = started + granted.expires_in
         return None
 
-    async def _grant(self, server: AuthServer, scope: str) -> Tokens:
+    async def _request_grant(self, server: AuthServer, scope: str) -> Tokens:
         return await server.tokens(
             {
                 "grant_type": "client_credentials",
@@ -95,5 +100,5 @@ class BackendServices(Credentials):
 
     def _assertion(self, audience: str) -> str:
         now = int(time.time())
-        who = {"iss": self._client_id, "sub": self._client_id, "aud": audience}
-        return self._key.sign(who | {"iat": now, "exp": now + ASSERTION_LIFE, "jti": str(uuid4())})
+        parties = {"iss": self._client_id, "sub": self._client_id, "aud": audience}
+        return self._key.sign(parties | {"iat": now, "exp": now + ASSERTION_LIFE, "jti": str(uuid4())})

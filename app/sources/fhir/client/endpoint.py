@@ -1,4 +1,4 @@
-"""A FHIR server as we know it: where it is, whose product it is, and how we prove who we are."""
+"""A FHIR server's base URL and vendor profile, and our credentials there."""
 
 from dataclasses import dataclass, field
 
@@ -14,10 +14,10 @@ def base_url(text: str) -> httpx.URL:
     """Return a base URL with a closing slash, so that relative references resolve beneath it."""
     try:
         url = httpx.URL(text.strip().rstrip("/") + "/")
-        fits = url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query or url.fragment)
+        is_valid = url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query or url.fragment)
     except (httpx.InvalidURL, ValueError) as error:
         raise ConfigurationError(f"A FHIR base URL cannot be read: {error}") from None
-    if not fits:
+    if not is_valid:
         raise ConfigurationError("A FHIR base URL looks like https://ehr.example.org/fhir, with no password or query.")
     return url
 
@@ -37,11 +37,11 @@ class Credentials:
         return self._token is not None
 
     async def headers(self, http: httpx.AsyncClient) -> dict[str, str]:
-        """Return the headers that prove who we are."""
+        """Return the Authorization header, or nothing if there is no token."""
         return {"Authorization": f"Bearer {self._token}"} if self._token else {}
 
     def renew(self, refused: dict[str, str]) -> bool:
-        """Return True if other headers are to be had, now that the server has answered 401 to these."""
+        """Return True if a request that got a 401 with these headers is worth sending again with new ones."""
         return False
 
 

@@ -1,4 +1,4 @@
-"""Detects, without decoding it, that a batch's answer is the same as last time. Most polls bring nothing new."""
+"""Detects, without decoding it, that a batch's response is the same as last time. Most polls bring nothing new."""
 
 from contextlib import suppress
 from hashlib import sha256
@@ -6,11 +6,12 @@ from hashlib import sha256
 import msgspec
 from msgspec import Raw, Struct
 
-LONGEST_LOOKED_AT = 2**23  # bytes; more would be too long a pause for the event loop
+MAX_DIGESTED_BYTES = 8 * 2**20  # more would be too long a pause for the event loop
+_DIGEST_LENGTH = 40
 
 
 class RepeatedResponseError(Exception):
-    """Not a failure: it stops a fetch that could learn nothing."""
+    """Stops a fetch whose response is the same as last time. It is not a failure."""
 
 
 class _Link(Struct, gc=False):
@@ -31,13 +32,13 @@ class _Response(Struct, gc=False):
     status: str = ""
 
 
-class _Answered(Struct, gc=False):
+class _BatchEntry(Struct, gc=False):
     resource: _Page
     response: _Response | None = None
 
 
 class _Batch(Struct, gc=False):
-    entry: list[_Answered]
+    entry: list[_BatchEntry]
 
 
 _decode = msgspec.json.Decoder(_Batch).decode
@@ -49,28 +50,33 @@ class RepeatDetector:
     def __init__(self, known: str | None) -> None:
         self._known = known
         self._digest: str | None = None
-        self.requests = 0
+        self._requests = 0
 
-    def look_at(self, answer: bytes) -> None:
-        """Raise RepeatedResponseError if this is the fetch's first answer, and has the known digest."""
-        if self.requests == 1:
-            self._digest = _digest_of(answer) if len(answer) <= LONGEST_LOOKED_AT else None
+    def count_request(self) -> None:
+        """Note that the fetch is making one more request."""
+        self._requests += 1
+
+    def check(self, body: bytes) -> None:
+        """Raise RepeatedResponseError if this is the fetch's first response, and has the known digest."""
+        if self._requests == 1:
+            self._digest = _digest_of(body) if len(body) <= MAX_DIGESTED_BYTES else None
             if self._digest and self._digest == self._known:
                 raise RepeatedResponseError
 
     def digest_of_only_response(self) -> str | None:
         """Return the digest to give as `known` next time. A fetch that took more than one request has none."""
-        return self._digest if self.requests == 1 else None
+        return self._digest if self._requests == 1 else None
 
 
-def _digest_of(answer: bytes) -> str | None:
+def _digest_of(body: bytes) -> str | None:
     """Digest the resources alone, in any order: a Bundle's own id, time and links differ each time."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         digest = sha256()
-        for answered in _decode(answer).entry:
-            page, status = answered.resource, answered.response.status if answered.response else ""
+        for search in _decode(body).entry:
+            page = search.resource
+            status = search.response.status if search.response else ""
             shape = page.resource_type, status, any(link.relation == "next" for link in page.link)
             digest.update(msgspec.json.encode(shape))
             digest.update(b"".join(sorted([bytes(entry.resource) for entry in page.entry])))
-        return digest.hexdigest()[:40]
+        return digest.hexdigest()[:_DIGEST_LENGTH]
     return None

@@ -1,1 +1,1 @@
-"""Fetching one patient's resources, by search or from a prefetch."""
+"""Fetches one patient's resources, by search or from a prefetch."""

@@ -1,4 +1,4 @@
-"""The resource types that make up a chart."""
+"""The resource types that make up a chart, which are called its parts."""
 
 from collections.abc import Iterable
 
@@ -21,17 +21,18 @@ PARTS = {
     "MedicationDispense": "medications dispensed",
     "Condition": "diagnoses",
 }
-# These mostly repeat what the others hold, so a chart is whole without them where a server does not offer them.
+# These mostly repeat what the others hold, so a chart is complete without them where a server does not offer them.
 EXTRA_PARTS = ("DiagnosticReport", "MedicationDispense", "Condition")
 
 
 def without_warnings(page: fhir.Bundle) -> fhir.Bundle:
     """Return a page of one of the `EXTRA_PARTS` without its OperationOutcomes, which must leave no gap."""
-    return replace(page, entry=tuple(it for it in page.entry if type(it.resource) is not fhir.OperationOutcome))
+    entries = tuple(entry for entry in page.entry if type(entry.resource) is not fhir.OperationOutcome)
+    return replace(page, entry=entries)
 
 
 def merged_ids(patients: Iterable[fhir.Patient]) -> set[str]:
     """Return the ids of the other records that these say are the same patient's."""
     links = (link for patient in patients for link in patient.link if link.type in ("replaces", "replaced-by"))
     references = (target(link.other).partition("/") for link in links)
-    return {patient_id for kind, _, patient_id in references if kind == "Patient"}
+    return {patient_id for resource_type, _, patient_id in references if resource_type == "Patient"}

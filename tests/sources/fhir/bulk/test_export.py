@@ -3,16 +3,18 @@
 import asyncio
 import gzip
 import json
+import shutil
 import stat
 from functools import partial
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
-from app.sources.fhir.bulk import downloads
-from app.sources.fhir.bulk import operation as bulk
+from app.sources.fhir.bulk import line_check, operation
 from app.sources.fhir.bulk.export_folder import ExportOptions, export_folder
 from app.sources.fhir.client import requests as client
+from app.sources.fhir.client.rate_limit import RateLimiter
 from app.sources.fhir.search.parts import PARTS
 from tests.support.command import run, timeline
 from tests.support.service import EHR, FaultyEhr, Service, searchset
@@ -48,18 +50,17 @@ def export(monkeypatch, tmp_path):
     monkeypatch.setenv("SEPSIS_CDS_FHIR_URL", EHR)
     monkeypatch.setenv("SEPSIS_CDS_FHIR_TOKEN", "secret-token")
     monkeypatch.setenv("SEPSIS_CDS_FHIR_REQUESTS_PER_SECOND", "1e6")
-    pool, waits = client.connection_pool, []
+    pool, sleep, waits = client.connection_pool, asyncio.sleep, []
 
-    class Clock:
-        timeout = asyncio.timeout
-        monotonic = staticmethod(lambda: sum(waits))
-
-        @staticmethod
-        async def sleep(seconds):
+    async def skip_long_waits(seconds):
+        if seconds >= operation.SHORTEST_POLL:
             waits.append(seconds)
+        else:
+            await sleep(seconds)
 
-    for module, name in ((bulk, "asyncio"), (bulk, "time"), (downloads, "asyncio")):
-        monkeypatch.setattr(module, name, Clock)
+    monkeypatch.setattr(asyncio, "sleep", skip_long_waits)
+    monkeypatch.setattr(RateLimiter, "pause", lambda self, seconds: None)
+    monkeypatch.setattr(operation, "time", SimpleNamespace(monotonic=lambda: sum(waits)))
 
     def export(server, *options):
         monkeypatch.setattr(client, "connection_pool", partial(pool, transport=httpx.MockTransport(server)))
@@ -161,7 +162,7 @@ def test_a_status_response_that_drips_has_a_deadline(export, monkeypatch):
 
 
 def test_a_job_that_never_finishes_is_left_for_the_next_run(export, monkeypatch):
-    monkeypatch.setattr(bulk, "LONGEST_JOB_DAYS", 0.1)
+    monkeypatch.setattr(operation, "LONGEST_JOB_DAYS", 0.1)
     waiting = httpx.Response(202, headers={"Retry-After": "600"})
     assert "not ready after 0.1 days" in export(BulkServer(at("job", waiting))).err
     server = BulkServer()
@@ -169,7 +170,7 @@ def test_a_job_that_never_finishes_is_left_for_the_next_run(export, monkeypatch)
 
 
 def test_a_line_past_the_limit_stops_the_download(export, monkeypatch):
-    monkeypatch.setattr(bulk, "MAX_PAGE_BYTES", 1000)
+    monkeypatch.setattr(line_check, "MAX_PAGE_BYTES", 1000)
     assert "limit of 1,000 bytes" in export(BulkServer(at("/Observation", httpx.Response(200, text="x" * 2000)))).err
 
 
@@ -292,6 +293,17 @@ def test_without_bulk_data_the_same_folder_takes_a_search_and_a_refused_patient_
     assert export(server, "--by-search").status == 0
     assert server.asked("ann") == []
     assert patients_in(export.out) == {"ann", "bob"}
+
+
+def test_a_patient_is_fetched_again_after_a_failure_and_a_server_that_stays_down_stops_the_export(export):
+    failures = [httpx.Response(503, headers={"Retry-After": "6"})]  # too long a wait for the request itself
+    server = FaultyEhr(RESOURCES, lambda it: failures.pop() if failures and "Procedure" in it.url.path else None)
+    assert (export(server, "--by-search").status, len(server.asked("Procedure"))) == (0, 3)
+
+    shutil.rmtree(export.out)
+    many = [resource for number in range(9) for resource in Story(id=f"p{number}").resources]
+    down = FaultyEhr(many, at("/Procedure", httpx.Response(503, headers={"Retry-After": "6"})))
+    assert "stopped: the server answered 503" in export(down, "--by-search").err
 
 
 def test_a_server_that_indents_its_json_is_exported_a_resource_a_line(export, tmp_path):

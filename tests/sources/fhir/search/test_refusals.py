@@ -188,6 +188,11 @@ def test_check_names_the_make_and_with_its_profile_finds_no_needed_search_refuse
     assert ("fhir_profile" in steps[make], "administrator" in steps[make]) == (False, False)
 
 
+def test_a_profile_may_call_its_fingerprints_signs(tmp_path):
+    (tmp_path / "ours.toml").write_text('extends = "epic"\nsigns = ["urn:ours"]')
+    assert profile_named(str(tmp_path / "ours.toml")).fingerprints == ("urn:ours",)
+
+
 def test_a_profile_as_people_type_it(tmp_path):
     (tmp_path / "ours.toml").write_text('extends = "Epic"\npage_size = "200"')
     assert profile_named(str(tmp_path / "ours.toml")).page_size == 200
