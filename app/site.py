@@ -13,6 +13,7 @@ import stamina
 from app.alerts.limits import DEFAULT_LIMITS
 from app.alerts.policy import LEVELS, Policy, Topic
 from app.assessment.batch import AssessmentConfig
+from app.chart.chart import Chart
 from app.clinical.definitions import BundleRules, definition_named
 from app.errors import ConfigurationError, StoreUnreachableError
 from app.registry.archive import NAMES, as_folder
@@ -100,6 +101,11 @@ class Site:
         from app.delivery.ledger import Ledger
 
         return Ledger(self.database, channels_in(self.settings), self.policy_for, self.settings.is_silent)
+
+    def charted_unit(self, chart: Chart, now: float) -> str | None:
+        """Return the configured unit that the chart puts the patient in, for one whom the census has not placed."""
+        current = (encounter for encounter in chart.encounters if encounter.start <= now < encounter.end)
+        return next(filter(None, (self.settings.configured_unit(encounter.unit) for encounter in current)), None)
 
     def policy_for(self, unit: str | None) -> Policy:
         """Return the alert policy of a unit, or of a patient who is in none."""

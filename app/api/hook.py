@@ -17,7 +17,6 @@ from app.assessment.assess import assess
 from app.cache.provider import ChartProvider, HookSource, Provided, note_what_is_lacking
 from app.cards.card import failure_card, shaped_for
 from app.cards.phrases import ago
-from app.chart.chart import Chart
 from app.chart.time import HOUR, MINUTE
 from app.delivery.answers import take_feedback
 from app.delivery.ledger import Ledger, PatientAlerts
@@ -163,7 +162,7 @@ class SepsisRisk:
         mode the card is recorded as withheld, and is not returned.
         """
         chart = provided.read()
-        unit = standing.unit or self._unit_charted(chart)
+        unit = standing.unit or self._site.charted_unit(chart, self._clock())
         standing = standing if provided.shown_to_caller else PatientAlerts()
         reassess = partial(assess, chart, config=self._site.config_for(standing.unit))
         assessment = reassess(self._clock())
@@ -178,12 +177,6 @@ class SepsisRisk:
             state.writes.append(lambda connection: record(connection, source, assessment, reassess, user, card, unit))
             state.bytes_held = BYTES_AN_ASSESSMENT + BYTES_A_MEASUREMENT * len(chart.measurements.time)
         return None if self._ledger.is_silent(unit) else card
-
-    def _unit_charted(self, chart: Chart) -> str | None:
-        """Return the configured unit that the chart puts the patient in, for one whom the census has not placed."""
-        now, settings = self._clock(), self._site.settings
-        current = (encounter for encounter in chart.encounters if encounter.start <= now < encounter.end)
-        return next(filter(None, (settings.configured_unit(encounter.unit) for encounter in current)), None)
 
     def _fitted(self, call: _Call, card: Card) -> Card:
         """Return the card as this EHR gets it."""

@@ -69,9 +69,7 @@ class Ledger:
             return PatientAlerts()
         return PatientAlerts(alert_state.of(connection, patient), _a_hook_may_close(patient), patient.unit)
 
-    def card(
-        self, standing: PatientAlerts, assessment: Assessment, reassess: Reassess, fit: Fit = lambda card: card
-    ) -> Card | None:
+    def card(self, standing: PatientAlerts, assessment: Assessment, reassess: Reassess, fit: Fit) -> Card | None:
         """Return the card for a hook, without touching the store."""
         policy = self.policy_for(standing.unit)
         reviewed = review(standing.state, assessment, reassess, policy, may_close=standing.may_close)
@@ -89,7 +87,7 @@ class Ledger:
         reassess: Reassess,
         user: str | None,
         card: Card | None,
-        unit: str | None = None,
+        unit: str | None,
     ) -> None:
         """Take in a hook's assessment, and store the card that it showed or withheld. A well stranger leaves no trace.
 
@@ -106,17 +104,6 @@ class Ledger:
             )
             if self.is_silent(entry.unit):
                 withheld.mark_card(connection, card.uuid)
-
-    def show(
-        self, source: str, assessment: Assessment, reassess: Reassess, user: str | None, fit: Fit = lambda card: card
-    ) -> Card | None:
-        """Return the card for a hook, once it is on record. In silent mode there is none."""
-        with self.database.reading() as connection:
-            standing = self.patient_alerts(connection, source, assessment.patient_id)
-        card = self.card(standing, assessment, reassess, fit)
-        with self.database.transaction() as connection:
-            self.record_shown(connection, source, assessment, reassess, user, card)
-        return None if self.is_silent(standing.unit) else card
 
     def close_on_leaving(self, connection: Connection, patient_key: int, now: float) -> None:
         """Close the alert of a patient who has left. It stands again, as answered, if they return in this admission."""

@@ -85,7 +85,10 @@ class _PatientView:
             assessment = describe_last_rows(batch)[0] if batch and is_current else reassess(now)
             if not is_polled:  # nobody else will notice that they are worse than their last alert says
                 with self.site.database.transaction() as connection:
-                    self.ledger.record_shown(connection, self.source, assessment, reassess, user=None, card=None)
+                    unit = self.site.charted_unit(chart, now)
+                    self.ledger.record_shown(
+                        connection, self.source, assessment, reassess, user=None, card=None, unit=unit
+                    )
                     state = self.ledger.patient_alerts(connection, self.source, self.patient_id).state
             assessment, state, *_ = review(state, assessment, reassess, policy, may_close=False)
         else:

@@ -146,6 +146,17 @@ def test_the_chart_places_a_patient_whom_the_census_has_not(hospital):
     assert hospital.after(1).told == []
 
 
+def test_opening_the_page_of_such_a_patient_tells_nobody_either(hospital):
+    hospital.story = Story().septic(-8).measure(0.5, lactate=4.6).infuse(start=0.5)
+    encounter = next(resource for resource in hospital.story.resources if resource["resourceType"] == "Encounter")
+    encounter["location"] = [{"location": {"display": "Medical ICU"}}]
+    assert hospital.restart(units={"Medical ICU": {"silent": True}}).cards() == []
+    hospital.after(60).service.request("GET", "/patients/p").raise_for_status()
+    (alert,) = hospital.after(1).service.alerts()
+    assert (alert["topic"], alert["unit"], alert["withheld"]) == ("septicshock", "Medical ICU", True)
+    assert hospital.told == []
+
+
 def test_a_silent_unit_shows_no_card_when_the_database_is_away_or_the_assessment_fails(hospital, monkeypatch):
     async def unreachable(*_):
         raise StoreUnreachableError
