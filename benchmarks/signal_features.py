@@ -16,8 +16,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from tsfresh.feature_extraction import feature_calculators  # type: ignore[import-untyped]
 
+from app.chart.arrays import Floats
 from app.predictors.signals import FEATURE_NAMES, window_features
-from app.predictors.signals.arrays import Floats
 
 WINDOW_LENGTH = 120
 BATCHES = ((5, 10), (300, 2))  # windows, repeats: five windows are one patient's five streams

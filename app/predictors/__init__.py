@@ -1,1 +1,1 @@
-"""One module a method, behind the interface in base.py."""
+"""The prediction methods: one package each, behind the interface in base.py."""

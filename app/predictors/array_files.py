@@ -1,4 +1,4 @@
-"""Reading a model's .npz."""
+"""Reads the arrays in a model's `.npz` file."""
 
 import zlib
 from pathlib import Path

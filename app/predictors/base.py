@@ -1,7 +1,7 @@
-"""What a prediction method has to provide. Training, calibration, thresholds, PPV and cards are done for it."""
+"""The interface of a prediction method. Shared code does the rest: calibration, thresholds, PPV and reports."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,15 +14,16 @@ from app.evaluation import Outcomes
 
 Option = str | float | bool
 Abstentions = dict[str, Bools]  # the reason, in words for a clinician -> the rows it applies to
+Table = list[dict[str, Any]]  # for a model card: each row's cells, by heading
 
 
 class Target(NamedTuple):
     """The outcome that a method learns, for the stays of one Course. It may use hindsight."""
 
     onset: Floats  # by stay: a time, inf for never, NaN to leave the stay out
-    rows: Bools  # those at risk, to learn from and be judged on
+    rows: Bools  # the rows at risk, which are used for training and evaluation
     name: str  # completes "went on to ...", such as "sepsis"
-    stand_in: bool = False  # the data cannot give the true outcome
+    stand_in: bool = False  # True if the data cannot give the true outcome, and this one replaces it
 
 
 class RiskFactor(NamedTuple):
@@ -38,14 +39,15 @@ class Predictor(ABC):
     name: ClassVar[str]
     title: ClassVar[str]  # such as "Sepsis risk"
     method: ClassVar[str]  # a paragraph for the model card
-    foresees: ClassVar[State] = State.SEPSIS  # what its alerts are judged against once it is served
+    foresees: ClassVar[State] = State.SEPSIS  # the outcome that monitoring checks its alerts against
     horizon: ClassVar[float]  # hours: the probability is of onset within this long
-    lead: ClassVar[float] = 0  # an alert counts only this many hours ahead of onset
-    # Per patient-day. None takes the point of the ROC curve nearest its corner instead.
+    lead: ClassVar[float] = 0  # an alert counts as timely only if it is at least this many hours before onset
+    # The default threshold allows this many false alerts a patient-day. With None, it is the point of the ROC curve
+    # nearest the top-left corner or, with `alerts_for_utility`, the one with the best PhysioNet 2019 utility.
     false_alert_budget: ClassVar[float | None] = None
-    alerts_for_utility: ClassVar[bool] = False  # with no budget: where PhysioNet 2019's utility is highest
-    defaults: ClassVar[dict[str, Option]] = {}
-    format: ClassVar[int] = 1  # of the folder that it writes
+    alerts_for_utility: ClassVar[bool] = False
+    defaults: ClassVar[dict[str, Option]] = {}  # every option, with its default
+    format: ClassVar[int] = 1  # of the model folder that `save` writes
 
     def __init__(self, **options: Option) -> None:
         self.options = self.defaults | options
@@ -71,12 +73,12 @@ class Predictor(ABC):
         """
 
     def features_at(self, course: Course, rows: Bools) -> Floats:
-        """Return features that need be right at these rows only. Override it where each row is costly."""
+        """Return features that are valid at least in these rows. Override this where each row is costly."""
         return self.features(course)
 
     @property
     def skips_rows(self) -> bool:
-        """Return True if `features_at` leaves out the rows that were not asked for."""
+        """Return True if `features_at` computes only the requested rows."""
         return type(self).features_at is not Predictor.features_at
 
     @abstractmethod
@@ -136,9 +138,17 @@ class Predictor(ABC):
         """Return the feature columns grouped by what they measure, for permutation importance."""
         return {}
 
-    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, list[dict[str, Any]]]:
+    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, Table]:
         """Return the method's own tables for its model card, by title, computed from held-out rows."""
         return {}
+
+
+def columns_by_concept(concepts: Iterable[str]) -> dict[str, list[int]]:
+    """Group column indices by concept, given each column's concept in order."""
+    groups: dict[str, list[int]] = {}
+    for index, concept in enumerate(concepts):
+        groups.setdefault(concept, []).append(index)
+    return groups
 
 
 def adults_only(course: Course) -> Abstentions:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import xgboost
+from scipy.special import logit
 
 from app.chart.arrays import Bools, Floats
 
@@ -21,8 +22,8 @@ class Trees:
 
     def __init__(self, booster: xgboost.Booster) -> None:
         self._booster = booster
-        self._single = booster.copy()
-        self._single.set_param({"nthread": 1})
+        self._single_threaded = booster.copy()
+        self._single_threaded.set_param({"nthread": 1})
 
     @classmethod
     def fit(
@@ -32,24 +33,26 @@ class Trees:
         rounds: int,
         parameters: Mapping[str, Any],
         seed: int,
-        given: Floats | None = None,
+        offset: Floats | None = None,
     ) -> Self:
-        """Fit trees. `given` is log-odds by row that count as explained already, and are no part of their scores."""
-        settings, rows = _settings(parameters, seed), {"data": features, "label": label}
-        if given is not None:
-            rate = settings["base_score"] = (label.sum() + 1) / (np.exp(given).sum() + label.sum() + 2)
-            rows["base_margin"] = given + _log_odds(rate)
-        data = xgboost.QuantileDMatrix(**_thinned(rows, seed), max_bin=settings.get("max_bin", 256))
+        """Fit trees to what `offset`, each row's log-odds from elsewhere, leaves unexplained. Scores exclude it."""
+        settings = _settings(parameters, seed)
+        rows = {"data": features, "label": label}
+        if offset is not None:
+            rate = (label.sum() + 1) / (np.exp(offset).sum() + label.sum() + 2)  # smoothed, at an offset of zero
+            settings["base_score"] = rate
+            rows["base_margin"] = offset + logit(rate)
+        data = xgboost.QuantileDMatrix(**_downsampled(rows, seed), max_bin=settings.get("max_bin", 256))
         return cls(xgboost.train(settings, data, rounds))
 
     def continued(
-        self, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int, given: Floats
+        self, features: Floats, label: Bools, rounds: int, parameters: Mapping[str, Any], seed: int, offset: Floats
     ) -> Self:
-        """Return these trees, and so many more that correct them on the new rows."""
-        stored = json.loads(self._booster.save_config())["learner"]["learner_model_param"]["base_score"]
-        margin = given + _log_odds(float(stored.strip("[]")))  # a base margin takes the place of the stored rate
+        """Return these trees, and `rounds` more that correct them on the new rows."""
+        base_score = json.loads(self._booster.save_config())["learner"]["learner_model_param"]["base_score"]
+        margin = offset + logit(float(base_score.strip("[]")))  # a base margin takes the place of the stored rate
         # Not binned beforehand: the old trees' cuts fall inside the new rows' bins.
-        data = xgboost.DMatrix(**_thinned({"data": features, "label": label, "base_margin": margin}, seed))
+        data = xgboost.DMatrix(**_downsampled({"data": features, "label": label, "base_margin": margin}, seed))
         return type(self)(xgboost.train(_settings(parameters, seed), data, rounds, xgb_model=self._booster.copy()))
 
     @cached_property
@@ -59,13 +62,13 @@ class Trees:
 
     def log_odds(self, features: Floats) -> Floats:
         """Return each row's score."""
-        booster = self._single if len(features) < _ONE_THREAD_BELOW else self._booster
+        booster = self._single_threaded if len(features) < _ONE_THREAD_BELOW else self._booster
         return booster.inplace_predict(features, predict_type="margin").astype(float)
 
     def contributions(self, row: Floats, groups: Mapping[str, Sequence[int]]) -> dict[str, float]:
-        """Return what each group of columns adds to one row's log-odds (Shapley values), the most first."""
-        each = self._single.predict(xgboost.DMatrix(row[None, :], nthread=1), pred_contribs=True)[0]
-        summed = {name: float(np.sum(each[list(columns)])) for name, columns in groups.items()}
+        """Return what each group of columns adds to one row's log-odds (Shapley values), the largest first."""
+        by_column = self._single_threaded.predict(xgboost.DMatrix(row[None, :], nthread=1), pred_contribs=True)[0]
+        summed = {name: float(np.sum(by_column[list(columns)])) for name, columns in groups.items()}
         return dict(sorted(summed.items(), key=lambda item: -item[1]))
 
     def save(self, folder: Path) -> None:
@@ -78,19 +81,15 @@ class Trees:
         return cls(xgboost.Booster(model_file=bytearray(gzip.decompress((folder / "trees.ubj.gz").read_bytes()))))
 
 
-def _log_odds(rate: float) -> float:
-    return float(np.log(rate / (1 - rate)))
-
-
 def _settings(parameters: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return {"objective": "binary:logistic", "tree_method": "hist", "seed": seed, **parameters}
 
 
-def _thinned(rows: dict[str, Any], seed: int) -> dict[str, Any]:
+def _downsampled(rows: dict[str, Any], seed: int) -> dict[str, Any]:
     """Keep every positive row, and a sample of the others that is weighted to stand for them all."""
     label = rows["label"]
-    one_in = (~label).sum() / MOST_NEGATIVES
-    if one_in <= 1:
+    negative_weight = (~label).sum() / MOST_NEGATIVES
+    if negative_weight <= 1:
         return rows
-    kept = label | (np.random.default_rng(seed).random(len(label)) < 1 / one_in)
-    return {name: column[kept] for name, column in rows.items()} | {"weight": np.where(label[kept], 1, one_in)}
+    kept = label | (np.random.default_rng(seed).random(len(label)) < 1 / negative_weight)
+    return {name: column[kept] for name, column in rows.items()} | {"weight": np.where(label[kept], 1, negative_weight)}

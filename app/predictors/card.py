@@ -1,4 +1,4 @@
-"""The record kept beside a trained model: what serving needs, where it came from, and how it did."""
+"""The contents of a model's `model.json`: its calibration and threshold, its training data and its performance."""
 
 from datetime import date
 from typing import Any, Literal, NamedTuple, Self
@@ -11,13 +11,13 @@ from app.evaluation import Estimate, Performance
 from app.evaluation.arrays import Bools, Floats
 from app.predictors.base import Option
 
-FORMAT = 3  # the newest that can be read
+FORMAT = 3  # the newest format of model folder that can be read
 Grade = Literal["site", "public", "proxy", "simulated"]
 Adaptation = Literal["new", "recalibrate", "continue"]
 SplitBy = Literal["time", "patient"]
 
-# Alerts are counted at a ladder of thresholds: these multiples of the odds of the model's own.
-LADDER = 2 ** (np.arange(-20, 17) / 4)
+# Alerts are counted at many thresholds, whose odds are these multiples of the odds of the model's own threshold.
+THRESHOLD_STEPS = 2 ** (np.arange(-20, 17) / 4)
 
 
 class Span(Struct, frozen=True):
@@ -38,7 +38,7 @@ class Span(Struct, frozen=True):
 
 
 class CohortStep(Struct, frozen=True):
-    """A line of the cohort table."""
+    """One row of the cohort table: how many stays were kept or left out at a step."""
 
     text: str
     stays: int
@@ -49,7 +49,10 @@ class CohortStep(Struct, frozen=True):
 
 
 class ThresholdRule(Struct, frozen=True):
-    """A budget is in false alerts a patient-day. The ROC curve's corner and the best utility have no target."""
+    """How a threshold is chosen.
+
+    A budget's target is in false alerts a patient-day. `corner` and `utility` have no target.
+    """
 
     kind: Literal["budget", "sensitivity", "ppv", "corner", "utility"]
     target: float = 0
@@ -84,24 +87,33 @@ class AlertCounts(Struct, frozen=True):
 
     place: str
     outcome: str
-    threshold: float  # the one that LADDER is built on
+    threshold: float  # the model's own, which THRESHOLD_STEPS multiplies
     stays: int
     cases: int
-    flagged: list[int]  # at each step of LADDER
-    right: list[int]
+    flagged: list[int]  # stays, at each of THRESHOLD_STEPS
+    right: list[int]  # the flagged stays that went on to the outcome
 
     @classmethod
     def of(cls, place: str, outcome: str, threshold: float, peak: Floats, case: Bools) -> Self:
-        """Count from each stay's highest probability in time to warn, and whether it went on to the outcome."""
-        odds = _odds(threshold) * LADDER
+        """Count alerts from each stay's highest probability while a warning was timely, and whether it was a case."""
+        odds = _odds(threshold) * THRESHOLD_STEPS
         flagged = peak >= np.round(odds / (1 + odds), 9)[:, None]
-        counts = flagged.sum(axis=1).tolist(), flagged[:, case].sum(axis=1).tolist()
-        return cls(place, outcome, threshold, len(peak), int(case.sum()), *counts)
+        return cls(
+            place,
+            outcome,
+            threshold,
+            stays=len(peak),
+            cases=int(case.sum()),
+            flagged=flagged.sum(axis=1).tolist(),
+            right=flagged[:, case].sum(axis=1).tolist(),
+        )
 
     def at(self, threshold: float) -> AlertCount:
-        """Return the counts at a threshold, interpolated between steps. Beyond the ladder nothing was counted."""
+        """Return the counts at a threshold, interpolated between steps. Outside the steps they are zero."""
         step = np.log(_odds(threshold) / _odds(self.threshold))
-        right, flagged = (np.interp(step, np.log(LADDER), counts, 0, 0) for counts in (self.right, self.flagged))
+        right, flagged = (
+            np.interp(step, np.log(THRESHOLD_STEPS), counts, 0, 0) for counts in (self.right, self.flagged)
+        )
         return AlertCount(round(right), round(flagged))
 
 
@@ -130,12 +142,12 @@ class Evaluation(Struct, frozen=True):
     comparators: dict[str, Performance]
     tables: dict[str, list[dict[str, Any]]]
     ppv_bound: float | None = None  # one-sided 95%, by stay
-    importance: dict[str, Estimate] = {}  # the AUROC lost when an input is shuffled, the most first
+    importance: dict[str, Estimate] = {}  # the AUROC lost when an input is shuffled, the largest first
     cohort_table: list[CohortStep] = []
 
 
 class Identity(Struct, frozen=True, kw_only=True):
-    """What every kind of model records."""
+    """The fields of `model.json` that every kind of model has."""
 
     format: int = 1
     name: str
@@ -147,7 +159,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     definition: str | None = None
     data_digest: str | None = None  # of the values and labels read, with no identifier among them
     split: SplitBy = "patient"
-    span: Span | None = None  # its parent's included; None for public data, whose dates are not real
+    span: Span | None = None  # includes its parent's; None for public data, whose dates are not real
     make_up: dict[str, dict[str, float]] = {}  # the shares of the stays learned from, by age, sex and race
     cohort_table: list[CohortStep] = []
 
@@ -156,7 +168,7 @@ class ModelCard(Identity, frozen=True, kw_only=True):
     """A risk model's calibration, threshold, training data and performance."""
 
     outcome: str
-    population: str  # whose PPV it is
+    population: str  # the patients that its PPV applies to
     trained_on: Cohort
     base_rate: float  # the share of training hours that were positive
     calibration: tuple[float, float]  # slope and intercept, on the method's score

@@ -1,4 +1,4 @@
-"""A trained predictor with its card, scoring a Course."""
+"""A trained model, and its scores for every row of a Course."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,8 +18,8 @@ from app.predictors.card import AlertCounts, ModelCard
 from app.predictors.ppv import StatedPpv, card_with_threshold, stated_ppv
 
 UNFAMILIAR = "the values are unlike any that it was trained on"
-_NOT_ASKED = "not asked for"
-_RECENT_ROWS = 96  # enough for most alerts, with the quiet spell that came before them
+_NOT_REQUESTED = "not requested"
+_RECENT_ROWS = 96  # enough for most alerts, with the quiet period before them
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Model:
 
     @property
     def title(self) -> str:
-        """Return what a clinician sees it called."""
+        """Return the model's name as clinicians see it."""
         return self.predictor.title
 
     @cached_property
     def ppv(self) -> StatedPpv | None:
-        """Return what may be said of this model's alerts, or None if nothing can be vouched for."""
+        """Return the PPV that this model's alerts state, or None if the evidence supports none."""
         return stated_ppv(self.card, self.local_counts)
 
     def with_threshold(self, threshold: float) -> Self:
@@ -52,17 +52,22 @@ class Model:
         return calibrated(self.predictor.predict(features), self.card.calibration)
 
     def score(self, course: Course, *, ungated: bool = False, withheld: Abstentions | None = None) -> "Scored":
-        """Score every row that the model answers for. `ungated` includes patients outside its population."""
-        return self._score(course, self._left_out(course, ungated, withheld), partial(self.predictor.features, course))
+        """Score every row that the model answers for.
+
+        `ungated` includes patients outside its population. `withheld` adds the caller's own reasons to abstain.
+        """
+        return self._score(
+            course, self._abstentions(course, ungated, withheld), partial(self.predictor.features, course)
+        )
 
     def score_at(
         self, course: Course, rows: Ints, *, ungated: bool = False, withheld: Abstentions | None = None
     ) -> "Scored":
-        """Return what `score` has at these rows, at most one of each stay, without scoring every row.
+        """Return what `score` would give at these rows (at most one in each stay), without scoring every row.
 
-        An alert goes by its first crossing, so the rows before one are scored too, as far back as it takes.
+        An alert's PPV depends on its first score, so the rows before an alerting one are scored too, back to its start.
         """
-        grid, left_out = course.grid, self._left_out(course, ungated, withheld)
+        grid, abstentions = course.grid, self._abstentions(course, ungated, withheld)
         skipped = np.ones(len(grid), dtype=bool)
         skipped[rows] = False
 
@@ -71,34 +76,36 @@ class Model:
 
         if not self.predictor.skips_rows:
             features = cache(features)
-        scored = self._score(course, left_out | {_NOT_ASKED: skipped}, features)
-        unsettled = rows[scored.alert[rows]]
+        scored = self._score(course, abstentions | {_NOT_REQUESTED: skipped}, features)
+        start_unknown = rows[scored.alert[rows]]
         for look_back in (_RECENT_ROWS, len(grid)):
-            if not len(unsettled):
+            if not len(start_unknown):
                 break
-            first = unsettled - np.minimum(grid.step[unsettled], look_back)
-            skipped[expand_ranges(first, unsettled)[1]] = False
-            scored = self._score(course, left_out | {_NOT_ASKED: skipped}, features)
-            quiet_hours = (scored.alerting_since[unsettled] - grid.time[first]) / HOUR
-            unsettled = unsettled[(grid.step[first] > 0) & (quiet_hours < QUIET_HOURS)]
+            first = start_unknown - np.minimum(grid.step[start_unknown], look_back)
+            skipped[expand_ranges(first, start_unknown)[1]] = False
+            scored = self._score(course, abstentions | {_NOT_REQUESTED: skipped}, features)
+            quiet_hours = (scored.alerting_since[start_unknown] - grid.time[first]) / HOUR
+            start_unknown = start_unknown[(grid.step[first] > 0) & (quiet_hours < QUIET_HOURS)]
         return scored
 
-    def _left_out(self, course: Course, ungated: bool, withheld: Abstentions | None) -> Abstentions:
+    def _abstentions(self, course: Course, ungated: bool, withheld: Abstentions | None) -> Abstentions:
         return (withheld or {}) | ({} if ungated else self.predictor.outside_population(course))
 
-    def _score(self, course: Course, abstentions: Abstentions, find_features: Callable[[], Floats]) -> "Scored":
+    def _score(self, course: Course, abstentions: Abstentions, compute_features: Callable[[], Floats]) -> "Scored":
         probability = np.full(len(course.grid), np.nan)
         features = np.empty((len(course.grid), 0))
-        if (rows := answerable(abstentions, course)).any():
-            features = find_features()
+        rows = answerable(abstentions, course)
+        if rows.any():
+            features = compute_features()
             unusable = self.predictor.lacks_inputs(course, features) | {UNFAMILIAR: self.predictor.unfamiliar(features)}
             abstentions = abstentions | unusable
-            if (rows := rows & answerable(unusable, course)).any():
-                probability[rows] = self.probability(features[rows])
+            rows &= answerable(unusable, course)
+        if rows.any():
+            probability[rows] = self.probability(features[rows])
         return Scored(self, course, features, probability, abstentions)
 
     def try_on(self, course: Course) -> None:
-        """Raise an error unless the model gives sound numbers for this course."""
+        """Raise an error unless the model gives valid numbers for this course."""
         if not np.isfinite(self.probability(np.nan_to_num(self.predictor.features(course)))).all():
             raise ValueError("its scores are not numbers")
         if not (0 < self.card.base_rate < 1 and 0 <= self.card.threshold <= 1):
@@ -118,7 +125,7 @@ def answerable(abstentions: Abstentions, course: Course) -> Bools:
 def calibrated(score: Floats, calibration: tuple[float, float]) -> Floats:
     """Turn scores into probabilities.
 
-    They are rounded, so that the last bits of a batch and a batch of one cannot fall on either side of a threshold.
+    They are rounded, so that floating-point noise cannot put a batch and a live score on opposite sides of a threshold.
     """
     slope, intercept = calibration
     return np.round(1 / (1 + np.exp(-np.clip(slope * score.astype(float) + intercept, -30, 30))), 6)
@@ -152,12 +159,12 @@ class Scored:
 
     @cached_property
     def _band(self) -> Ints:
-        """Return each alerting row's PPV band, which goes by the alert's first score; -1 for other rows."""
+        """Return each alerting row's PPV band, which depends on the alert's first score; -1 for other rows."""
         lowest = [band.lowest for band in self.model.ppv.bands] if self.model.ppv else []
         return np.where(self.alert, np.searchsorted(lowest, self._at_first_crossing(self.probability), "right") - 1, -1)
 
     def ppv(self, row: int) -> Estimate | None:
-        """Return the PPV of the alert that stands at this row, if there is one."""
+        """Return the PPV of the alert that is active at this row, if there is one."""
         stated = self.model.ppv
         return stated.bands[self._band[row]].ppv if stated and self._band[row] >= 0 else None
 

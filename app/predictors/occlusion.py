@@ -7,7 +7,7 @@ import numpy as np
 from app.chart.arrays import Floats
 
 
-def raising_risk(
+def groups_raising_risk(
     predict: Callable[[Floats], Floats], row: Floats, groups: Mapping[str, Sequence[int]], at_least: float
 ) -> list[str]:
     """Return the groups of columns whose removal lowers this row's score by `at_least`, the largest first."""

@@ -15,16 +15,18 @@ from app.predictors.card import AlertCounts, ModelCard, PpvBand
 PpvBasis = Literal["site", "elsewhere", "training"]
 
 FEWEST_ELSEWHERE = 10  # alerts, for another hospital's figure to count
-FEWEST_LOCAL = 50  # alerts: the interval is then narrower than the range between hospitals
-ENOUGH_LOCAL = 200  # alerts: within 5 points about nine times in ten, so newer outcomes can replace older ones
+FEWEST_LOCAL = (
+    50  # alerts, for this hospital's figure to be used: its interval is then narrower than the range between hospitals
+)
+ENOUGH_LOCAL = 200  # alerts, for newer outcomes to replace older ones: nine times in ten, within 5 points
 
 
 class StatedPpv(NamedTuple):
-    """What a model may say about its alerts."""
+    """The PPV that a model's alerts state, and the evidence behind it."""
 
     basis: PpvBasis
     outcome: str  # what the alerts were judged against
-    alerts: int  # how many it rests on
+    alerts: int  # how many alerts it was measured on
     overall: Estimate
     bands: list[PpvBand]  # by an alert's first score (Liu et al. 2019)
 
@@ -38,6 +40,7 @@ def stated_ppv(card: ModelCard, local: Sequence[AlertCounts] = ()) -> StatedPpv 
     if training and training.basis == "site":
         at_this_site.append(training)
     if at_this_site:
+        # The most alerts win, but of those with enough, the first and so the newest.
         return max(at_this_site, key=lambda stated: min(stated.alerts, ENOUGH_LOCAL))
     return _from_elsewhere(card) or training
 
@@ -49,7 +52,8 @@ def card_with_threshold(card: ModelCard, threshold: float) -> ModelCard:
     if threshold == card.threshold:
         return card
     bands = []
-    if card.training_counts and (count := card.training_counts.at(threshold)).flagged >= FEWEST_ELSEWHERE:
+    count = card.training_counts.at(threshold) if card.training_counts else None
+    if count and count.flagged >= FEWEST_ELSEWHERE:
         bands = [PpvBand(threshold, count.flagged, wilson(count.right, count.flagged))]
     return replace(card, threshold=threshold, ppv_bands=bands, threshold_rule=None)
 
@@ -66,31 +70,32 @@ def _from_training(card: ModelCard) -> StatedPpv | None:
 def _at_site(card: ModelCard, counts: AlertCounts) -> StatedPpv:
     right, flagged = counts.at(card.threshold)
     overall = wilson(right, flagged)
-    return StatedPpv("site", counts.outcome, flagged, overall, _bands_around(overall, flagged, card))
+    return StatedPpv("site", counts.outcome, flagged, overall, _shifted_bands(overall, flagged, card))
 
 
 def _from_elsewhere(card: ModelCard) -> StatedPpv | None:
-    """Span every other hospital's interval. The point value is the lower median, and so never the best of several."""
-    seen = [count for counts in card.elsewhere if (count := counts.at(card.threshold)).flagged >= FEWEST_ELSEWHERE]
-    if not seen:
+    """Return a PPV whose interval spans every other hospital's, with the lower median of theirs as its value."""
+    by_hospital = [counts.at(card.threshold) for counts in card.elsewhere]
+    usable = [count for count in by_hospital if count.flagged >= FEWEST_ELSEWHERE]
+    if not usable:
         return None
-    each = [wilson(count.right, count.flagged) for count in seen]
+    ppvs = [wilson(count.right, count.flagged) for count in usable]
     overall = Estimate(
-        median_low(ppv.value or 0 for ppv in each),
-        min(ppv.low or 0 for ppv in each),
-        max(ppv.high or 0 for ppv in each),
+        median_low(ppv.value or 0 for ppv in ppvs),
+        min(ppv.low or 0 for ppv in ppvs),
+        max(ppv.high or 0 for ppv in ppvs),
     )
-    alerts = sum(count.flagged for count in seen)
-    return StatedPpv("elsewhere", card.elsewhere[0].outcome, alerts, overall, _bands_around(overall, alerts, card))
+    alerts = sum(count.flagged for count in usable)
+    return StatedPpv("elsewhere", card.elsewhere[0].outcome, alerts, overall, _shifted_bands(overall, alerts, card))
 
 
-def _bands_around(overall: Estimate, alerts: int, card: ModelCard) -> list[PpvBand]:
-    """Move the training bands to another overall PPV, keeping each band's odds ratio to the whole."""
+def _shifted_bands(overall: Estimate, alerts: int, card: ModelCard) -> list[PpvBand]:
+    """Move the training bands to another overall PPV, keeping each band's odds ratio to the overall PPV."""
     if len(card.ppv_bands) < 2:
         return [PpvBand(card.threshold, alerts, overall)]
-    figures = np.array([overall.value, overall.low, overall.high], dtype=float)
+    ppv = np.array([overall.value, overall.low, overall.high], dtype=float)
     return [
-        replace(band, ppv=Estimate(*(figures * ratio / (1 - figures + figures * ratio)).tolist()))
+        replace(band, ppv=Estimate(*(ppv * ratio / (1 - ppv + ppv * ratio)).tolist()))
         for band, ratio in zip(card.ppv_bands, _odds_ratios(card.ppv_bands), strict=True)
     ]
 
@@ -98,7 +103,7 @@ def _bands_around(overall: Estimate, alerts: int, card: ModelCard) -> list[PpvBa
 def _odds_ratios(bands: Sequence[PpvBand]) -> Floats:
     """Return each band's odds against the average band's, shrunk towards 1 by as much as chance would explain."""
     alerts = np.array([band.alerts for band in bands])
-    right = alerts * np.array([band.ppv.value or 0 for band in bands]) + 0.5
+    right = alerts * np.array([band.ppv.value or 0 for band in bands]) + 0.5  # Haldane's correction
     wrong = alerts + 1 - right
     log_odds, noise = np.log(right / wrong), 1 / right + 1 / wrong
     real_variance = max(log_odds.var(ddof=1) - noise.mean(), 0)

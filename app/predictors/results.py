@@ -1,4 +1,4 @@
-"""Results as a model reads them: one that nobody ordered is an ordinary one, so the lack of a test never reassures."""
+"""Results as the models read them. A test that nobody ordered counts as normal, so its absence never reassures."""
 
 from typing import Literal
 
@@ -19,11 +19,19 @@ class Normal(msgspec.Struct, frozen=True):
 
 
 NORMAL = msgspec.convert(read_table("normal_results.toml"), dict[str, Normal])
-AMPLE_URINE = 80  # mL/h, about 1 mL/kg/h
+NORMAL_URINE = 80  # mL/h, about 1 mL/kg/h
+
+
+def recent_value(grid: Grid, concept: str, hours: float) -> Floats:
+    """Return each row's held value, or NaN once it is more than `hours` old."""
+    return np.where(grid.age_hours(concept) <= hours, grid.value(concept), np.nan)
 
 
 def urine_rate(grid: Grid, hours: float) -> Floats:
-    """Return mL/h over the hours that the window's entries cover. A 24 h total would tell that a stay is young."""
+    """Return urine output in mL/h, from the first entry of the last `hours` until now.
+
+    A plain total would be low early in a stay, and so would reveal the length of the stay.
+    """
     urine = grid.series("urine")
     event, row = grid.window(urine, hours)
     first = np.full(len(grid), np.nan)

@@ -13,7 +13,7 @@ from app.predictors.base import Abstentions, Target
 from app.predictors.targets import first_onset
 
 STAND_IN = "sustained hypotension with raised lactate"
-HELD_HOURS = 24
+HOLD_HOURS = 24
 
 
 def needs_stand_in(course: Course) -> bool:
@@ -25,9 +25,12 @@ def needs_stand_in(course: Course) -> bool:
 
 
 def stand_in_shock(course: Course) -> Target:
-    """Lactate > 2 with MAP < 65 two hours running. Onset is the first of the two, so no row at risk is part of it."""
+    """Return the stand-in outcome: lactate over 2 with MAP under 65, for two hours running.
+
+    Onset is the first of the two hours, so that no row at risk is already part of the outcome.
+    """
     grid = course.grid
-    lactate, pressure = (grid.hold(grid.charted(concept), HELD_HOURS).value for concept in ("lactate", "map"))
+    lactate, pressure = (grid.hold(grid.charted(concept), HOLD_HOURS).value for concept in ("lactate", "map"))
     met = (lactate > LACTATE_RAISED) & (pressure < LOW_MAP) & (grid.time % HOUR == 0)
     second_hour = met & (grid.earlier(met.astype(float), 1) == 1)
     return until_onset(course, first_time(grid, second_hour) - HOUR, STAND_IN)._replace(stand_in=True)
@@ -44,7 +47,7 @@ def not_in_shock(course: Course) -> Abstentions:
 
 
 def until_onset(course: Course, onset: Floats, name: str) -> Target:
-    """Adults are at risk up to their onset."""
+    """Return an outcome for which adults are at risk until these onsets."""
     grid = course.grid
     return Target(onset, (grid.time < onset[grid.stay]) & ~course.child, name)
 

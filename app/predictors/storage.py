@@ -1,4 +1,4 @@
-"""Models on disk: a folder each, with the card in model.json beside the method's own files."""
+"""Saves and loads models: a folder each, with the card in model.json beside the method's own files."""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from app.predictors.card import FORMAT, Identity, ModelCard
 from app.predictors.model import Model
 from app.predictors.onset import OnsetCard, OnsetModel
 
-# Each is a module here that names its class as PREDICTOR, and is imported only when it is used.
+# Each is a package here that names its class as PREDICTOR, and is imported only when it is used.
 METHODS = ("sepsis", "preshock", "insight", "pediatric", "physiomarkers")
 ONSET = "onset"  # an estimate of time, not a risk
 CARD = "model.json"

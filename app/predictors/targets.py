@@ -29,7 +29,7 @@ def sepsis_onset(course: Course) -> Target:
     grid = course.grid
     charts = [stay.chart for stay in grid.stays]
     labelled = np.array([np.nan if chart.labelled_onset is None else chart.labelled_onset for chart in charts])
-    worked_out = np.where([chart.has_care_data for chart in charts], first_onset(course, State.SEPSIS), np.nan)
-    onset = np.where(np.isnan(labelled), worked_out, labelled)
+    by_definition = np.where([chart.has_care_data for chart in charts], first_onset(course, State.SEPSIS), np.nan)
+    onset = np.where(np.isnan(labelled), by_definition, labelled)
     at_risk = ~np.isnan(labelled)[grid.stay] | (grid.time < onset[grid.stay])
     return Target(onset, at_risk & ~course.child, "sepsis")

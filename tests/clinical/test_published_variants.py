@@ -41,9 +41,11 @@ def test_a_variant_needs_its_culture_and_an_antibiotic(definition):
 
 
 def test_the_sofa_columns_that_the_shock_model_learned():
-    columns = [column for column in features.CANDIDATES if column.how.endswith("SOFA")]
+    columns = [column for column in features.CANDIDATES if column.summary.endswith("SOFA")]
     values = features.table(course("default").grid, columns)[-1]
-    found = {column.how.split()[0]: value for column, value in zip(columns, values, strict=True) if not np.isnan(value)}
+    found = {
+        column.summary.split()[0]: value for column, value in zip(columns, values, strict=True) if not np.isnan(value)
+    }
     assert found == {"cardiovascular": 0, "renal": 2, "respiratory": 1, "coagulation": 2, "CNS": 0}
 
 

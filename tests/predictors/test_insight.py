@@ -10,7 +10,7 @@ from app.errors import ModelError
 from app.evaluation import Ranking
 from app.predictors.insight import PREDICTOR
 from app.predictors.insight.features import INPUTS
-from app.predictors.insight.score import TRENDS, Curve, InsightScore
+from app.predictors.insight.score import TRENDS, InsightScore, RiskCurve
 from app.predictors.storage import load_model, save_model
 from tests.support.story import Story, coded, quantity, seconds
 
@@ -93,7 +93,7 @@ def test_features_know_neither_the_future_nor_the_length_of_the_stay():
 def test_a_risk_curve_finds_danger_at_both_ends_and_none_in_a_missing_value():
     random = np.random.default_rng(0)
     temperature = random.normal(37, 1, 40_000)
-    curve = Curve.fit(temperature, random.random(40_000) < np.where(abs(temperature - 37) > 1.5, 0.3, 0.02))
+    curve = RiskCurve.fit(temperature, random.random(40_000) < np.where(abs(temperature - 37) > 1.5, 0.3, 0.02))
     cold, normal, hot, missing = curve(np.array([35, 37, 39, np.nan]))
     assert min(cold, hot) > 1
     assert normal < -0.5

@@ -17,8 +17,8 @@ from app.errors import ModelError
 from app.evaluation import Outcomes, auroc
 from app.predictors.physiomarkers import PREDICTOR
 from app.predictors.physiomarkers.streams import COLUMNS, Physiomarker, stream_windows
-from app.predictors.physiomarkers.study import Aligned, Study
-from app.predictors.physiomarkers.svm import RANDOM_FEATURES, Scaler, Svm
+from app.predictors.physiomarkers.study import AlignedSets, BandStudy
+from app.predictors.physiomarkers.svm import RANDOM_FEATURES, KernelSvm, Scaler
 from app.predictors.storage import SHIPPED, load_model, predictor_for
 from app.terminology.catalog import MEASUREMENTS
 from app.training.cohort import build_rows
@@ -144,7 +144,7 @@ def test_a_truncated_model_is_refused(tmp_path, kept):
 def test_the_svm_is_scikit_learns_and_close_to_the_exact_kernels():
     features = np.random.default_rng(0).normal(size=(600, 10))
     label = features[:, 0] ** 2 + features[:, 1] > 1
-    svm = Svm.fit(features[:400], label[:400], np.arange(10), seed=3)
+    svm = KernelSvm.fit(features[:400], label[:400], np.arange(10), seed=3)
     standard = Scaler(svm.centre, svm.scale)(features)
     mapped = RBFSampler(gamma=0.1, n_components=RANDOM_FEATURES, random_state=3).fit_transform(standard)
 
@@ -158,12 +158,14 @@ def test_the_svm_is_scikit_learns_and_close_to_the_exact_kernels():
 
 def test_of_two_equally_good_models_the_one_that_is_right_earlier_wins():
     band, case = np.array([0, 0, 1, 1]), np.array([True, False, True, False])
-    sets = Aligned(np.arange(4), band, case, np.arange(4), leads=np.array([1, 17]))
-    found = Study(sets, np.empty(0), svm_calls=np.array([case & (band == 0), case & (band == 1)]), calls={})
+    sets = AlignedSets(np.arange(4), band, case, np.arange(4), leads=np.array([1, 17]))
+    results = BandStudy(
+        sets, np.empty(0), svm_predictions=np.array([case & (band == 0), case & (band == 1)]), predictions={}
+    )
 
     early_share = np.mean([(1 + 17 * n) / (2 + 18 * n) for n in (0, 0.05, 0.08, 0.10, 0.15)])
-    np.testing.assert_allclose(found.weighted_f1(1), [1 - early_share, early_share])
-    assert found.best_band == 1
+    np.testing.assert_allclose(results.weighted_f1(1), [1 - early_share, early_share])
+    assert results.best_band == 1
 
 
 def cohort(seed, patients=60):

@@ -11,7 +11,7 @@ from app.evaluation import Outcomes, auroc
 from app.predictors.preshock import PREDICTOR, lasso
 from app.predictors.preshock.features import CANDIDATES, SELECTED, STEPS
 from app.predictors.preshock.learner import training_rows
-from app.predictors.preshock.recurrent import Recurrent
+from app.predictors.preshock.recurrent import GruLearner
 from tests.conftest import require
 
 HOURS = 16
@@ -30,8 +30,8 @@ def cohort(learner, seed, stays=400):
     features = random.normal(size=(len(stay), *shape))
     features[:, :, 0] += 4 * np.exp(-outcomes.hours_to_onset / 6)[:, None]
     features[:, :, -1] = np.nan
-    no_doubt = np.zeros(len(stay))
-    return np.column_stack([features.reshape(len(stay), -1), no_doubt]), outcomes
+    no_presumption = np.zeros(len(stay))
+    return np.column_stack([features.reshape(len(stay), -1), no_presumption]), outcomes
 
 
 @pytest.mark.parametrize("learner", ["glm", "xgboost", "gru", "cox"])
@@ -43,7 +43,7 @@ def test_each_learner_finds_the_signal_and_survives_saving(learner, tmp_path):
     features, outcomes = cohort(learner, seed=1)
     score = predictor.predict(features)
     assert auroc(outcomes, score, by="lead", lead=2, replicates=0).value > 0.9
-    assert predictor._learner.drivers(features[score.argmax(), :-1], predictor.feature_groups())[0] == "lactate"
+    assert predictor._learner.risk_factors(features[score.argmax(), :-1], predictor.feature_groups())[0] == "lactate"
 
     predictor.save(tmp_path)
     loaded = predictor.untrained()
@@ -96,13 +96,13 @@ def test_the_onnx_graph_gives_what_torch_does():
     import torch
 
     from app.predictors.preshock.learner import InputScaler
-    from app.predictors.preshock.network import Network, to_onnx
+    from app.predictors.preshock.network import GruNetwork, to_onnx
 
     torch.manual_seed(0)
-    network, steps = Network(streams=5), torch.randn(40, STEPS, 5)
+    network, steps = GruNetwork(streams=5), torch.randn(40, STEPS, 5)
     for weights in network.parameters():
         torch.nn.init.normal_(weights, std=0.4)
-    served = Recurrent(InputScaler([0] * 5, [1] * 5), to_onnx(network)).score(steps.flatten(1).numpy())
+    served = GruLearner(InputScaler([0] * 5, [1] * 5), to_onnx(network)).score(steps.flatten(1).numpy())
     assert np.ptp(served) > 0.5
     np.testing.assert_allclose(served, network(steps.transpose(0, 1)).detach().numpy(), atol=1e-5)
 

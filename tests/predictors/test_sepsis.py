@@ -8,7 +8,7 @@ from app.chart.stays import stay_at
 from app.predictors.model import UNFAMILIAR
 from app.predictors.results import NORMAL
 from app.predictors.sepsis import ordering
-from app.predictors.sepsis.readings import CONCEPTS, Held
+from app.predictors.sepsis.readings import CONCEPTS, HeldReadings
 from tests.support.story import Story, seconds, shipped_models
 
 ILL = {"heart_rate": 118, "respiratory_rate": 27, "temperature": 38.7, "sbp": 98, "dbp": 52, "map": 67}
@@ -72,11 +72,15 @@ def test_charting_every_5_minutes_or_every_2_hours_moves_the_risk_little():
 def test_a_tests_rhythm_and_change_go_by_its_own_readings():
     story = Story(-60).vitals().measure(-55, wbc=4).measure(-30, wbc=9).measure(-13, fio2=50).measure(-9, fio2=40)
     story.measure(-8, lactate=2).measure(-3, lactate=3.5)
-    latest = ordering.features(Held(scored(story).course.grid))[:, -1]
+    latest = ordering.features(HeldReadings(scored(story).course.grid))[:, -1]
     found = {column[:2]: value for column, value in zip(ordering.COLUMNS, latest, strict=True)}
-    assert [found["lactate", how] for how in ("since the last", "pace", "overdue")] == [1.5, 5, 0]
-    assert [found["fio2", how] for how in ("change", "pace", "overdue")] == [-10, 7, 5]
-    assert [found["wbc", how] for how in ("since the last", "pace", "overdue")] == [0, 7, 6]  # the first is too old
+    assert [found["lactate", summary] for summary in ("since the last", "pace", "overdue")] == [1.5, 5, 0]
+    assert [found["fio2", summary] for summary in ("change", "pace", "overdue")] == [-10, 7, 5]
+    assert [found["wbc", summary] for summary in ("since the last", "pace", "overdue")] == [
+        0,
+        7,
+        6,
+    ]  # the first is too old
 
 
 def test_nothing_older_than_48_hours_matters():

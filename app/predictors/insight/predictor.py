@@ -27,7 +27,7 @@ from app.predictors.shock_outcome import (
 )
 
 SAPS_II_FROM = 19  # the paper's cut-off four hours before onset
-WORTH_SAYING = 0.25  # log-odds
+LEAST_CONTRIBUTION = 0.25  # log-odds, for an input to be shown as a reason
 
 
 class InsightPredictor(Predictor):
@@ -89,14 +89,15 @@ class InsightPredictor(Predictor):
 
     def explain(self, course: Course, features: Floats, row: int) -> list[RiskFactor]:
         """Return the measurements that raise this row's risk, the strongest first, with their trends."""
-        terms, directions = self._score.terms(features[[row]])[:, 0], self._score.directions(features[[row]])[:, 0]
+        terms = self._score.terms(features[[row]])[:, 0]
+        directions = self._score.directions(features[[row]])[:, 0]
         contributions = np.zeros(len(INPUTS))
         for members, term in zip(MEMBERS, terms, strict=True):
             contributions[list(members)] += term / len(members)
         return [
             _reason(INPUTS[index], features[row, index], directions[index])
             for index in np.argsort(-contributions)
-            if contributions[index] >= WORTH_SAYING and not np.isnan(features[row, index])
+            if contributions[index] >= LEAST_CONTRIBUTION and not np.isnan(features[row, index])
         ]
 
     def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:

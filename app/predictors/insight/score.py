@@ -19,8 +19,13 @@ TRENDS = [members for size in (1, 2, 3) for members in combinations(range(len(IN
 # 0 for a level, and 1, 2 or 3 for a singlet, doublet or triplet trend.
 MEMBERS = [*((index,) for index in range(len(INPUTS))), *TRENDS]
 KIND = np.array([0] * len(INPUTS) + [len(members) for members in TRENDS])
-# A trend's cell is its members' directions, read as a number in base 3. This is each input's place value in each.
-_PLACES = np.array([[3.0 ** it[::-1].index(i) if i in it else 0 for i in range(len(INPUTS))] for it in TRENDS])
+# A trend's cell is its members' directions, read as a number in base 3. This is each input's place value in each trend.
+_PLACE_VALUES = np.array(
+    [
+        [3.0 ** members[::-1].index(index) if index in members else 0 for index in range(len(INPUTS))]
+        for members in TRENDS
+    ]
+)
 _TABLE_STARTS = np.cumsum([0, *(3 ** len(members) for members in TRENDS[:-1])])
 
 KNOTS = 41
@@ -28,7 +33,7 @@ BANDWIDTH = 0.25  # standard deviations
 PRIOR_CASES = 5  # a knot or cell is drawn towards the base rate, as if by this many cases' worth of ordinary rows
 
 
-class Curve(Struct, frozen=True, dict=True):
+class RiskCurve(Struct, frozen=True, dict=True):
     """A measurement's risk, as log-odds over the base rate: straight between knots, and flat beyond them."""
 
     values: list[float]
@@ -42,8 +47,8 @@ class Curve(Struct, frozen=True, dict=True):
             return cls([0.0], [0.0])
         knots = np.linspace(np.quantile(value, 0.001), np.quantile(value, 0.999), KNOTS)
         distinct, index = np.unique(value, return_inverse=True)
-        near = np.exp(-0.5 * ((knots[:, None] - distinct) / (BANDWIDTH * value.std())) ** 2)
-        risks = _risk(near @ np.bincount(index, label), near @ np.bincount(index), label.mean())
+        kernel = np.exp(-0.5 * ((knots[:, None] - distinct) / (BANDWIDTH * value.std())) ** 2)
+        risks = _risk(kernel @ np.bincount(index, label), kernel @ np.bincount(index), label.mean())
         return cls(knots.round(4).tolist(), risks.tolist())
 
     def __call__(self, value: Floats) -> Floats:
@@ -57,7 +62,7 @@ class Curve(Struct, frozen=True, dict=True):
 class InsightScore(Struct, dict=True):
     """A fitted InSight model: a risk curve for each input, a risk table for each trend, and their weights."""
 
-    curves: list[Curve]
+    curves: list[RiskCurve]
     steady_within: list[float]  # by input: a change no larger than this is no trend
     tables: list[list[float]]  # by trend: the risk of each combination of directions
     correlations: list[float] = []  # by term
@@ -70,13 +75,18 @@ class InsightScore(Struct, dict=True):
         from sklearn.linear_model import LogisticRegression
 
         levels, changes = np.split(features.T, 2)
-        score = cls([Curve.fit(level, label) for level in levels], [_usual_size(it) for it in changes], [])
+        score = cls(
+            curves=[RiskCurve.fit(level, label) for level in levels],
+            steady_within=[_usual_size(change) for change in changes],
+            tables=[],
+        )
         for members, cell in zip(TRENDS, score._cells(features), strict=True):
             cases, rows = (np.bincount(cell, weights, 3 ** len(members)) for weights in (label, None))
             score.tables.append(_risk(cases, rows, label.mean()).tolist())
         risks = score._risks(features)
         score.correlations = [_correlation(risk, label) for risk in risks]
-        sums = np.where(np.equal.outer(np.unique(KIND), KIND), score.correlations, 0) @ risks
+        term_is_of_kind = np.equal.outer(np.unique(KIND), KIND)
+        sums = np.where(term_is_of_kind, score.correlations, 0) @ risks
         scale = np.where(sums.std(axis=1) > 0, sums.std(axis=1), 1)
         regression = LogisticRegression().fit(sums.T / scale, label)
         score.coefficients = np.round(regression.coef_[0] / scale, 5).tolist()
@@ -97,7 +107,7 @@ class InsightScore(Struct, dict=True):
         return np.where(changes > limit, RISING, np.where(changes < -limit, FALLING, STEADY))
 
     def _cells(self, features: Floats) -> Ints:
-        return (_PLACES @ self.directions(features)).astype(np.int64)
+        return (_PLACE_VALUES @ self.directions(features)).astype(np.int64)
 
     def _risks(self, features: Floats) -> Floats:
         of_levels = [curve(level) for curve, level in zip(self.curves, features.T[: len(INPUTS)], strict=True)]
@@ -113,6 +123,7 @@ class InsightScore(Struct, dict=True):
 
 
 def _risk(cases: Floats | Ints, rows: Floats | Ints, base_rate: float) -> Floats:
+    """Return the log odds ratio of each count against the base rate, shrunk towards 0 where rows are few."""
     rate = (cases + PRIOR_CASES) / (rows + PRIOR_CASES / base_rate)
     return np.round(np.log(rate / (1 - rate) * (1 - base_rate) / base_rate), 4)
 

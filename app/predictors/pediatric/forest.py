@@ -1,4 +1,4 @@
-"""The paper's balanced random forest, as plain arrays: grown by scikit-learn, walked by numpy."""
+"""The paper's balanced random forest, as plain arrays: grown by scikit-learn, and scored without it."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -8,9 +8,9 @@ import numpy as np
 from app.chart.arrays import Bools, Floats, Ints
 
 TREES = 400
-# A leaf speaks for many hours, and the file stays small however many patients there are.
+# With these limits no leaf describes a single hour, and the file stays small however many patients there are.
 SMALLEST_LEAF, MOST_LEAVES = 20, 128
-ROWS_AT_ONCE = 128  # so that the walk stays in the processor's cache
+ROWS_AT_ONCE = 128  # so that scoring stays in the processor's cache
 
 
 class Forest(NamedTuple):
@@ -45,17 +45,17 @@ class Forest(NamedTuple):
 
         They must have been grown best first, as `max_leaf_nodes` makes them, so that siblings have adjacent numbers.
         """
-        trees = [it.tree_ for it in classifiers]
-        assert all(((it.children_right == it.children_left + 1) | (it.children_left < 0)).all() for it in trees)
-        sizes = [it.node_count for it in trees]
+        trees = [tree.tree_ for tree in classifiers]
+        assert all(((tree.children_right == tree.children_left + 1) | (tree.children_left < 0)).all() for tree in trees)
+        sizes = [tree.node_count for tree in trees]
         roots = np.cumsum(sizes) - sizes
-        left = np.concatenate([it.children_left for it in trees])
+        left = np.concatenate([tree.children_left for tree in trees])
         return cls(
             roots,
-            np.concatenate([it.feature for it in trees]),
-            np.concatenate([it.threshold for it in trees]),
+            np.concatenate([tree.feature for tree in trees]),
+            np.concatenate([tree.threshold for tree in trees]),
             np.where(left < 0, -1, left + np.repeat(roots, sizes)),
-            np.concatenate([it.value[:, 0].argmax(axis=1) == 1 for it in trees]),
+            np.concatenate([tree.value[:, 0].argmax(axis=1) == 1 for tree in trees]),
             np.array(prior),
         )
 
@@ -71,14 +71,15 @@ class Forest(NamedTuple):
         return np.log((votes + 0.5) / (len(self.roots) - votes + 0.5)) + self.prior
 
     def _leaves(self, features: Floats) -> Ints:
+        """Return the leaf that each row reaches in each tree: shape (rows, trees)."""
         rows, columns = features.shape
         node = np.tile(self.roots, rows)
         row_start = np.repeat(np.arange(rows) * columns, len(self.roots))
-        walking = np.flatnonzero(self.left[node] >= 0)
-        while len(walking):
-            at = node[walking]
-            goes_right = features.take(row_start[walking] + self.feature[at]) > self.threshold[at]
-            at = self.left[at] + goes_right  # the right child follows the left
-            node[walking] = at
-            walking = walking[self.left[at] >= 0]
+        not_at_leaf = np.flatnonzero(self.left[node] >= 0)
+        while len(not_at_leaf):
+            current = node[not_at_leaf]
+            goes_right = features.take(row_start[not_at_leaf] + self.feature[current]) > self.threshold[current]
+            current = self.left[current] + goes_right  # the right child follows the left
+            node[not_at_leaf] = current
+            not_at_leaf = not_at_leaf[self.left[current] >= 0]
         return node.reshape(rows, len(self.roots))

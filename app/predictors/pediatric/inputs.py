@@ -1,4 +1,4 @@
-"""The paper's 36 predictors and its white noise, and after them the SIRS criteria of its reference marker."""
+"""The pediatric inputs: the paper's 36 predictors, its white noise, and the SIRS criteria of its reference marker."""
 
 from zlib import crc32
 
@@ -19,7 +19,7 @@ LABS = (
 SUPPORT = ("arterial_line", "invasive_ventilation")
 FLOWSHEET_HOURS, LAB_HOURS = 24, 48
 
-# (what it measures, how)
+# Each is (concept, summary).
 COLUMNS = [
     *VITAL_COLUMNS,
     *BEAT_COLUMNS,
@@ -27,7 +27,7 @@ COLUMNS = [
     ("bun", "over creatinine"),
     *((covariate, "") for covariate in ("age", "male", *SUPPORT, "noise")),
 ]
-NAMES = [f"{concept} {how}".strip() for concept, how in COLUMNS]
+NAMES = [f"{concept} {summary}".strip() for concept, summary in COLUMNS]
 PREDICTORS, SIRS = slice(len(COLUMNS)), slice(len(COLUMNS), None)
 
 
@@ -53,7 +53,7 @@ def inputs(course: Course, *, with_cosen: bool) -> Floats:
 
 
 def age_on_admission(grid: Grid) -> Floats:
-    """Return each row's age at admission, in years to the whole month.
+    """Return each row's age at admission, in years, rounded down to the month.
 
     A newborn's current age would tell the model how long the stay has lasted.
     """

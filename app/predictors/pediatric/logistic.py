@@ -12,7 +12,7 @@ EXTREMES = (0.005, 0.995)  # inputs are clipped here, or the spline would extrap
 RIDGE = 1.0  # far too weak to matter, except that it keeps a rare or redundant column finite
 
 
-class Fit(NamedTuple):
+class LogisticFit(NamedTuple):
     """A fitted logistic regression, and its Akaike information criterion."""
 
     coefficients: Floats  # the intercept first
@@ -23,7 +23,7 @@ class Fit(NamedTuple):
         return design @ self.coefficients[1:] + self.coefficients[0]
 
 
-def fit_logistic(design: Floats, label: Bools) -> Fit:
+def fit_logistic(design: Floats, label: Bools) -> LogisticFit:
     """Fit a logistic regression with a weak ridge. With no column it is the overall rate."""
     from sklearn.linear_model import LogisticRegression
 
@@ -32,11 +32,11 @@ def fit_logistic(design: Floats, label: Bools) -> Fit:
         regression = LogisticRegression(C=1 / RIDGE, solver="newton-cholesky", tol=1e-8).fit(design, label)
         beta = np.concatenate([regression.intercept_, regression.coef_[0]])
     deviance = 2 * np.logaddexp(0, np.where(label, -1, 1) * (_with_intercept(design) @ beta)).sum()
-    return Fit(beta, deviance + RIDGE * beta[1:] @ beta[1:] + 2 * len(beta))
+    return LogisticFit(beta, deviance + RIDGE * beta[1:] @ beta[1:] + 2 * len(beta))
 
 
-def robust_covariance(design: Floats, label: Bools, patient: Ints, fit: Fit) -> Floats:
-    """Return Huber and White's sandwich, so that a patient's many hours count as one patient's evidence."""
+def robust_covariance(design: Floats, label: Bools, patient: Ints, fit: LogisticFit) -> Floats:
+    """Return the cluster-robust (Huber-White) covariance, so that a patient's many hours count as one patient."""
     x, risk = _with_intercept(design), expit(fit.log_odds(design))
     _, cluster = np.unique(patient, return_inverse=True)
     scores = np.array([np.bincount(cluster, column * (label - risk)) for column in x.T])
@@ -44,20 +44,22 @@ def robust_covariance(design: Floats, label: Bools, patient: Ints, fit: Fit) -> 
     return influence @ influence.T
 
 
-def eliminate(beta: Floats, covariance: Floats, owner: Ints) -> Bools:
-    """Return the terms left after dropping, weakest first, each input whose Wald chi-square is under twice its terms.
+def eliminate(beta: Floats, covariance: Floats, input_of_term: Ints) -> Bools:
+    """Mark the terms that survive backward elimination by AIC.
 
-    As in Lawless and Singhal (1978), the others are adjusted through the covariance and not by fitting again.
+    The weakest input is dropped while its Wald chi-square is under twice its number of terms. As in Lawless and
+    Singhal (1978), the others are then adjusted through the covariance, and not by fitting again.
     """
     kept = np.ones(len(beta), dtype=bool)
     while kept.any():
-        inputs = [owner == it for it in np.unique(owner[kept])]
+        inputs = [input_of_term == index for index in np.unique(input_of_term[kept])]
         precisions = [np.linalg.pinv(covariance[np.ix_(terms, terms)]) for terms in inputs]
-        worth = [
-            beta[it] @ precision @ beta[it] - 2 * it.sum() for it, precision in zip(inputs, precisions, strict=True)
+        aic_gains = [
+            beta[terms] @ precision @ beta[terms] - 2 * terms.sum()
+            for terms, precision in zip(inputs, precisions, strict=True)
         ]
-        weakest = int(np.argmin(worth))
-        if worth[weakest] >= 0:
+        weakest = int(np.argmin(aic_gains))
+        if aic_gains[weakest] >= 0:
             break
         terms = inputs[weakest]
         regression = covariance[:, terms] @ precisions[weakest]
@@ -69,11 +71,11 @@ def eliminate(beta: Floats, covariance: Floats, owner: Ints) -> Bools:
 class SplineLogistic(NamedTuple):
     """A logistic regression on standardised inputs, each with a linear term and a spline term if kept."""
 
-    limits: Floats  # by input: the lowest and highest value believed
+    limits: Floats  # by input: the lowest and highest value, where it is clipped
     centre: Floats
     scale: Floats
     knots: Floats  # three for each input, in standard scores
-    terms: Ints  # those kept, of each input's straight term and then each one's curved term
+    terms: Ints  # indices of the kept terms, among every input's linear term and then every input's spline term
     coefficients: Floats
 
     @classmethod
@@ -81,13 +83,13 @@ class SplineLogistic(NamedTuple):
         """Fit and prune a linear model and a spline model, and keep the one with the lower AIC."""
         count = features.shape[1]
         limits = np.quantile(features, EXTREMES, axis=0).astype(float)
-        believed = np.clip(features, *limits)
+        clipped = np.clip(features, *limits)
         varies = limits[0] < limits[1]
-        centre, scale = believed.mean(axis=0), np.where(varies, believed.std(axis=0), 1)
-        knots = np.quantile((believed - centre) / scale, KNOT_QUANTILES, axis=0)
+        centre, scale = clipped.mean(axis=0), np.where(varies, clipped.std(axis=0), 1)
+        knots = np.quantile((clipped - centre) / scale, KNOT_QUANTILES, axis=0)
         bends = (np.diff(knots, axis=0) > 0).all(axis=0)
-        every = cls(limits, centre, scale, knots, np.arange(2 * count), np.empty(0))
-        design = every._design(features)
+        unfitted = cls(limits, centre, scale, knots, np.arange(2 * count), np.empty(0))
+        design = unfitted._design(features)
 
         candidates = []
         for allowed in (np.flatnonzero(varies), np.flatnonzero(np.concatenate([varies, bends]))):
@@ -95,12 +97,12 @@ class SplineLogistic(NamedTuple):
             covariance = robust_covariance(design[:, allowed], label, patient, full)
             terms = allowed[eliminate(full.coefficients[1:], covariance[1:, 1:], allowed % count)]
             candidates.append((terms, fit_logistic(design[:, terms], label)))
-        terms, best = min(candidates, key=lambda it: it[1].aic)
-        return every._replace(terms=terms, coefficients=best.coefficients)
+        terms, best = min(candidates, key=lambda candidate: candidate[1].aic)
+        return unfitted._replace(terms=terms, coefficients=best.coefficients)
 
     def log_odds(self, features: Floats) -> Floats:
         """Return each row's log-odds, with inputs clipped to the range seen in training."""
-        return Fit(self.coefficients, np.nan).log_odds(self._design(features))
+        return LogisticFit(self.coefficients, np.nan).log_odds(self._design(features))
 
     def _design(self, features: Floats) -> Floats:
         standard = (np.clip(features, *self.limits) - self.centre) / self.scale

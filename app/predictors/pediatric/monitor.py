@@ -1,7 +1,7 @@
 """The paper's 16 measures of continuous monitoring, over 30-minute windows that overlap by half.
 
 Four such windows end in each hour: at the row's time, and 15, 30 and 45 minutes before it. A row holds each measure's
-mean over those of the four that define it.
+mean over those of the four that have enough data.
 """
 
 import math
@@ -16,13 +16,13 @@ from app.chart.arrays import Floats
 from app.chart.chart import Beats
 from app.chart.grid import Grid
 from app.chart.time import MINUTE
-from app.predictors.minutes import monitored, recent_minutes
+from app.predictors.minutes import has_readings, recent_minutes
 from app.predictors.signals import dfa_slope, local_dynamics, window_correlation, window_mean, window_sd
-from app.predictors.signals.windows import WINDOW_MINUTES
 
+WINDOW_MINUTES = 30
 STEP = WINDOW_MINUTES // 2
-ENDS_AGO = np.arange(0, 60, STEP)  # minutes
-REACH = int(ENDS_AGO[-1]) + WINDOW_MINUTES
+ENDS_AGO = np.arange(0, 60, STEP)  # minutes before the row's time at which each window ends
+LOOK_BACK_MINUTES = int(ENDS_AGO[-1]) + WINDOW_MINUTES
 FEWEST_MINUTES = 10  # a window with fewer values holds nurses' entries, not monitor data
 FEWEST_BEATS = 60
 
@@ -30,7 +30,7 @@ STREAMS = ("heart_rate", "respiratory_rate", "spo2")
 PRESSURES = ("sbp", "dbp")
 BEAT_MEASURES = ("SD", "LDs", "LDd", "DFA", "COSEn")
 
-# (what it measures, how)
+# Each is (concept, summary).
 VITAL_COLUMNS = [
     *((concept, "mean") for concept in STREAMS + PRESSURES),
     *((concept, "SD") for concept in STREAMS),
@@ -46,16 +46,23 @@ def vital_measures(grid: Grid) -> Floats:
     """
     concepts = STREAMS + PRESSURES
     table = np.full((len(VITAL_COLUMNS), len(grid)), np.nan)
-    rows = np.flatnonzero(np.any([monitored(grid, it, REACH, FEWEST_MINUTES) for it in concepts], axis=0))
+    rows = np.flatnonzero(
+        np.any([has_readings(grid, concept, LOOK_BACK_MINUTES, FEWEST_MINUTES) for concept in concepts], axis=0)
+    )
     if len(rows):
         windows = {
-            it: sliding_window_view(recent_minutes(grid, it, REACH, rows), WINDOW_MINUTES, axis=1)[:, ::STEP]
-            for it in concepts
+            concept: sliding_window_view(
+                recent_minutes(grid, concept, LOOK_BACK_MINUTES, rows), WINDOW_MINUTES, axis=1
+            )[:, ::STEP]
+            for concept in concepts
         }
         measures = [
-            *(window_mean(windows[it], FEWEST_MINUTES) for it in concepts),
-            *(window_sd(windows[it], FEWEST_MINUTES) for it in STREAMS),
-            *(window_correlation(windows[a], windows[b], FEWEST_MINUTES) for a, b in combinations(STREAMS, 2)),
+            *(window_mean(windows[concept], FEWEST_MINUTES) for concept in concepts),
+            *(window_sd(windows[concept], FEWEST_MINUTES) for concept in STREAMS),
+            *(
+                window_correlation(windows[first], windows[second], FEWEST_MINUTES)
+                for first, second in combinations(STREAMS, 2)
+            ),
         ]
         table[:, rows] = window_mean(np.array(measures))
     for mean, concept in zip(table, concepts, strict=False):
@@ -67,14 +74,14 @@ def beat_measures(grid: Grid, *, with_cosen: bool) -> Floats:
     """Return a row for each of BEAT_COLUMNS and a column for each hour, NaN without beat intervals."""
 
     @cache  # overlapping windows often hold the very same strip
-    def measured(intervals: bytes) -> list[float]:
+    def measures_of(intervals: bytes) -> list[float]:
         return _measure(np.frombuffer(intervals), with_cosen)
 
     table = np.full((len(BEAT_COLUMNS), len(grid)), np.nan)
     for index, stay in enumerate(grid.stays):
         if stay.chart.beats:
             rows = slice(grid.offsets[index], grid.offsets[index + 1])
-            measures = [measured(window.tobytes()) for window in _beat_windows(stay.chart.beats, grid.time[rows])]
+            measures = [measures_of(window.tobytes()) for window in _beat_windows(stay.chart.beats, grid.time[rows])]
             table[:, rows] = window_mean(np.array(measures).T.reshape(len(BEAT_COLUMNS), -1, len(ENDS_AGO)))
     return table
 

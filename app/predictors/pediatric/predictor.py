@@ -13,20 +13,30 @@ from app.clinical.sepsis3 import State
 from app.errors import ModelError
 from app.evaluation import Outcomes
 from app.predictors.array_files import read_arrays
-from app.predictors.base import Abstentions, Option, Predictor, RiskFactor, Target, not_in_sepsis, unmonitored
-from app.predictors.minutes import monitored
-from app.predictors.occlusion import raising_risk
+from app.predictors.base import (
+    Abstentions,
+    Option,
+    Predictor,
+    RiskFactor,
+    Table,
+    Target,
+    columns_by_concept,
+    not_in_sepsis,
+    unmonitored,
+)
+from app.predictors.minutes import has_readings
+from app.predictors.occlusion import groups_raising_risk
 from app.predictors.pediatric import tables
 from app.predictors.pediatric.forest import Forest
 from app.predictors.pediatric.inputs import COLUMNS, PREDICTORS, SIRS, age_on_admission, inputs
-from app.predictors.pediatric.logistic import Fit, SplineLogistic, fit_logistic
-from app.predictors.pediatric.monitor import FEWEST_MINUTES, REACH
+from app.predictors.pediatric.logistic import LogisticFit, SplineLogistic, fit_logistic
+from app.predictors.pediatric.monitor import FEWEST_MINUTES, LOOK_BACK_MINUTES
 
 LEARNERS: dict[Option, type[Forest] | type[SplineLogistic]] = {"forest": Forest, "logistic": SplineLogistic}
 AGE_BANDS = {"Under 1 year": (0, 1), "1 to 4 years": (1, 5), "5 to 11 years": (5, 12), "12 to 17 years": (12, 18)}
-WORTH_SAYING = 0.1  # log-odds
-NO_REASON = ("age", "male", "noise")
-IN_WORDS = {
+LEAST_CONTRIBUTION = 0.1  # log-odds, for an input to be shown as a reason
+NEVER_SHOWN = ("age", "male", "noise")
+REASON_TEXT = {
     "rr_interval": "beat-to-beat variability",
     "arterial_line": "has an arterial line",
     "invasive_ventilation": "ventilated",
@@ -48,7 +58,7 @@ class PediatricPredictor(Predictor):
 
     _medians: Floats
     _learner: Forest | SplineLogistic
-    _marker: Fit
+    _marker: LogisticFit
 
     def __init__(self, **options: Option) -> None:
         super().__init__(**options)
@@ -111,11 +121,13 @@ class PediatricPredictor(Predictor):
 
     def explain(self, course: Course, features: Floats, row: int) -> list[RiskFactor]:
         """Return the inputs that raise this row's risk, leaving out age, sex and the noise input."""
-        groups = {name: columns for name, columns in self.feature_groups().items() if name not in NO_REASON}
-        raising = raising_risk(self.predict, features[row], groups, WORTH_SAYING)
+        groups = {name: columns for name, columns in self.feature_groups().items() if name not in NEVER_SHOWN}
+        raising = groups_raising_risk(self.predict, features[row], groups, LEAST_CONTRIBUTION)
         # Where most training patients had a line or a ventilator, it can be the lack of one that raises the risk.
-        present = [it for it in raising if it not in IN_WORDS or np.nan_to_num(features[row, groups[it]]).any()]
-        return [RiskFactor("", IN_WORDS[it]) if it in IN_WORDS else RiskFactor(it) for it in present]
+        present = [
+            name for name in raising if name not in REASON_TEXT or np.nan_to_num(features[row, groups[name]]).any()
+        ]
+        return [RiskFactor("", REASON_TEXT[name]) if name in REASON_TEXT else RiskFactor(name) for name in present]
 
     def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
         """Return whether SIRS is met by the 2005 rule, as a score of 0 or 1."""
@@ -125,7 +137,10 @@ class PediatricPredictor(Predictor):
         """Return the age bands, and the hours with and without minute data."""
         if self.options["adults"]:
             return {}
-        age, on_monitor = age_on_admission(course.grid), monitored(course.grid, "heart_rate", REACH, FEWEST_MINUTES)
+        age, on_monitor = (
+            age_on_admission(course.grid),
+            has_readings(course.grid, "heart_rate", LOOK_BACK_MINUTES, FEWEST_MINUTES),
+        )
         return {name: (age >= youngest) & (age < under) for name, (youngest, under) in AGE_BANDS.items()} | {
             "Hours with minute data": on_monitor,
             "Hours with charting alone": ~on_monitor,
@@ -133,9 +148,9 @@ class PediatricPredictor(Predictor):
 
     def feature_groups(self) -> dict[str, list[int]]:
         """Group the columns by the concept that they measure."""
-        return {concept: [i for i, (it, _) in enumerate(COLUMNS) if it == concept] for concept, _ in COLUMNS}
+        return columns_by_concept(concept for concept, _ in COLUMNS)
 
-    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, tables.Table]:
+    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, Table]:
         """Return the paper's tables for the model card: SIRS comparison, time course, importance and profiles."""
         log_odds = self.predict(features)
         average = expit(log_odds).mean()
@@ -144,13 +159,13 @@ class PediatricPredictor(Predictor):
             """Return the predicted risk over its average, as the paper does for the forest."""
             return expit(self.predict(rows)) / average
 
-        rises = tables.importance(outcomes, features, self.predict)
+        importances = tables.importance(outcomes, features, self.predict)
         return {
             "Beside the SIRS reference marker": tables.beside_marker(outcomes, log_odds, self.sirs_marker(features)),
             "Relative risk as onset nears": tables.time_course(outcomes, relative_risk(features)),
-            "Rise in squared error for each 1,000 hours when an input is shuffled": tables.against_noise(rises),
+            "Rise in squared error for each 1,000 hours when an input is shuffled": tables.against_noise(importances),
             "Risk profiles: mean relative risk with one input set": tables.risk_profiles(
-                outcomes, features, relative_risk, list(rises)
+                outcomes, features, relative_risk, list(importances)
             ),
         }
 
@@ -167,7 +182,7 @@ class PediatricPredictor(Predictor):
         """Read the learner, the medians and the marker from `learner.npz`."""
         kind, arrays = LEARNERS[self.options["learner"]], read_arrays(folder / "learner.npz")
         self._medians = arrays["medians"]
-        self._marker = Fit(arrays["marker"], np.nan)
+        self._marker = LogisticFit(arrays["marker"], np.nan)
         self._learner = kind(*(arrays[name] for name in kind._fields))
 
     def _imputed(self, features: Floats) -> Floats:

@@ -3,23 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from app.chart.arrays import Floats
 from app.evaluation import Bootstrap, Estimate, Outcomes, auroc, net_reclassification, permutation_importance
+from app.predictors.base import Table
 from app.predictors.pediatric.inputs import NAMES
 from app.predictors.pediatric.logistic import fit_logistic
 
-Table = list[dict[str, Any]]
-Risk = Callable[[Floats], Floats]
+ScoreFunction = Callable[[Floats], Floats]
 
 EVENT_WINDOWS = (6, 12, 24)  # hours before onset that count as the event; the paper's headline is the last
 TIME_COURSE = range(0, 36, 6)
 CENTILES = (5, 25, 50, 75, 95)
-PROFILED = 9
+PROFILED_INPUTS = 9
 SHUFFLES = 2
 SHUFFLED_ROWS, PROFILED_ROWS = 5000, 500
 FEWEST_CASES = 10  # patients, for a figure to be given
@@ -46,7 +45,8 @@ def beside_marker(outcomes: Outcomes, log_odds: Floats, marker: Floats) -> Table
 def time_course(outcomes: Outcomes, relative_risk: Floats) -> Table:
     """Tabulate the mean relative risk in six-hour bands before onset, and in stays without sepsis."""
     ahead = outcomes.hours_to_onset
-    bands = {f"{it}-{it + TIME_COURSE.step} h": (ahead > it) & (ahead <= it + TIME_COURSE.step) for it in TIME_COURSE}
+    width = TIME_COURSE.step
+    bands = {f"{start}-{start + width} h": (ahead > start) & (ahead <= start + width) for start in TIME_COURSE}
     bootstrap = Bootstrap(outcomes.patient)
     return [
         {"Before onset": name, "Mean": f"{bootstrap.ratio(relative_risk[rows], np.ones(rows.sum()), rows):.2f}"}
@@ -55,23 +55,23 @@ def time_course(outcomes: Outcomes, relative_risk: Floats) -> Table:
     ]
 
 
-def importance(outcomes: Outcomes, features: Floats, log_odds: Risk) -> dict[str, Estimate]:
+def importance(outcomes: Outcomes, features: Floats, log_odds: ScoreFunction) -> dict[str, Estimate]:
     """Return the rise in squared error per 1,000 rows when each input is shuffled, the largest first."""
     outcomes, features = _thinned(outcomes, features, SHUFFLED_ROWS)
     measured = {name: [column] for column, name in enumerate(NAMES) if not np.isnan(features[:, column]).all()}
     rises = permutation_importance(
         outcomes,
         features,
-        lambda it: expit(log_odds(np.asarray(it, dtype=float))),
+        lambda shuffled: expit(log_odds(np.asarray(shuffled, dtype=float))),
         measured,
         measure="brier",
         repeats=SHUFFLES,
     )
     scaled = {
-        name: Estimate(*(None if it is None else 1000 * it for it in (rise.value, rise.low, rise.high)))
+        name: Estimate(*(None if each is None else 1000 * each for each in (rise.value, rise.low, rise.high)))
         for name, rise in rises.items()
     }
-    return dict(sorted(scaled.items(), key=lambda it: -(it[1].value or 0)))
+    return dict(sorted(scaled.items(), key=lambda item: -(item[1].value or 0)))
 
 
 def against_noise(rises: dict[str, Estimate]) -> Table:
@@ -83,12 +83,12 @@ def against_noise(rises: dict[str, Estimate]) -> Table:
     ]
 
 
-def risk_profiles(outcomes: Outcomes, features: Floats, relative_risk: Risk, ranked: list[str]) -> Table:
+def risk_profiles(outcomes: Outcomes, features: Floats, relative_risk: ScoreFunction, ranked: list[str]) -> Table:
     """Tabulate the mean relative risk with one input set to each centile, for the top inputs and age."""
     outcomes, sample = _thinned(outcomes, features, PROFILED_ROWS)
     bootstrap = Bootstrap(outcomes.patient)
     table = []
-    for name in [it for it in ranked if it in ranked[:PROFILED] or it == "age"]:
+    for name in [name for name in ranked if name in ranked[:PROFILED_INPUTS] or name == "age"]:
         column, altered, profile = NAMES.index(name), sample.copy(), {"Input": name}
         for centile, value in zip(CENTILES, np.nanpercentile(features[:, column], CENTILES), strict=True):
             altered[:, column] = value

@@ -11,16 +11,26 @@ from app.chart.arrays import Bools, Floats
 from app.clinical.course import Course
 from app.errors import ModelError
 from app.evaluation import Outcomes
-from app.predictors.base import Abstentions, Option, Predictor, RiskFactor, Target, adults_only, not_in_sepsis
-from app.predictors.occlusion import raising_risk
+from app.predictors.base import (
+    Abstentions,
+    Option,
+    Predictor,
+    RiskFactor,
+    Table,
+    Target,
+    adults_only,
+    columns_by_concept,
+    not_in_sepsis,
+)
+from app.predictors.occlusion import groups_raising_risk
 from app.predictors.physiomarkers.pooled import LinearSvm, separation_by_lead
-from app.predictors.physiomarkers.streams import COLUMNS, STREAMS, has_window, on_monitor, physiomarkers
+from app.predictors.physiomarkers.streams import COLUMNS, has_window, on_monitor, physiomarkers
 from app.predictors.physiomarkers.study import final_svm, study
-from app.predictors.physiomarkers.svm import Svm
-from app.predictors.physiomarkers.tables import Table, held_out_table, importance_by_lead, training_tables
+from app.predictors.physiomarkers.svm import KernelSvm
+from app.predictors.physiomarkers.tables import held_out_table, importance_by_lead, training_tables
 from app.predictors.targets import sepsis_onset
 
-WORTH_SAYING = 0.1  # of the SVM's margin
+LEAST_CONTRIBUTION = 0.1  # to the SVM's margin, for a vital sign to be shown as a reason
 
 
 class PhysiomarkersPredictor(Predictor):
@@ -37,9 +47,9 @@ class PhysiomarkersPredictor(Predictor):
     horizon = 24
     format = 3
     defaults: ClassVar[dict[str, Option]] = {"fit": "pooled"}
-    machine: ClassVar[type[LinearSvm] | type[Svm]] = LinearSvm
+    svm_class: ClassVar[type[LinearSvm] | type[KernelSvm]] = LinearSvm
 
-    _svm: LinearSvm | Svm | None = None
+    _svm: LinearSvm | KernelSvm | None = None
     _tables: dict[str, Table]
 
     @classmethod
@@ -51,11 +61,11 @@ class PhysiomarkersPredictor(Predictor):
         return PaperPredictor if as_published else PhysiomarkersPredictor
 
     def features(self, course: Course) -> Floats:
-        """Return the same columns fitted or not. Once fitted, those that it does not read are left as NaN."""
+        """Return every physiomarker. To save time, a fitted model leaves those that it does not read as NaN."""
         return self.features_at(course, np.ones(len(course.grid), dtype=bool))
 
     def features_at(self, course: Course, rows: Bools) -> Floats:
-        """Leave the other rows as NaN: each window takes about half a millisecond."""
+        """Return the physiomarkers of these rows only, and NaN for the others, since each window is costly."""
         columns = range(len(COLUMNS)) if self._svm is None else self._svm.columns.tolist()
         return physiomarkers(course.grid, columns, rows)
 
@@ -86,12 +96,12 @@ class PhysiomarkersPredictor(Predictor):
 
     def explain(self, course: Course, features: Floats, row: int) -> list[RiskFactor]:
         """Return the vital signs whose two-hour pattern raises this row's risk."""
-        streams = raising_risk(self.predict, features[row], self.feature_groups(), WORTH_SAYING)
+        streams = groups_raising_risk(self.predict, features[row], self.feature_groups(), LEAST_CONTRIBUTION)
         return [RiskFactor(stream, "its pattern over two hours") for stream in streams]
 
     def feature_groups(self) -> dict[str, list[int]]:
         """Group the columns by vital sign."""
-        return {stream: [i for i, column in enumerate(COLUMNS) if column.stream == stream] for stream in STREAMS}
+        return columns_by_concept(column.stream for column in COLUMNS)
 
     def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, Table]:
         """Return held-out performance by lead time, and the tables made during fitting."""
@@ -106,7 +116,7 @@ class PhysiomarkersPredictor(Predictor):
 
     def load(self, folder: Path) -> None:
         """Read the SVM and the training tables."""
-        self._svm = self.machine.load(folder / "svm.npz")
+        self._svm = self.svm_class.load(folder / "svm.npz")
         self._tables = msgspec.json.decode((folder / "study.json").read_bytes(), type=dict[str, Table])
 
 
@@ -121,9 +131,9 @@ class PaperPredictor(PhysiomarkersPredictor):
     )
     format = 1
     defaults: ClassVar[dict[str, Option]] = {"fit": "paper"}
-    machine = Svm
+    svm_class = KernelSvm
 
     def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
         """Choose the band and the features by cross-validation, and fit the kernel SVM to them."""
-        found = study(features, outcomes, seed)
-        self._svm, self._tables = final_svm(features, found, seed), training_tables(found)
+        results = study(features, outcomes, seed)
+        self._svm, self._tables = final_svm(features, results, seed), training_tables(results)

@@ -1,4 +1,4 @@
-"""From the chart's minute vitals to the physiomarkers of each row's two-hour window."""
+"""Computes the physiomarkers of each row's two-hour window of minute vitals."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from app.chart.arrays import Bools, Floats, Ints
 from app.chart.grid import Grid
-from app.predictors.minutes import monitored, recent_minutes
+from app.predictors.minutes import has_readings, recent_minutes
 from app.predictors.signals import FEATURE_NAMES, window_features
 
 WINDOW = 120  # minutes
@@ -26,8 +26,8 @@ class Physiomarker(NamedTuple):
 
 
 COLUMNS = [Physiomarker(stream, feature) for stream in STREAMS for feature in FEATURE_NAMES]
-# Defined for every window, and so always computed: it tells the rows that have a window from those that have none.
-_WITNESS = COLUMNS.index(Physiomarker("heart_rate", "mean"))
+# This is defined for every window, so it shows which rows have one.
+_ALWAYS_COMPUTED = COLUMNS.index(Physiomarker("heart_rate", "mean"))
 
 
 def physiomarkers(grid: Grid, columns: Iterable[int], among: Bools | bool = True) -> Floats:
@@ -37,21 +37,21 @@ def physiomarkers(grid: Grid, columns: Iterable[int], among: Bools | bool = True
     if not len(rows):
         return np.broadcast_to(np.float32(np.nan), shape)
     table: NDArray[Any] = np.full(shape, np.nan, dtype=np.float32)  # half the memory, for a thousand columns
-    wanted = sorted({_WITNESS, *columns})
+    wanted = sorted({_ALWAYS_COMPUTED, *columns})
     for stream, window in windows.items():
-        if own := [it for it in wanted if COLUMNS[it].stream == stream]:
-            table[rows[:, None], own] = window_features(window, [COLUMNS[it].feature for it in own])
+        if indices := [index for index in wanted if COLUMNS[index].stream == stream]:
+            table[rows[:, None], indices] = window_features(window, [COLUMNS[index].feature for index in indices])
     return table
 
 
 def has_window(features: Floats) -> Bools:
-    """Return the rows whose features were worked out."""
-    return ~np.isnan(features[:, _WITNESS])
+    """Mark the rows that had a window to compute features from."""
+    return ~np.isnan(features[:, _ALWAYS_COMPUTED])
 
 
 def on_monitor(grid: Grid) -> Bools:
     """Return the rows with enough heart rates that they may have a window."""
-    return monitored(grid, "heart_rate", WINDOW + LONGEST_DELAY, FEWEST_MINUTES["heart_rate"])
+    return has_readings(grid, "heart_rate", WINDOW + LONGEST_DELAY, FEWEST_MINUTES["heart_rate"])
 
 
 def stream_windows(grid: Grid, among: Bools | bool = True) -> tuple[Ints, dict[str, Floats]]:
@@ -61,9 +61,9 @@ def stream_windows(grid: Grid, among: Bools | bool = True) -> tuple[Ints, dict[s
         return rows, {}
     recent = {stream: recent_minutes(grid, stream, WINDOW + LONGEST_DELAY, rows) for stream in STREAMS}
 
-    # Two minutes running are the monitor's: a nurse's entry after its last block does not move the window.
-    beating = ~np.isnan(recent["heart_rate"][:, WINDOW - 2 :])
-    may_end = beating[:, 1:] & beating[:, :-1]
+    # The window ends at the newest two consecutive minutes, so a nurse's later single entry does not move it.
+    has_rate = ~np.isnan(recent["heart_rate"][:, WINDOW - 2 :])
+    may_end = has_rate[:, 1:] & has_rate[:, :-1]
     start = LONGEST_DELAY - may_end[:, ::-1].argmax(axis=1)
     minutes = start[:, None] + np.arange(WINDOW)
     windows = {stream: np.take_along_axis(values, minutes, axis=1) for stream, values in recent.items()}
@@ -71,10 +71,10 @@ def stream_windows(grid: Grid, among: Bools | bool = True) -> tuple[Ints, dict[s
     enough = may_end.any(axis=1)
     for stream, fewest in FEWEST_MINUTES.items():
         enough &= (~np.isnan(windows[stream])).sum(axis=1) >= fewest
-    return rows[enough], {stream: _held(window[enough]) for stream, window in windows.items()}
+    return rows[enough], {stream: _gaps_filled(window[enough]) for stream, window in windows.items()}
 
 
-def _held(windows: Floats) -> Floats:
+def _gaps_filled(windows: Floats) -> Floats:
     """Fill each gap with the sample before it, or at a window's start with its first."""
     present = ~np.isnan(windows)
     source = np.where(present, np.arange(windows.shape[1]), present.argmax(axis=1)[:, None])

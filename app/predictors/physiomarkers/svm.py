@@ -14,11 +14,11 @@ from app.predictors.array_files import read_arrays
 from app.predictors.signals import window_mean, window_sd
 
 RANDOM_FEATURES = 1024
-FURTHEST = 4  # standard deviations; one spike can put a variance or an energy hundreds away
+CLIP_SD = 4  # standard deviations; one spike can put a variance or an energy hundreds away
 
 
 class Scaler(NamedTuple):
-    """Standardises features, limiting outliers to FURTHEST standard deviations."""
+    """Standardises features, limiting outliers to CLIP_SD standard deviations."""
 
     centre: Floats
     scale: Floats
@@ -31,11 +31,11 @@ class Scaler(NamedTuple):
         return cls(np.nan_to_num(window_mean(columns)), np.where(spread > 0, spread, np.inf))
 
     def __call__(self, features: Floats) -> Floats:
-        """Standard scores, an undefined feature counting as an average one."""
-        return np.clip(np.nan_to_num((features - self.centre) / self.scale), -FURTHEST, FURTHEST)
+        """Return standard scores. An undefined feature counts as an average one."""
+        return np.clip(np.nan_to_num((features - self.centre) / self.scale), -CLIP_SD, CLIP_SD)
 
 
-class Svm(NamedTuple):
+class KernelSvm(NamedTuple):
     """A Gaussian-kernel SVM, stored as weights on random Fourier features."""
 
     columns: Ints  # the physiomarkers that it reads
@@ -55,9 +55,9 @@ class Svm(NamedTuple):
         scaler = Scaler.of(features[:, columns])
         kernel = RBFSampler(gamma=1 / len(columns), n_components=RANDOM_FEATURES, random_state=seed)
         mapped = kernel.fit_transform(scaler(features[:, columns]))
-        machine = SVC(kernel="precomputed").fit(mapped @ mapped.T, label)
-        weights = machine.dual_coef_[0] @ mapped[machine.support_] * np.sqrt(2 / RANDOM_FEATURES)
-        return cls(columns, *scaler, kernel.random_weights_, kernel.random_offset_, weights, machine.intercept_)
+        svm = SVC(kernel="precomputed").fit(mapped @ mapped.T, label)
+        weights = svm.dual_coef_[0] @ mapped[svm.support_] * np.sqrt(2 / RANDOM_FEATURES)
+        return cls(columns, *scaler, kernel.random_weights_, kernel.random_offset_, weights, svm.intercept_)
 
     def margin(self, features: Floats) -> Floats:
         """Return each row's score, which is positive on the septic side of the boundary."""

@@ -1,4 +1,4 @@
-"""XGBoost on the pre-shock window."""
+"""The XGBoost learner, trained on the pre-shock window."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from app.chart.arrays import Floats
 from app.evaluation import Outcomes
 from app.predictors.boosting import Trees
 from app.predictors.preshock.features import ShockInput
-from app.predictors.preshock.learner import WORTH_SAYING, Learner, training_rows
+from app.predictors.preshock.learner import LEAST_CONTRIBUTION, Learner, training_rows
 
 ROUNDS = 300
 PARAMETERS = {
@@ -23,7 +23,7 @@ PARAMETERS = {
 }
 
 
-class Boosted(Learner):
+class BoostedLearner(Learner):
     """The XGBoost learner, constrained so that a worse value never lowers the risk."""
 
     def __init__(self, trees: Trees) -> None:
@@ -41,9 +41,13 @@ class Boosted(Learner):
         """Return each row's log-odds."""
         return self._trees.log_odds(features)
 
-    def drivers(self, row: Floats, groups: dict[str, list[int]]) -> list[str]:
+    def risk_factors(self, row: Floats, groups: dict[str, list[int]]) -> list[str]:
         """Return the groups of columns that the trees credit with raising this row's score."""
-        return [name for name, push in self._trees.contributions(row, groups).items() if push >= WORTH_SAYING]
+        return [
+            name
+            for name, contribution in self._trees.contributions(row, groups).items()
+            if contribution >= LEAST_CONTRIBUTION
+        ]
 
     def save(self, folder: Path) -> None:
         """Write the trees into the folder."""

@@ -1,4 +1,4 @@
-"""The inputs: the paper's 28 candidates, the trends that extend them, and the hourly sequences of the GRU.
+"""The pre-shock inputs: the paper's 28 candidates, trends that extend them, and hourly sequences for the GRU.
 
 None looks back more than 48 h or counts hours or readings, so a steady patient looks the same on any day.
 """
@@ -13,11 +13,11 @@ from app.chart.grid import Grid
 from app.clinical import sofa
 from app.clinical.definitions import SofaRules
 from app.clinical.shock import LACTATE_RAISED
-from app.predictors.results import AMPLE_URINE, NORMAL, urine_rate
+from app.predictors.results import NORMAL, NORMAL_URINE, recent_value, urine_rate
 from app.terminology.catalog import MEASUREMENTS
 
 STEPS = 13  # now and 12 hourly lags
-LONGEST_HOLD = 36  # hours, so that a value of 12 h ago is still within two days
+LONGEST_HOLD_HOURS = 36  # so that a value of 12 h ago is still within two days
 USUAL_RESPIRATORY_RATE = 19
 # The direction in which a value can only raise the risk.
 WORSE = {
@@ -30,30 +30,32 @@ _LAST_DAY_ONLY = SofaRules(hold_labs=False)
 class ShockInput(NamedTuple):
     """One input: a measurement, and how it is summarised."""
 
-    concept: str  # the measurement that it is filed under, and explained by
-    how: str = "now"
+    concept: str  # the measurement that a card names when this input raises the risk
+    summary: str = "now"
     hours: int = 0
 
     @property
     def worse(self) -> int:
         """Return 1 or -1 if the risk may only rise, or only fall, with this column; else 0."""
-        return 1 if self.how.endswith("SOFA") else WORSE.get(self.concept, 0)
+        return 1 if self.summary.endswith("SOFA") else WORSE.get(self.concept, 0)
 
     def __str__(self) -> str:
-        if self.how.endswith("SOFA"):
-            return self.how
-        if self.how == "now":
+        if self.summary.endswith("SOFA"):
+            return self.summary
+        if self.summary == "now":
             return self.concept
-        return f"{self.concept} {self.how} {self.hours} h" if self.hours else f"{self.concept} {self.how}"
+        return f"{self.concept} {self.summary} {self.hours} h" if self.hours else f"{self.concept} {self.summary}"
 
     @property
     def when_untested(self) -> float:
-        """Return what it reads as without its test: an ordinary result. NaN for a vital sign, which has none."""
+        """Return the value to use if the test was not done: a normal result, or NaN for a vital sign."""
         if self.concept == "urine":
-            return AMPLE_URINE
+            return NORMAL_URINE
         if self.concept not in NORMAL:
             return np.nan
-        return 0 if self.how in ("change", "raised") or self.how.endswith("SOFA") else NORMAL[self.concept].value
+        return (
+            0 if self.summary in ("change", "raised") or self.summary.endswith("SOFA") else NORMAL[self.concept].value
+        )
 
 
 # The ten that the paper's lasso kept, and then the rest of its 28.
@@ -75,16 +77,16 @@ CANDIDATES = [
 EXTENDED = [
     *CANDIDATES,
     *map(ShockInput, ("bicarbonate", "sodium", "glucose", "magnesium", "ast", "alkaline_phosphatase", "age")),
-    *(ShockInput(it, "mean", hours) for it in ("map", "sbp", "dbp", "heart_rate") for hours in (3, 6, 24)),
-    *(ShockInput(it, how, 24) for it in ("map", "dbp", "heart_rate") for how in ("min", "max")),
-    *(ShockInput("map", how, hours) for how in ("min", "max") for hours in (3, 6)),
-    *(ShockInput(it, "lowest reading", hours) for it in ("map", "sbp") for hours in (2, 6)),
+    *(ShockInput(concept, "mean", hours) for concept in ("map", "sbp", "dbp", "heart_rate") for hours in (3, 6, 24)),
+    *(ShockInput(concept, summary, 24) for concept in ("map", "dbp", "heart_rate") for summary in ("min", "max")),
+    *(ShockInput("map", summary, hours) for summary in ("min", "max") for hours in (3, 6)),
+    *(ShockInput(concept, "lowest reading", hours) for concept in ("map", "sbp") for hours in (2, 6)),
     *(
-        ShockInput(it, how, 12)
-        for it in ("lactate", "ph", "bicarbonate", "temperature", "fio2")
-        for how in ("min", "max")
+        ShockInput(concept, summary, 12)
+        for concept in ("lactate", "ph", "bicarbonate", "temperature", "fio2")
+        for summary in ("min", "max")
     ),
-    *(ShockInput(it, "change", 12) for it in ("lactate", "hematocrit")),
+    *(ShockInput(concept, "change", 12) for concept in ("lactate", "hematocrit")),
     *(ShockInput("lactate", "drawn within", hours) for hours in (6, 24)),
     ShockInput("lactate", "raised", 24),
     ShockInput("urine", "rate", 6),
@@ -113,34 +115,38 @@ def sequences(grid: Grid, streams: Sequence[ShockInput]) -> Floats:
 
 
 def _compact(arrays: list[Floats]) -> Floats:
-    """Single precision, which is all that the learners use, halves a cohort's memory."""
+    """Stack arrays in single precision, which is all that the learners use, to halve a cohort's memory."""
     return np.array(arrays, dtype="float32")
 
 
 class _Flowsheet:
+    """Computes the columns for one grid, sharing the work between columns of the same measurement."""
+
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._current: dict[str, Floats] = {}
         self._histories: dict[str, Floats] = {}
         # Research sets have no doses, and PhysioNet 2012 has a respiratory rate only off the ventilator. Both inputs
         # are left empty there, and a learner ignores a column that was empty throughout its training.
-        self._in_full_charts = grid.per_row([1 if stay.chart.has_care_data else np.nan for stay in grid.stays])
+        self._has_care_data = grid.per_row([stay.chart.has_care_data for stay in grid.stays]).astype(bool)
 
     def column(self, column: ShockInput) -> Floats:
-        grid, (concept, how, hours) = self._grid, column
-        match how:
+        """Return one input's value in each row."""
+        grid = self._grid
+        concept, summary, hours = column
+        match summary:
             case "now":
                 return self._now(concept)
             case "mean" | "min" | "max":
-                return getattr(self._history(concept)[:hours], how)(axis=0).round(3)
+                return getattr(self._history(concept)[:hours], summary)(axis=0).round(3)
             case "change":
                 return self._now(concept) - self._history(concept)[hours - 1]
             case "lowest reading":
                 return np.fmin(grid.lowest(grid.series(concept), hours).value, self._now(concept))
             case "drawn within":
-                return self._drawn_within(concept, hours)
+                return recent_value(grid, concept, hours)
             case "raised":  # a learner that takes a missing lactate for the mean would otherwise take it for raised
-                return (self._drawn_within(concept, hours) > LACTATE_RAISED).astype(float)
+                return (recent_value(grid, concept, hours) > LACTATE_RAISED).astype(float)
             case "rate":
                 return urine_rate(grid, hours)
             case "over systolic pressure":
@@ -156,13 +162,10 @@ class _Flowsheet:
         if concept == "age":
             return np.floor(self._grid.age_years)
         if concept == "respiratory_rate":
-            return filled(self._grid.value(concept), USUAL_RESPIRATORY_RATE) * self._in_full_charts
-        if MEASUREMENTS[concept].hold_hours > LONGEST_HOLD:
-            return self._drawn_within(concept, LONGEST_HOLD)
+            return np.where(self._has_care_data, filled(self._grid.value(concept), USUAL_RESPIRATORY_RATE), np.nan)
+        if MEASUREMENTS[concept].hold_hours > LONGEST_HOLD_HOURS:
+            return recent_value(self._grid, concept, LONGEST_HOLD_HOURS)
         return self._grid.value(concept)
-
-    def _drawn_within(self, concept: str, hours: float) -> Floats:
-        return np.where(self._grid.age_hours(concept) <= hours, self._grid.value(concept), np.nan)
 
     def _history(self, concept: str) -> Floats:
         if concept not in self._histories:
@@ -172,7 +175,7 @@ class _Flowsheet:
     def _sofa(self, concept: str) -> Floats:
         grid = self._grid
         if concept == "map":
-            return sofa.cardiovascular(grid, SofaRules()).points * self._in_full_charts
+            return np.where(self._has_care_data, sofa.cardiovascular(grid, SofaRules()).points, np.nan)
         if concept == "pao2":
             return sofa.respiration(grid, _LAST_DAY_ONLY).points
         return sofa.POINTS[concept](grid.highest(grid.series(concept), 24, sign=WORSE[concept]).value)

@@ -1,4 +1,7 @@
-"""Lasso regression for the logistic and the Cox likelihood. Rows have weights, which also make folds and resamples."""
+"""Lasso regression for the logistic and the Cox likelihood, by SciPy's L-BFGS-B.
+
+scikit-learn has no Cox model, so both learners share this solver. Row weights select folds and bootstrap resamples.
+"""
 
 from collections.abc import Callable
 
@@ -14,7 +17,7 @@ PENALTIES = np.geomspace(1e-2, 1e-4, 7)
 
 
 def logistic_loss(label: Bools) -> Loss:
-    """Return the loss of a logistic regression on these labels."""
+    """Return a function that gives the logistic loss on these labels, and its gradient."""
 
     def loss(score: Floats, weight: Floats) -> tuple[float, Floats]:
         softplus = np.logaddexp(0, score)
@@ -25,14 +28,14 @@ def logistic_loss(label: Bools) -> Loss:
 
 def cox_loss(duration: Floats, event: Bools) -> Loss:
     """Return a function that gives Cox's negative log partial likelihood and its gradient, with Breslow's ties."""
-    _, moment = np.unique(duration, return_inverse=True)
+    _, time_rank = np.unique(duration, return_inverse=True)
 
     def loss(score: Floats, weight: Floats) -> tuple[float, Floats]:
         score = score - score.max()
         hazard, events = weight * np.exp(score), weight * event
-        at_risk = np.maximum(np.cumsum(np.bincount(moment, hazard)[::-1])[::-1], 1e-200)
-        baseline = np.cumsum(np.bincount(moment, events) / at_risk)
-        return float(events @ (np.log(at_risk)[moment] - score)), hazard * baseline[moment] - events
+        at_risk = np.maximum(np.cumsum(np.bincount(time_rank, hazard)[::-1])[::-1], 1e-200)
+        baseline = np.cumsum(np.bincount(time_rank, events) / at_risk)
+        return float(events @ (np.log(at_risk)[time_rank] - score)), hazard * baseline[time_rank] - events
 
     return loss
 
@@ -66,8 +69,8 @@ def best_penalty(inputs: Floats, loss: Loss, patient: Ints, seed: int) -> float:
     fold = np.random.default_rng(seed).permutation(len(patients))[index] % FOLDS
     losses = np.zeros(len(PENALTIES))
     for number in np.unique(fold):
-        unseen, coefficients = (fold == number).astype(float), None
+        held_out, coefficients = (fold == number).astype(float), None
         for step, penalty in enumerate(PENALTIES):
-            coefficients = solve(inputs, loss, 1 - unseen, penalty, coefficients)
-            losses[step] += loss(linear(inputs, coefficients), unseen)[0]
+            coefficients = solve(inputs, loss, 1 - held_out, penalty, coefficients)
+            losses[step] += loss(linear(inputs, coefficients), held_out)[0]
     return float(PENALTIES[losses.argmin()])

@@ -11,17 +11,17 @@ from msgspec import Struct
 from app.chart.arrays import Bools, Floats
 from app.errors import ModelError
 from app.evaluation import Outcomes
-from app.predictors.occlusion import raising_risk
+from app.predictors.occlusion import groups_raising_risk
 from app.predictors.preshock.features import ShockInput
 
-WINDOW = (1, 2)  # hours before onset
-ROWS_A_STAY = 12  # on average, so that a long stay weighs no more than a short one
-FURTHEST = 5  # standard deviations; a value beyond this adds no more
-WORTH_SAYING = 0.1  # log-odds
+WINDOW = (1, 2)  # the pre-shock window, in hours before onset
+ROWS_PER_STAY = 12  # on average, so that a long stay weighs no more than a short one
+CLIP_SD = 5  # inputs are clipped at this many standard deviations
+LEAST_CONTRIBUTION = 0.1  # log-odds, for an input to be shown as a reason
 
 
 class Learner(ABC):
-    """A way of learning the pre-shock state from the features."""
+    """The interface of a learning algorithm for the pre-shock state."""
 
     @classmethod
     @abstractmethod
@@ -32,9 +32,9 @@ class Learner(ABC):
     def score(self, features: Floats) -> Floats:
         """Return each row's log-odds, or any score that rises with risk."""
 
-    def drivers(self, row: Floats, groups: dict[str, list[int]]) -> list[str]:
+    def risk_factors(self, row: Floats, groups: dict[str, list[int]]) -> list[str]:
         """Return the groups of columns that raise one row's score, the strongest first."""
-        return raising_risk(self.score, row, groups, WORTH_SAYING)
+        return groups_raising_risk(self.score, row, groups, LEAST_CONTRIBUTION)
 
     @abstractmethod
     def save(self, folder: Path) -> None:
@@ -49,7 +49,7 @@ class Learner(ABC):
 def sampled(outcomes: Outcomes, seed: int) -> Bools:
     """Return a random sample of about the same number of rows from each stay."""
     lengths = np.diff(outcomes.first_rows, append=len(outcomes))
-    return np.random.default_rng(seed).random(len(outcomes)) < ROWS_A_STAY / np.repeat(lengths, lengths)
+    return np.random.default_rng(seed).random(len(outcomes)) < ROWS_PER_STAY / np.repeat(lengths, lengths)
 
 
 def training_rows(outcomes: Outcomes, seed: int) -> Bools:
@@ -61,17 +61,17 @@ def training_rows(outcomes: Outcomes, seed: int) -> Bools:
 
 
 class InputScaler(Struct, frozen=True):
-    """To standard deviations from the training mean, which also stands in for a missing value."""
+    """Turns inputs into standard scores, by the training mean and SD. A missing value becomes the mean."""
 
     mean: list[float]
-    per_unit: list[float]  # 0 for a column that never varied in training
+    per_unit: list[float]  # 1 / SD, or 0 for a column that never varied in training
 
     @classmethod
     def fit(cls, features: Floats) -> Self:
-        """Return the scale of these rows' columns."""
+        """Fit a scaler to these rows, ignoring missing values."""
         known = np.ma.masked_invalid(features.astype(float))
         mean, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
         return cls(mean.tolist(), (1 / np.where(spread > 1e-9, spread, np.inf)).tolist())
 
     def __call__(self, features: Floats) -> Floats:
-        return np.clip(np.nan_to_num((features - self.mean) * self.per_unit), -FURTHEST, FURTHEST)
+        return np.clip(np.nan_to_num((features - self.mean) * self.per_unit), -CLIP_SD, CLIP_SD)

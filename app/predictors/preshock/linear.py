@@ -15,7 +15,7 @@ from app.predictors.preshock.features import ShockInput
 from app.predictors.preshock.learner import InputScaler, Learner, sampled, training_rows
 
 
-class Weights(msgspec.Struct, frozen=True):
+class LinearWeights(msgspec.Struct, frozen=True):
     """A fitted linear model, as it is stored."""
 
     scale: InputScaler
@@ -23,16 +23,16 @@ class Weights(msgspec.Struct, frozen=True):
     coefficients: list[float]  # the intercept last
 
 
-class Linear(Learner):
+class LinearLearner(Learner):
     """A lasso-penalised linear learner. Each subclass chooses the rows and the loss."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: LinearWeights) -> None:
         self._weights, self._coefficients = weights, np.array(weights.coefficients)
 
     @staticmethod
     @abstractmethod
     def _problem(outcomes: Outcomes, seed: int) -> tuple[Bools, lasso.Loss]:
-        """The rows to learn from, and the loss over them."""
+        """Return the rows to learn from, and the loss over them."""
 
     @classmethod
     def fit(cls, features: Floats, outcomes: Outcomes, columns: Sequence[ShockInput], seed: int) -> Self:
@@ -41,7 +41,7 @@ class Linear(Learner):
         scale = InputScaler.fit(features[rows])
         inputs = scale(features[rows])
         penalty = lasso.best_penalty(inputs, loss, outcomes.patient[rows], seed)
-        return cls(Weights(scale, penalty, lasso.solve(inputs, loss, np.ones(len(inputs)), penalty).tolist()))
+        return cls(LinearWeights(scale, penalty, lasso.solve(inputs, loss, np.ones(len(inputs)), penalty).tolist()))
 
     def score(self, features: Floats) -> Floats:
         """Return each row's linear predictor."""
@@ -68,10 +68,10 @@ class Linear(Learner):
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read the fit from `weights.json`."""
-        return cls(msgspec.json.decode((folder / "weights.json").read_bytes(), type=Weights))
+        return cls(msgspec.json.decode((folder / "weights.json").read_bytes(), type=LinearWeights))
 
 
-class Glm(Linear):
+class GlmLearner(LinearLearner):
     """Lasso logistic regression on the pre-shock window."""
 
     @staticmethod
@@ -80,8 +80,8 @@ class Glm(Linear):
         return rows, lasso.logistic_loss(outcomes.case[rows])
 
 
-class Cox(Linear):
-    """After Henry et al. 2015: each sampled hour is followed until shock, or censored after its stay's last row."""
+class CoxLearner(LinearLearner):
+    """Lasso Cox regression (Henry et al. 2015). Each sampled hour is followed until shock or the end of its stay."""
 
     @staticmethod
     def _problem(outcomes: Outcomes, seed: int) -> tuple[Bools, lasso.Loss]:

@@ -13,10 +13,10 @@ UNITS = 16
 BATCH = 512
 MOST_EPOCHS = 64
 PATIENCE = 6  # epochs without a better validation loss
-VALIDATION = 5  # one patient in this many
+VALIDATION_ONE_IN = 5  # patients
 
 
-class Network(torch.nn.Module):
+class GruNetwork(torch.nn.Module):
     """A stacked GRU with one linear output."""
 
     def __init__(self, streams: int) -> None:
@@ -25,53 +25,58 @@ class Network(torch.nn.Module):
         self.head = torch.nn.Linear(UNITS, 1)
 
     def forward(self, steps: torch.Tensor) -> torch.Tensor:
-        """Log-odds, from shape (steps, rows, streams)."""
+        """Return each row's log-odds, from an input of shape (steps, rows, streams)."""
         return self.head(self.gru(steps)[0][-1])[:, 0]
 
 
-def train(steps: Floats, label: Bools, patient: Ints, seed: int) -> Network:
+def train(steps: Floats, label: Bools, patient: Ints, seed: int) -> GruNetwork:
     """Train by RMSprop on class-balanced cross-entropy, and return the epoch that did best on unseen patients."""
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # the same weights whatever the number of cores; a net this small gains nothing from more
     random = np.random.default_rng(seed)
-    unseen = np.isin(patient, random.permutation(np.unique(patient))[::VALIDATION])
+    held_out = np.isin(patient, random.permutation(np.unique(patient))[::VALIDATION_ONE_IN])
     inputs, target = torch.tensor(steps), torch.tensor(label, dtype=torch.float32)
-    validation = torch.tensor(unseen)
+    validation = torch.tensor(held_out)
     balanced = torch.nn.BCEWithLogitsLoss(pos_weight=(1 - target).sum() / target.sum())
 
-    network = Network(steps.shape[2])
+    network = GruNetwork(steps.shape[2])
     optimiser = torch.optim.RMSprop(network.parameters(), lr=1e-3, alpha=0.9)
-    best, lowest, improved = network, np.inf, 0
+    best, lowest_loss, best_epoch = network, np.inf, 0
     for epoch in range(MOST_EPOCHS):
-        for batch in torch.split(torch.tensor(random.permutation(np.flatnonzero(~unseen))), BATCH):
+        for batch in torch.split(torch.tensor(random.permutation(np.flatnonzero(~held_out))), BATCH):
             optimiser.zero_grad()
             balanced(network(inputs[:, batch]), target[batch]).backward()
             optimiser.step()
         with torch.no_grad():
             loss = float(balanced(network(inputs[:, validation]), target[validation]))
-        if loss < lowest:
-            best, lowest, improved = deepcopy(network), loss, epoch
-        elif epoch - improved >= PATIENCE:
+        if loss < lowest_loss:
+            best, lowest_loss, best_epoch = deepcopy(network), loss, epoch
+        elif epoch - best_epoch >= PATIENCE:
             break
     return best
 
 
-def to_onnx(network: Network) -> bytes:
-    """Written node by node: torch's exporter needs further packages, and records this machine's paths in the file."""
+def to_onnx(network: GruNetwork) -> bytes:
+    """Return the network as a serialised ONNX graph.
+
+    The graph is written node by node, because torch's exporter needs more packages and records local file paths.
+    """
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
     constants = {"zero": np.array([0]), "one": np.array([1]), "w": weights["head.weight"], "b": weights["head.bias"]}
-    nodes, below = [], "steps"
+    nodes, layer_input = [], "steps"
     for layer in range(LAYERS):
         input_weights, hidden_weights, *biases = (
             _update_gate_first(weights[f"gru.{name}_l{layer}"])
             for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        own = {f"w{layer}": input_weights, f"r{layer}": hidden_weights, f"b{layer}": np.concatenate(biases)}
-        constants |= {name: value[None] for name, value in own.items()}
+        parameters = {f"w{layer}": input_weights, f"r{layer}": hidden_weights, f"b{layer}": np.concatenate(biases)}
+        constants |= {name: value[None] for name, value in parameters.items()}
         outputs = [f"every{layer}", f"last{layer}"]
-        nodes.append(helper.make_node("GRU", [below, *own], outputs, hidden_size=UNITS, linear_before_reset=1))
-        below = f"layer{layer}"
-        nodes.append(helper.make_node("Squeeze", [outputs[0], "one"], [below]))
+        nodes.append(
+            helper.make_node("GRU", [layer_input, *parameters], outputs, hidden_size=UNITS, linear_before_reset=1)
+        )
+        layer_input = f"layer{layer}"
+        nodes.append(helper.make_node("Squeeze", [outputs[0], "one"], [layer_input]))
     nodes.append(helper.make_node("Squeeze", [outputs[1], "zero"], ["state"]))
     nodes.append(helper.make_node("Gemm", ["state", "w", "b"], ["log_odds"], transB=1))
     graph = helper.make_graph(
@@ -85,6 +90,6 @@ def to_onnx(network: Network) -> bytes:
 
 
 def _update_gate_first(stacked: Floats) -> Floats:
-    """From torch's order of gates to ONNX's."""
+    """Reorder stacked gate weights from torch's order to ONNX's."""
     reset, update, candidate = np.split(stacked, 3)
     return np.concatenate([update, reset, candidate])

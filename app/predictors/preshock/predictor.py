@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,9 +13,19 @@ from app.clinical.sepsis3 import State
 from app.clinical.shock import LACTATE_RAISED
 from app.errors import ModelError
 from app.evaluation import Outcomes
-from app.predictors.base import Abstentions, Option, Predictor, RiskFactor, Target, adults_only, unmonitored
+from app.predictors.base import (
+    Abstentions,
+    Option,
+    Predictor,
+    RiskFactor,
+    Table,
+    Target,
+    adults_only,
+    columns_by_concept,
+    unmonitored,
+)
 from app.predictors.preshock import untested
-from app.predictors.preshock.boosted import Boosted
+from app.predictors.preshock.boosted import BoostedLearner
 from app.predictors.preshock.features import (
     CANDIDATES,
     EXTENDED,
@@ -26,14 +36,19 @@ from app.predictors.preshock.features import (
     table,
 )
 from app.predictors.preshock.learner import Learner
-from app.predictors.preshock.linear import Cox, Glm, Linear
-from app.predictors.preshock.recurrent import Recurrent
+from app.predictors.preshock.linear import CoxLearner, GlmLearner, LinearLearner
+from app.predictors.preshock.recurrent import GruLearner
 from app.predictors.shock_outcome import needs_stand_in, not_in_shock, septic_shock, stand_in_shock
 
-LEARNERS: dict[Option, type[Learner]] = {"xgboost": Boosted, "glm": Glm, "gru": Recurrent, "cox": Cox}
+LEARNERS: dict[Option, type[Learner]] = {
+    "xgboost": BoostedLearner,
+    "glm": GlmLearner,
+    "gru": GruLearner,
+    "cox": CoxLearner,
+}
 # The columns of a table, and the streams of a sequence.
 INPUTS = {"extended": (EXTENDED, EXTENDED_STREAMS), "paper": (CANDIDATES, SELECTED)}
-EARLIEST_ONSET = 4  # hours into a research record; it holds nothing from before arrival to foresee an earlier one by
+EARLIEST_ONSET = 4  # hours into a research record, which holds no data from before arrival to predict from
 FEWEST_CASES_FOR_RATIOS = 30
 
 
@@ -61,9 +76,9 @@ class PreshockPredictor(Predictor):
         super().__init__(**options)
         if self.options["learner"] not in LEARNERS or self.options["inputs"] not in INPUTS:
             raise ModelError("The preshock model takes learner=xgboost, glm, gru or cox, and inputs=extended or paper.")
-        self._kind = LEARNERS[self.options["learner"]]
+        self._learner_class = LEARNERS[self.options["learner"]]
         columns, self._streams = INPUTS[str(self.options["inputs"])]
-        self._columns = self._streams * STEPS if self._kind is Recurrent else columns
+        self._columns = self._streams * STEPS if self._learner_class is GruLearner else columns
 
     @classmethod
     def variant(cls, options: Mapping[str, Option], format: int) -> type[Predictor]:
@@ -71,13 +86,17 @@ class PreshockPredictor(Predictor):
         return PreshockPredictor if format >= PreshockPredictor.format else Format1Predictor
 
     def features(self, course: Course) -> Floats:
-        """Return the learner's columns, and last how far to doubt a lactate that was not drawn."""
+        """Return the learner's columns, and then how strongly to presume that an undrawn lactate is raised."""
         return np.column_stack(
-            [untested.as_normal(self._as_charted(course), self._columns), untested.doubt(course.grid)]
+            [untested.as_normal(self._as_charted(course), self._columns), untested.presumption(course.grid)]
         )
 
     def _as_charted(self, course: Course) -> Floats:
-        return sequences(course.grid, self._streams) if self._kind is Recurrent else table(course.grid, self._columns)
+        return (
+            sequences(course.grid, self._streams)
+            if self._learner_class is GruLearner
+            else table(course.grid, self._columns)
+        )
 
     def _learner_inputs(self, features: Floats) -> Floats:
         return features[:, : len(self._columns)]
@@ -104,7 +123,7 @@ class PreshockPredictor(Predictor):
 
     def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
         """Fit the learner that the options name."""
-        self._learner = self._kind.fit(self._learner_inputs(features), outcomes, self._columns, seed)
+        self._learner = self._learner_class.fit(self._learner_inputs(features), outcomes, self._columns, seed)
 
     def predict(self, features: Floats) -> Floats:
         """Return the learner's score, allowing for tests that have not been done."""
@@ -112,12 +131,12 @@ class PreshockPredictor(Predictor):
 
     def explain(self, course: Course, features: Floats, row: int) -> list[RiskFactor]:
         """Return the measured values that raise this row's risk, and any missing test that does."""
-        drivers = self._learner.drivers(self._learner_inputs(features)[row], self.feature_groups())
+        risk_factors = self._learner.risk_factors(self._learner_inputs(features)[row], self.feature_groups())
         measured = [
-            RiskFactor(name) for name in drivers if name != "age" and not np.isnan(course.grid.value(name)[row])
+            RiskFactor(name) for name in risk_factors if name != "age" and not np.isnan(course.grid.value(name)[row])
         ]
-        doubted = features[row, len(self._columns) :].any()
-        return [*measured[:1], RiskFactor("", untested.REASON), *measured[1:]] if doubted else measured
+        presumed = features[row, len(self._columns) :].any()
+        return [*measured[:1], RiskFactor("", untested.REASON), *measured[1:]] if presumed else measured
 
     def comparators(self, course: Course) -> dict[str, tuple[Floats, float]]:
         """Return lactate alone, which alerts when it is raised."""
@@ -133,18 +152,16 @@ class PreshockPredictor(Predictor):
 
     def feature_groups(self) -> dict[str, list[int]]:
         """Group the columns by the concept that they measure."""
-        groups: dict[str, list[int]] = {}
-        for index, column in enumerate(self._columns):
-            groups.setdefault(column.concept, []).append(index)
-        return groups
+        return columns_by_concept(column.concept for column in self._columns)
 
-    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, list[dict[str, Any]]]:
+    def findings(self, features: Floats, outcomes: Outcomes) -> dict[str, Table]:
         """Return a linear learner's odds or hazard ratios, if there are enough cases."""
-        if not isinstance(self._learner, Linear) or outcomes.case[outcomes.first_rows].sum() < FEWEST_CASES_FOR_RATIOS:
+        cases = outcomes.case[outcomes.first_rows].sum()
+        if not isinstance(self._learner, LinearLearner) or cases < FEWEST_CASES_FOR_RATIOS:
             return {}
         by_column = self._learner.ratios(self._learner_inputs(features), outcomes)
         ratios = sorted(by_column.items(), key=lambda item: -abs(np.log(item[1].value or 1)))
-        kind = "Odds" if self._kind is Glm else "Hazard"
+        kind = "Odds" if self._learner_class is GlmLearner else "Hazard"
         return {
             f"{kind} ratios per standard deviation": [
                 {"Input": str(self._columns[index]), f"{kind} ratio": f"{ratio:.2f}"} for index, ratio in ratios
@@ -157,7 +174,7 @@ class PreshockPredictor(Predictor):
 
     def load(self, folder: Path) -> None:
         """Read the files of the learner that the options name."""
-        self._learner = self._kind.load(folder)
+        self._learner = self._learner_class.load(folder)
 
 
 class Format1Predictor(PreshockPredictor):

@@ -16,7 +16,7 @@ from app.predictors.preshock.learner import InputScaler, Learner, training_rows
 BATCH = 8192  # rows scored at a time, to bound memory
 
 
-class Recurrent(Learner):
+class GruLearner(Learner):
     """The GRU learner, run by ONNX Runtime."""
 
     def __init__(self, scale: InputScaler, graph: bytes) -> None:
@@ -43,7 +43,7 @@ class Recurrent(Learner):
     def score(self, features: Floats) -> Floats:
         """Return the network's output for each row, run in batches."""
         batches = np.split(features, range(BATCH, len(features), BATCH))
-        scores = [self._session.run(None, {"steps": _steps(self._scale, it)})[0][:, 0] for it in batches]
+        scores = [self._session.run(None, {"steps": _steps(self._scale, batch)})[0][:, 0] for batch in batches]
         return np.concatenate(scores).astype(float)
 
     def save(self, folder: Path) -> None:
@@ -63,5 +63,5 @@ class Recurrent(Learner):
 
 
 def _steps(scale: InputScaler, features: Floats) -> Floats:
-    """Shape (STEPS, rows, streams)."""
+    """Return the features scaled, with shape (STEPS, rows, streams)."""
     return scale(features.reshape(len(features), STEPS, -1)).astype("float32").swapaxes(0, 1)

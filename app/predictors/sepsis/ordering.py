@@ -10,26 +10,29 @@ from app.chart.arrays import Floats
 from app.predictors.sepsis.readings import (
     COLD,
     CONCEPTS,
-    LINE,
-    LOOK_BACK,
-    SINGLE,
+    FLOAT32,
+    INDEX,
+    LOOK_BACK_HOURS,
+    SLOWEST_PACE,
     TESTS,
     TRENDED,
-    UNHURRIED,
-    WINDOW,
+    WINDOW_ROWS,
     WINDOWED,
-    Held,
+    HeldReadings,
     SepsisInput,
-    of_each,
+    columns_for,
 )
 
-RHYTHM = ("pace", "overdue")
 COLUMNS = [
-    *of_each(CONCEPTS, "now"),
-    *of_each(CONCEPTS[WINDOWED], "mean", "min", "max", "change"),
-    *of_each(CONCEPTS[TRENDED], "since the last"),
-    # Drawing another lactate must not lower the risk either.
-    *(SepsisInput(concept, how, -1 if concept == "lactate" else 0) for how in RHYTHM for concept in CONCEPTS[TESTS]),
+    *columns_for(CONCEPTS, "now"),
+    *columns_for(CONCEPTS[WINDOWED], "mean", "min", "max", "change"),
+    *columns_for(CONCEPTS[TRENDED], "since the last"),
+    # Drawing another lactate must not lower the risk.
+    *(
+        SepsisInput(concept, summary, -1 if concept == "lactate" else 0)
+        for summary in ("pace", "overdue")
+        for concept in CONCEPTS[TESTS]
+    ),
     SepsisInput("temperature", "cold", -1),
     SepsisInput("heart_rate", "over systolic pressure", 1),
     SepsisInput("bun", "over creatinine"),
@@ -37,16 +40,16 @@ COLUMNS = [
     SepsisInput("age", "now"),
 ]
 # A lactate that was never drawn reads as the lowest there is, so that a first one can only raise the risk.
-_NO_LACTATE = {"now": 0, "since the last": 0, "pace": UNHURRIED, "overdue": LOOK_BACK}
-_LACTATE_COLUMNS = [place for place, column in enumerate(COLUMNS) if column.concept == "lactate"]
-_WITHOUT_LACTATE = np.array([[_NO_LACTATE[COLUMNS[place].how]] for place in _LACTATE_COLUMNS])
+_NO_LACTATE = {"now": 0, "since the last": 0, "pace": SLOWEST_PACE, "overdue": LOOK_BACK_HOURS}
+_LACTATE_COLUMNS = [index for index, column in enumerate(COLUMNS) if column.concept == "lactate"]
+_WITHOUT_LACTATE = np.array([[_NO_LACTATE[COLUMNS[index].summary]] for index in _LACTATE_COLUMNS])
 
 
-def features(held: Held) -> Floats:
-    """Return shape (len(COLUMNS), len(grid))."""
-    now, recent = held.value, held.history(WINDOWED, WINDOW)
+def features(held: HeldReadings) -> Floats:
+    """Compute these inputs, with shape (len(COLUMNS), len(grid))."""
+    now, recent = held.value, held.history(WINDOWED, WINDOW_ROWS)
     lowest = recent.min(axis=0)
-    lines = np.concatenate(
+    columns = np.concatenate(
         [
             now,
             recent.mean(axis=0),
@@ -54,16 +57,16 @@ def features(held: Held) -> Floats:
             recent.max(axis=0),
             now[WINDOWED] - recent[-1],
             held.change(TRENDED),
-            *held.rhythm(TESTS),
+            *held.pace_and_overdue(TESTS),
             [
-                np.minimum(lowest[LINE["temperature"]], COLD),
-                now[LINE["heart_rate"]] / now[LINE["sbp"]],
-                now[LINE["bun"]] / now[LINE["creatinine"]],
-                now[LINE["spo2"]] / now[LINE["fio2"]],
+                np.minimum(lowest[INDEX["temperature"]], COLD),
+                now[INDEX["heart_rate"]] / now[INDEX["sbp"]],
+                now[INDEX["bun"]] / now[INDEX["creatinine"]],
+                now[INDEX["spo2"]] / now[INDEX["fio2"]],
                 np.floor(held.grid.age_years),
             ],
         ],
-        dtype=SINGLE,
+        dtype=FLOAT32,
     )
-    lines[_LACTATE_COLUMNS] = np.where(np.isnan(now[LINE["lactate"]]), _WITHOUT_LACTATE, lines[_LACTATE_COLUMNS])
-    return lines
+    columns[_LACTATE_COLUMNS] = np.where(np.isnan(now[INDEX["lactate"]]), _WITHOUT_LACTATE, columns[_LACTATE_COLUMNS])
+    return columns

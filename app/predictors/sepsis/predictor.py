@@ -1,4 +1,4 @@
-"""The sepsis model: gradient-boosted trees over named columns, blind to the length of stay unless asked."""
+"""The sepsis model: gradient-boosted trees on top of bedside score points. By default it ignores length of stay."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -22,29 +22,30 @@ from app.predictors.base import (
 )
 from app.predictors.boosting import Trees
 from app.predictors.results import NORMAL
-from app.predictors.sepsis import ordering, physiology, stay_time, whole_chart
-from app.predictors.sepsis.familiar import Familiar
+from app.predictors.sepsis import ordering, physiology, site_inputs, stay_time
 from app.predictors.sepsis.physiology import ABOVE, BEDSIDE_POINTS, BELOW
-from app.predictors.sepsis.readings import LOOK_BACK, SINGLE, VITALS, Held, SepsisInput
+from app.predictors.sepsis.readings import FLOAT32, LOOK_BACK_HOURS, VITALS, HeldReadings, SepsisInput
+from app.predictors.sepsis.training_ranges import TrainingRanges
 from app.predictors.targets import sepsis_onset
 
 FURTHER_ROUNDS = 150  # when a site continues from a trained model
-WORTH_SAYING = 0.05  # log-odds
-NO_REASON = ("age", "stay time", "tests")
-# Log-odds for each bedside point, added to the trees' score. The trees are told of only a share, so that they cannot
-# cancel the rest: the score means the same at every hospital, and what they learn may not.
-POINT_WEIGHT, POINTS_GIVEN = 0.2, 0.5
+LEAST_CONTRIBUTION = 0.05  # log-odds, for an input to be shown as a reason
+NEVER_SHOWN = ("age", "stay time", "tests")
+# Log-odds for each bedside point, added to the trees' score. Only a share of it is an offset while the trees are
+# fitted, so that they cannot cancel the rest: the points mean the same at every hospital, and the trees may not.
+POINT_WEIGHT = 0.2
+POINTS_OFFSET_SHARE = 0.5
 
 PERIOD_ENDS = (3, 6, 12, 24, 36, 48, 54, 60)  # hours of the stay
 PRIOR_HOURS = 2000  # at the overall rate, added to each period so that a small site's empty ones do not count
 
 
-class Inputs(Protocol):
+class InputGroup(Protocol):
     """A module that gives some of the model's columns."""
 
     COLUMNS: list[SepsisInput]
 
-    def features(self, held: Held) -> Floats:
+    def features(self, held: HeldReadings) -> Floats:
         """Compute this group's columns from the held measurements."""
 
 
@@ -64,7 +65,7 @@ class SepsisPredictor(Predictor):
     format = 3
     false_alert_budget: ClassVar[float | None] = 0.09  # so that other patients stay under 0.1
     defaults: ClassVar[dict[str, Option]] = {"stay_time": False}
-    inputs: ClassVar[tuple[Inputs, ...]] = (physiology, whole_chart)
+    inputs: ClassVar[tuple[InputGroup, ...]] = (physiology, site_inputs)
     rounds: ClassVar[int] = 260
     parameters: ClassVar[dict[str, Any]] = {
         "eta": 0.06,
@@ -75,11 +76,11 @@ class SepsisPredictor(Predictor):
         "lambda": 150,
         "max_bin": 48,
     }
-    # The share of the clock's log-odds that the trees are handed while they learn, and so need not find stand-ins for.
-    clock_given: ClassVar[float] = 0.35
+    # The share of length of stay's log-odds that is an offset during fitting, so that the trees seek no proxy for it.
+    clock_offset_share: ClassVar[float] = 0.35
 
     _trees: Trees | None = None
-    _familiar: Familiar
+    _ranges: TrainingRanges
 
     @classmethod
     def variant(cls, options: Mapping[str, Option], format: int) -> type[Predictor]:
@@ -96,11 +97,11 @@ class SepsisPredictor(Predictor):
         return [column for inputs in self.inputs for column in inputs.COLUMNS]
 
     def features(self, course: Course) -> Floats:
-        """Return the same columns fitted or not. Once fitted, a set of inputs that no tree reads is left as NaN."""
-        held = Held(course.grid)
+        """Return every input. To save time, a fitted model leaves the site inputs as NaN if no tree reads them."""
+        held = HeldReadings(course.grid)
         blocks = [
-            np.full((len(inputs.COLUMNS), len(course.grid)), np.nan, SINGLE)
-            if inputs is whole_chart and not self._reads_whole_chart
+            np.full((len(inputs.COLUMNS), len(course.grid)), np.nan, FLOAT32)
+            if inputs is site_inputs and not self._uses_site_inputs
             else inputs.features(held)
             for inputs in self.inputs
         ]
@@ -120,16 +121,19 @@ class SepsisPredictor(Predictor):
 
     def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
         """Fit the trees on top of the bedside points, and record the ranges of the training data."""
-        given = self.clock_given * _clock_log_odds(outcomes) + POINTS_GIVEN * self._bedside_log_odds(features)
-        self._trees = Trees.fit(features, outcomes.positive, self.rounds, self._settings, seed, given)
-        self._familiar = self._ranges(features, outcomes)
+        offset = self.clock_offset_share * _clock_log_odds(outcomes) + POINTS_OFFSET_SHARE * self._bedside_log_odds(
+            features
+        )
+        self._trees = Trees.fit(features, outcomes.positive, self.rounds, self._settings, seed, offset)
+        self._ranges = self._ranges_of(features, outcomes)
 
     def continued(self, features: Floats, outcomes: Outcomes, seed: int) -> Self:
         """Return a copy with more trees grown on these rows, and its ranges widened to include them."""
         assert self._trees, "fit or load it first"
-        child, given = self.untrained(), self._bedside_log_odds(features)
-        child._trees = self._trees.continued(features, outcomes.positive, FURTHER_ROUNDS, self._settings, seed, given)
-        child._familiar = self._familiar.joined(self._ranges(features, outcomes))
+        child = self.untrained()
+        offset = self._bedside_log_odds(features)
+        child._trees = self._trees.continued(features, outcomes.positive, FURTHER_ROUNDS, self._settings, seed, offset)
+        child._ranges = self._ranges.joined(self._ranges_of(features, outcomes))
         return child
 
     def predict(self, features: Floats) -> Floats:
@@ -139,43 +143,43 @@ class SepsisPredictor(Predictor):
 
     def unfamiliar(self, features: Floats) -> Bools:
         """Mark the rows whose inputs lie too far outside the training ranges."""
-        return self._familiar.strangers(features[:, self._judged], self._decisive)
+        return self._ranges.outliers(features[:, self._ranged_columns], self._decisive)
 
     def explain(self, course: Course, features: Floats, row: int) -> list[RiskFactor]:
         """Return the measurements and care that raise this row's risk, the strongest first."""
         assert self._trees, "fit or load it first"
         groups = self.feature_groups()
-        pushes = self._trees.contributions(features[row], groups)
-        for place in self._point_places:
-            pushes[self.columns[place].concept] += POINT_WEIGHT * features[row, place]
+        contributions = self._trees.contributions(features[row], groups)
+        for index in self._point_columns:
+            contributions[self.columns[index].concept] += POINT_WEIGHT * features[row, index]
         reasons = []
-        for name in sorted(pushes, key=pushes.__getitem__, reverse=True):
-            if pushes[name] < WORTH_SAYING or name in NO_REASON:
+        for name in sorted(contributions, key=contributions.__getitem__, reverse=True):
+            if contributions[name] < LEAST_CONTRIBUTION or name in NEVER_SHOWN:
                 continue
-            if name not in whole_chart.CARE:
+            if name not in site_inputs.CARE:
                 reasons.append(RiskFactor(name))
-            elif features[row, groups[name][0]] < LOOK_BACK:  # the lack of a ventilator is no reason to show
+            elif features[row, groups[name][0]] < LOOK_BACK_HOURS:  # the lack of a ventilator is no reason to show
                 reasons.append(RiskFactor("", name))
         return reasons
 
     def feature_groups(self) -> dict[str, list[int]]:
         """Return the columns by what they measure. Once fitted, only those that the model reads."""
         groups: dict[str, list[int]] = {}
-        for place, column in enumerate(self.columns):
-            if self._trees is None or place in self._trees.columns_used or column.how == BEDSIDE_POINTS:
-                groups.setdefault(column.concept, []).append(place)
+        for index, column in enumerate(self.columns):
+            if self._trees is None or index in self._trees.columns_used or column.summary == BEDSIDE_POINTS:
+                groups.setdefault(column.concept, []).append(index)
         return groups
 
     def save(self, folder: Path) -> None:
         """Write the trees and the training ranges into the folder."""
         assert self._trees, "fit or load it first"
         self._trees.save(folder)
-        self._familiar.save(folder)
+        self._ranges.save(folder)
 
     def load(self, folder: Path) -> None:
         """Read the trees and the ranges. Raises ValueError if the ranges are of other inputs."""
-        self._trees, self._familiar = Trees.load(folder), Familiar.load(folder)
-        if not len(self._familiar.low) == len(self._familiar.high) == len(self._judged):
+        self._trees, self._ranges = Trees.load(folder), TrainingRanges.load(folder)
+        if not len(self._ranges.low) == len(self._ranges.high) == len(self._ranged_columns):
             raise ValueError("its ranges are of other inputs")
 
     @property
@@ -183,38 +187,39 @@ class SepsisPredictor(Predictor):
         return self.parameters | {"monotone_constraints": tuple(column.worse for column in self.columns)}
 
     @property
-    def _reads_whole_chart(self) -> bool:
-        first = len(self.columns) - len(whole_chart.COLUMNS)
+    def _uses_site_inputs(self) -> bool:
+        first = len(self.columns) - len(site_inputs.COLUMNS)
         return self._trees is None or max(self._trees.columns_used, default=0) >= first
 
     @cached_property
-    def _point_places(self) -> list[int]:
-        return [place for place, column in enumerate(self.columns) if column.how == BEDSIDE_POINTS]
+    def _point_columns(self) -> list[int]:
+        return [index for index, column in enumerate(self.columns) if column.summary == BEDSIDE_POINTS]
 
     def _bedside_log_odds(self, features: Floats) -> Floats:
-        return POINT_WEIGHT * features[:, self._point_places].sum(axis=1, dtype=float)
+        return POINT_WEIGHT * features[:, self._point_columns].sum(axis=1, dtype=float)
 
     @cached_property
-    def _judged(self) -> list[int]:
+    def _ranged_columns(self) -> list[int]:
         """Return the columns whose training ranges are kept."""
         return [
-            place
-            for place, (concept, how, _) in enumerate(self.inputs[0].COLUMNS)
-            if how in ("now", ABOVE, BELOW) or (how == "mean" and concept in VITALS)
+            index
+            for index, (concept, summary, _) in enumerate(self.inputs[0].COLUMNS)
+            if summary in ("now", ABOVE, BELOW) or (summary == "mean" and concept in VITALS)
         ]
 
     @cached_property
     def _decisive(self) -> Bools:
-        """Return which of those can make a patient unfamiliar alone. One mistyped reading must silence nothing."""
-        judged = [self.columns[place] for place in self._judged]
-        return np.array([column.how == "mean" or column.concept == "age" for column in judged])
+        """Mark the ranged columns that can cause an abstention alone: not a single reading, which may be mistyped."""
+        ranged = [self.columns[index] for index in self._ranged_columns]
+        return np.array([column.summary == "mean" or column.concept == "age" for column in ranged])
 
-    def _ranges(self, features: Floats, outcomes: Outcomes) -> Familiar:
-        values = features[:, self._judged]
-        for line, place in zip(values.T, self._judged, strict=True):
-            if (column := self.columns[place]).how in (ABOVE, BELOW):  # a test that was not done shows no range
-                line[line == SINGLE(NORMAL[column.concept].value)] = np.nan
-        return Familiar.of(values, outcomes.stay)
+    def _ranges_of(self, features: Floats, outcomes: Outcomes) -> TrainingRanges:
+        values = features[:, self._ranged_columns]
+        for column_values, index in zip(values.T, self._ranged_columns, strict=True):
+            column = self.columns[index]
+            if column.summary in (ABOVE, BELOW):  # a test that was not done reads as normal, and shows no range
+                column_values[column_values == FLOAT32(NORMAL[column.concept].value)] = np.nan
+        return TrainingRanges.of(values, outcomes.stay)
 
 
 class Format2Predictor(SepsisPredictor):
@@ -247,10 +252,10 @@ class StayTimePredictor(SepsisPredictor):
     false_alert_budget = None
     alerts_for_utility = True
     defaults: ClassVar[dict[str, Option]] = {"stay_time": True}
-    inputs: ClassVar[tuple[Inputs, ...]] = (ordering, stay_time, whole_chart)
+    inputs: ClassVar[tuple[InputGroup, ...]] = (ordering, stay_time, site_inputs)
     rounds = 450
     parameters: ClassVar[dict[str, Any]] = Format2Predictor.parameters | {"eta": 0.035, "max_bin": 64}
-    clock_given = 0
+    clock_offset_share = 0
 
 
 class Format2StayTimePredictor(StayTimePredictor):
@@ -261,7 +266,7 @@ class Format2StayTimePredictor(StayTimePredictor):
 
 
 def _clock_log_odds(outcomes: Outcomes) -> Floats:
-    """Return, by row, how much likelier an hour of its period of the stay is to be positive than any hour."""
+    """Return each row's log odds ratio for a positive label: its period of the stay against all hours."""
     period, positive = np.searchsorted(PERIOD_ENDS, outcomes.hour), outcomes.positive
     overall = (positive.sum() + 1) / (len(positive) + 2)
     rate = (np.bincount(period, positive) + PRIOR_HOURS * overall) / (np.bincount(period) + PRIOR_HOURS)

@@ -1,8 +1,8 @@
-"""The readings that the sepsis model's inputs are made from: a measurement a line, and a grid row a column.
+"""The readings that the sepsis model's inputs are made from, as arrays of shape (concepts, grid rows).
 
-In the training data a long stay is nearly always a septic one, so nothing here may tell the time. A short history is
-padded to look like a steady one, no reading is counted, and a patient whose values and schedule of tests do not change
-has the same features at every hour from the 12th on.
+In the training data a long stay is nearly always a septic one, so no input may reveal the length of stay. A
+short history is padded to look like a steady one, and readings are never counted. A patient whose values and schedule
+of tests do not change has the same features at every hour from the 12th on.
 """
 
 from typing import Any, NamedTuple
@@ -22,17 +22,18 @@ CONCEPTS: tuple[str, ...] = (
     "creatinine", "hemoglobin", "bicarbonate",
     "alkaline_phosphatase", "fibrinogen",
 )  # fmt: skip
-LINE = {concept: line for line, concept in enumerate(CONCEPTS)}
-WINDOWED = slice(0, LINE["fio2"] + 1)
-TESTS = slice(LINE["fio2"], LINE["phosphate"] + 1)  # those whose rhythm is read
-TRENDED = slice(LINE["lactate"], LINE["bicarbonate"] + 1)
+INDEX = {concept: index for index, concept in enumerate(CONCEPTS)}
+WINDOWED = slice(0, INDEX["fio2"] + 1)  # summarised over the window
+TESTS = slice(INDEX["fio2"], INDEX["phosphate"] + 1)  # for these, how often they are done is an input
+TRENDED = slice(INDEX["lactate"], INDEX["bicarbonate"] + 1)  # compared with the previous result
 
-WINDOW = 12  # rows; a longer one would show how much history there is
-LOOK_BACK = 48  # hours
-# Hours between readings. Any quicker is a matter of charting, and a test done only once is taken to be a daily one.
-QUICKEST, DAILY = 2, 24
-UNHURRIED = 7  # a test repeated more often than this has been repeated by hour 12, whenever it was first done
+WINDOW_ROWS = 12  # a longer window would show how much history there is
+LOOK_BACK_HOURS = 48
+# Hours between readings. A shorter interval reflects only charting habits. A test done once counts as daily.
+SHORTEST_INTERVAL, DAILY_INTERVAL = 2, 24
+SLOWEST_PACE = 7  # hours; a test repeated more often than this has been repeated by hour 12, whenever it was first done
 COLD = 36  # °C
+FLOAT32: Any = np.float32  # the precision that XGBoost keeps, in half the memory
 
 # The direction in which a value can only raise the risk.
 WORSE = {"heart_rate": 1, "respiratory_rate": 1, "temperature": 1, "lactate": 1, "map": -1, "sbp": -1, "dbp": -1}
@@ -42,59 +43,59 @@ class SepsisInput(NamedTuple):
     """One input: a measurement, and how it is summarised."""
 
     concept: str  # a ratio is filed under its numerator
-    how: str
+    summary: str
     worse: int = 0  # 1 or -1 if the risk may only rise, or only fall, with it
 
 
-def of_each(concepts: tuple[str, ...], *hows: str) -> list[SepsisInput]:
-    """Return a column for each concept, in each of these ways."""
-    return [SepsisInput(concept, how, WORSE.get(concept, 0)) for how in hows for concept in concepts]
+def columns_for(concepts: tuple[str, ...], *summaries: str) -> list[SepsisInput]:
+    """Return a column for each concept and each summary."""
+    return [SepsisInput(concept, summary, WORSE.get(concept, 0)) for summary in summaries for concept in concepts]
 
 
-SINGLE: Any = np.float32  # all that the trees keep, in half the memory
-
-
-class Held:
+class HeldReadings:
     """Each row's held reading of every concept."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         readings = [grid.held(concept) for concept in CONCEPTS]
-        self.value: Floats = np.array([reading.value for reading in readings], dtype=SINGLE)
+        self.value: Floats = np.array([reading.value for reading in readings], dtype=FLOAT32)
         self.time: Floats = np.array([reading.time for reading in readings])
         self.known: Floats = np.array([reading.known for reading in readings])
-        self._begins = grid.step == 0
+        self._is_first_row = grid.step == 0
 
-    def history(self, lines: slice, rows: int) -> Floats:
+    def history(self, concepts: slice, rows: int) -> Floats:
         """Return `Grid.history` for several concepts: shape (rows, concepts, len(grid))."""
-        return self.grid.history(self.value[lines], rows)
+        return self.grid.history(self.value[concepts], rows)
 
-    def fresh(self, lines: slice) -> Bools:
+    def is_new(self, concepts: slice) -> Bools:
         """Return where a row holds another reading than the row before it. Several within an hour count as one."""
-        time = self.time[lines]
+        time = self.time[concepts]
         changed = np.ones(time.shape, dtype=bool)
         changed[:, 1:] = time[:, 1:] != time[:, :-1]
-        return changed | self._begins
+        return changed | self._is_first_row
 
-    def previous(self, lines: slice) -> tuple[Floats, Floats]:
+    def previous(self, concepts: slice) -> tuple[Floats, Floats]:
         """Return the value and time of the reading that each held one replaced; NaN if none within the look-back."""
-        arrival = last_marked(self.fresh(lines))
-        time = self.time[lines].take(arrival - 1)
-        unusable = self._begins.take(arrival, mode="wrap") | (time < self.grid.time - LOOK_BACK * HOUR)
+        arrival = last_marked(self.is_new(concepts))
+        time = self.time[concepts].take(arrival - 1)
+        unusable = self._is_first_row.take(arrival, mode="wrap") | (time < self.grid.time - LOOK_BACK_HOURS * HOUR)
         time[unusable] = np.nan
-        return np.where(unusable, np.nan, self.value[lines].take(arrival - 1)), time
+        return np.where(unusable, np.nan, self.value[concepts].take(arrival - 1)), time
 
-    def change(self, lines: slice) -> Floats:
+    def change(self, concepts: slice) -> Floats:
         """Return each held value less the one before it: 0 for a first reading, NaN with none."""
-        now, (before, _) = self.value[lines], self.previous(lines)
+        now, (before, _) = self.value[concepts], self.previous(concepts)
         return now - np.where(np.isnan(before), now, before)
 
-    def rhythm(self, lines: slice) -> tuple[Floats, Floats]:
-        """Return how often each is being charted, and how overdue the next reading is, in hours.
+    def pace_and_overdue(self, concepts: slice) -> tuple[Floats, Floats]:
+        """Return each concept's pace and how overdue it is, both in hours.
 
-        A result's plain age would make the risk rise and fall with each morning's bloods. These hold still.
+        The pace is the interval between readings. A reading is overdue once that interval has passed without another.
+        Both stay constant on a regular schedule, whereas a result's age would make the risk rise and fall each day.
         """
-        _, time_before = self.previous(lines)
-        interval = filled((self.time[lines] - time_before) / HOUR, DAILY).clip(QUICKEST, DAILY)
-        waited = (self.grid.time - self.known[lines]) / HOUR
-        return np.minimum(np.maximum(interval, waited), UNHURRIED), np.maximum(waited - interval, 0)
+        _, time_before = self.previous(concepts)
+        interval = filled((self.time[concepts] - time_before) / HOUR, DAILY_INTERVAL).clip(
+            SHORTEST_INTERVAL, DAILY_INTERVAL
+        )
+        since_known = (self.grid.time - self.known[concepts]) / HOUR
+        return np.minimum(np.maximum(interval, since_known), SLOWEST_PACE), np.maximum(since_known - interval, 0)

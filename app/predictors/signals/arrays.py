@@ -1,13 +1,9 @@
-"""Array types, and the two array operations that several measures share."""
-
-from typing import Any
+"""The array operations that several signal measures share."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Bools = NDArray[np.bool_]
-Floats = NDArray[np.float64]
-Ints = NDArray[np.integer[Any]]
+from app.chart.arrays import Floats
 
 
 def divide(numerator: ArrayLike, denominator: ArrayLike, undefined: float = np.nan) -> Floats:
@@ -16,7 +12,7 @@ def divide(numerator: ArrayLike, denominator: ArrayLike, undefined: float = np.n
     return np.divide(numerator, denominator, out=quotient, where=np.not_equal(denominator, 0))
 
 
-def whole_segments(series: Floats, length: int) -> Floats:
+def complete_segments(series: Floats, length: int) -> Floats:
     """Cut the series into consecutive rows of `length`, dropping the remainder and any row with a gap."""
     segments = series[: len(series) - len(series) % length].reshape(-1, length)
     return segments[np.isfinite(segments).all(axis=1)]

@@ -1,6 +1,6 @@
 """The coefficient of sample entropy (Lake and Moorman, Am J Physiol 2011;300:H319).
 
-US patent 8,983,584 names this measure. Nothing else in this package imports it, so using it is the caller's choice.
+US patent 8,983,584 names this measure. This module is imported only for a model trained with `cosen=true`.
 """
 
 import math
@@ -8,22 +8,18 @@ from bisect import bisect_left
 
 import numpy as np
 
-from app.predictors.signals.arrays import Floats, whole_segments
+from app.chart.arrays import Floats
 from app.predictors.signals.entropy import matching_pairs, sample_entropy
 
 FIRST_TOLERANCE_MS = 30
 MIN_MATCHES = 5
 
 
-def cosen(rr_ms: Floats, segment_beats: int | None = None) -> float:
+def cosen(rr_ms: Floats) -> float:
     """Return SampEn(1, r) + ln(2r) - ln(mean RR), where r grows from 30 ms by 1 ms until five pairs match.
 
-    Taken over the whole series, or averaged over segments of `segment_beats` (12 in the paper).
-    NaN when the series is too short.
+    The result is NaN if the series is too short.
     """
-    if segment_beats is not None:
-        values = [cosen(segment) for segment in whole_segments(rr_ms, segment_beats)]
-        return float(np.mean(values)) if values else math.nan
 
     def enough_match(tolerance: float) -> bool:
         return matching_pairs(rr_ms, 1, tolerance)[1] >= MIN_MATCHES

@@ -5,20 +5,16 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from app.predictors.signals.arrays import Floats
+from app.chart.arrays import Floats
 
 TEMPLATES_AT_ONCE = 128
 
 
-def sample_entropy(series: Floats, order: int = 2, tolerance: float | None = None) -> float:
+def sample_entropy(series: Floats, order: int, tolerance: float) -> float:
     """Return -ln of the chance that runs which match for `order` samples still match for one more.
 
-    Samples match within `tolerance`, by default 0.2 standard deviations. Runs that span a NaN are left out. The result
-    is NaN if no longer run matches.
+    Samples match within `tolerance`. Runs that span a NaN are left out. The result is NaN if no longer run matches.
     """
-    if tolerance is None:
-        known = series[np.isfinite(series)]
-        tolerance = 0.2 * float(known.std()) if len(known) else 0.0
     alike, still_alike = matching_pairs(series, order, tolerance)
     return math.log(alike / still_alike) if still_alike else math.nan
 

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from app.predictors.signals.arrays import Floats, whole_segments
-from app.predictors.signals.entropy import sample_entropy
-from app.predictors.signals.windows import window_mean, window_sd
+from app.chart.arrays import Floats
+from app.predictors.signals.arrays import complete_segments
 
 DFA_SCALES = range(4, 13)
 SEGMENT_BEATS = 12
@@ -17,35 +15,13 @@ MATCH_MS = 20
 ROUNDING_ERROR = 1e-20  # as a share of the mean square
 
 
-class IntervalMeasures(NamedTuple):
-    """The measures of one window of heartbeat intervals. `lds` and `ldd` come from `local_dynamics`."""
-
-    mean: float
-    sd: float
-    sample_entropy: float
-    dfa: float
-    lds: float
-    ldd: float
-
-
-def interval_measures(rr_ms: Floats) -> IntervalMeasures:
-    """Return every measure but COSEn for one window. Each is NaN if the window is too short for it."""
-    return IntervalMeasures(
-        float(window_mean(rr_ms)),
-        float(window_sd(rr_ms)),
-        sample_entropy(rr_ms),
-        dfa_slope(rr_ms),
-        *local_dynamics(rr_ms),
-    )
-
-
 def dfa_slope(rr_ms: Floats, scales: Sequence[int] = DFA_SCALES) -> float:
     """Return the detrended fluctuation analysis (DFA) slope of log variance against log box size.
 
     This is the paper's definition, and twice the usual exponent alpha, which is of the root mean square.
-    NaN for a fixed rhythm, or without a whole box at every scale.
+    NaN for a fixed rhythm, or without a complete box at every scale.
     """
-    variances = [_detrended_variance(whole_segments(rr_ms, scale).astype(float)) for scale in scales]
+    variances = [_detrended_variance(complete_segments(rr_ms, scale).astype(float)) for scale in scales]
     if not all(variances):
         return math.nan
     size = np.log(scales) - np.log(scales).mean()
@@ -53,16 +29,16 @@ def dfa_slope(rr_ms: Floats, scales: Sequence[int] = DFA_SCALES) -> float:
 
 
 def local_dynamics(rr_ms: Floats) -> tuple[float, float]:
-    """Return approximations of the local dynamics score and density, (LDs, LDd); NaN without a whole segment.
+    """Return approximations of the local dynamics score and density, (LDs, LDd); NaN without a full segment.
 
     In each segment of 12 intervals, count how many of the other 11 lie within 20 ms of each.
 
-    LDs is a weighted sum of the intervals a segment that match 0, 10 or 11 others. The authors' weights
+    LDs is a weighted count of a segment's intervals that match 0, 10 or 11 others. The authors' weights
     were not found, so each is 1/3 here, and the score runs from 0 to 4.
 
     No formula for LDd was found. Here it is the density of matches: the mean count over 11, from 0 to 1.
     """
-    segments = whole_segments(rr_ms, SEGMENT_BEATS).astype(float)
+    segments = complete_segments(rr_ms, SEGMENT_BEATS).astype(float)
     if len(segments) == 0:
         return math.nan, math.nan
     matches = (np.abs(segments[:, :, None] - segments[:, None, :]) <= MATCH_MS).sum(axis=2) - 1
@@ -78,7 +54,7 @@ def _detrended_variance(boxes: Floats) -> float:
 
 @cache
 def _detrended_walk(scale: int) -> Floats:
-    """Integrating a box and taking away its trend are both linear, so one matrix does the two."""
+    """Return the matrix that integrates a box and removes its trend, both of which are linear operations."""
     # Integrating box by box differs from integrating the whole series only by a line, which detrending removes.
     walk = np.triu(np.ones((scale, scale)))
     beat = np.arange(scale) - (scale - 1) / 2

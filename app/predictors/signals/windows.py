@@ -1,27 +1,9 @@
-"""Vital signs summarised as in the pediatric ICU model: 30-minute windows that overlap by half.
-
-A window is a row of samples in which NaN is a gap. Times are in minutes.
-"""
+"""Statistics of windows of vital signs. A window is a row of samples, in which NaN is a gap."""
 
 import numpy as np
 
-from app.predictors.signals.arrays import Floats, divide
-
-WINDOW_MINUTES = 30
-
-
-def window_ends(first: float, last: float, step: float = WINDOW_MINUTES / 2) -> Floats:
-    """Return the multiples of `step` from `first` to `last`, so that windows do not depend on when reading began."""
-    return step * np.arange(np.ceil(first / step), np.floor(last / step) + 1)
-
-
-def trailing_windows(time: Floats, values: Floats, ends: Floats, width: float = WINDOW_MINUTES) -> Floats:
-    """Return a row for each end: the samples after `end - width` and up to `end`, padded with NaN."""
-    if time.shape != values.shape or (np.diff(time) < 0).any():
-        raise ValueError("each value needs a time, and the times must be in order")
-    start, stop = np.searchsorted(time, [ends - width, ends], side="right")
-    index = start[:, None] + np.arange((stop - start).max(initial=0))
-    return np.where(index < stop[:, None], values.take(index, mode="clip"), np.nan)
+from app.chart.arrays import Floats
+from app.predictors.signals.arrays import divide
 
 
 def window_mean(windows: Floats, min_samples: int = 1) -> Floats:

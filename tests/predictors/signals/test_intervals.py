@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from app.predictors.signals import dfa_slope, interval_measures, local_dynamics, sample_entropy
+from app.predictors.signals import dfa_slope, local_dynamics, window_sd
 from app.predictors.signals.cosen import cosen
+from app.predictors.signals.entropy import sample_entropy
 
 
 @pytest.fixture
@@ -17,10 +18,13 @@ def rhythm(beats, seed=0):
     return 600 + 3 * drift.cumsum() + 15 * noise
 
 
+def measures(rr_ms):
+    return window_sd(rr_ms), dfa_slope(rr_ms), *local_dynamics(rr_ms)
+
+
 def test_mit_bih_record_100_gives_the_reference_values(record_100):
-    measures = interval_measures(record_100)
-    assert (measures.mean, measures.sd) == pytest.approx((794.594, 48.846), abs=1e-3)
-    assert measures.sample_entropy == pytest.approx(1.498401, abs=1e-6)
+    assert window_sd(record_100) == pytest.approx(48.846, abs=1e-3)
+    assert sample_entropy(record_100, order=2, tolerance=0.2 * record_100.std()) == pytest.approx(1.498401, abs=1e-6)
     assert sample_entropy(record_100, order=1, tolerance=30) == pytest.approx(0.595511, abs=1e-6)
     assert cosen(record_100) == pytest.approx(-1.987975, abs=1e-6)
 
@@ -28,7 +32,8 @@ def test_mit_bih_record_100_gives_the_reference_values(record_100):
 @pytest.mark.parametrize(("beats", "order"), [(120, 2), (1000, 2), (1000, 3), (5200, 2)])
 def test_sample_entropy_equals_antropy(antropy, beats, order):
     for series in (rhythm(beats), np.round(rhythm(beats))):
-        assert sample_entropy(series, order) == pytest.approx(antropy.sample_entropy(series, order))
+        ours = sample_entropy(series, order, tolerance=0.2 * series.std())
+        assert ours == pytest.approx(antropy.sample_entropy(series, order))
 
 
 def test_dfa_is_twice_antropys_exponent_at_its_scales(antropy):
@@ -56,23 +61,23 @@ def test_cosen_widens_its_tolerance_until_five_pairs_match():
     assert cosen(500 + 50 * np.arange(7.0)) == pytest.approx(math.log(2 * 50 / 650))
 
 
-def test_cosen_by_segment_is_higher_in_fibrillation():
+def test_cosen_is_higher_in_fibrillation():
     fibrillation = np.random.default_rng(0).uniform(350, 900, 600)
-    assert cosen(fibrillation, segment_beats=12) > -1 > -1.5 > cosen(rhythm(600), segment_beats=12)
+    assert cosen(fibrillation) > -1 > -1.5 > cosen(rhythm(600))
 
 
 def test_rejected_beats_barely_move_the_measures():
     series = rhythm(3000)
     gapped = np.where(np.arange(3000) % 97 == 0, np.nan, series)
-    assert interval_measures(gapped) == pytest.approx(interval_measures(series), rel=0.06)
+    assert measures(gapped) == pytest.approx(measures(series), rel=0.06)
     assert cosen(gapped) == pytest.approx(cosen(series), rel=0.01)
 
 
 def test_a_paced_rhythm_has_no_variability():
-    assert interval_measures(np.full(100, 857.1)) == pytest.approx((857.1, 0, 0, np.nan, 4, 1), nan_ok=True)
+    assert measures(np.full(100, 857.1)) == pytest.approx((0, np.nan, 4, 1), nan_ok=True)
 
 
 @pytest.mark.parametrize("series", [[], [800], [800, 900, 700], [np.nan] * 20])
 def test_too_few_beats_leave_the_dynamics_undefined(series):
     rr_ms = np.array(series, dtype=float)
-    assert np.isnan([*interval_measures(rr_ms)[2:], cosen(rr_ms), cosen(rr_ms, segment_beats=12)]).all()
+    assert np.isnan([*measures(rr_ms)[1:], cosen(rr_ms)]).all()

@@ -5,12 +5,6 @@ These follow that set with tsfresh's current definitions, less the features that
 (such as counts of the value 0) and its wavelet ridge count.
 """
 
-from app.predictors.signals.physiomarkers.catalogue import (
-    FEATURE_FAMILIES,
-    FEATURE_NAMES,
-    MIN_WINDOW_LENGTH,
-    Family,
-    window_features,
-)
+from app.predictors.signals.physiomarkers.catalogue import FEATURE_FAMILIES, FEATURE_NAMES, Family, window_features
 
-__all__ = ["FEATURE_FAMILIES", "FEATURE_NAMES", "MIN_WINDOW_LENGTH", "Family", "window_features"]
+__all__ = ["FEATURE_FAMILIES", "FEATURE_NAMES", "Family", "window_features"]

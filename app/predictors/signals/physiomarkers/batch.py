@@ -1,4 +1,4 @@
-"""What a feature is computed from, and how one is declared."""
+"""The batch of windows that features are computed from, and the decorator that declares a feature."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.predictors.signals.arrays import Floats
+from app.chart.arrays import Floats
 
 
 class WindowBatch:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from app.predictors.signals.arrays import Floats
+from app.chart.arrays import Floats
 from app.predictors.signals.physiomarkers import change, complexity, descriptive, memory, spectra
 from app.predictors.signals.physiomarkers.batch import WindowBatch
 

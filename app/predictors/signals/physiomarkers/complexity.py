@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from app.predictors.signals.arrays import Bools, Floats, divide
+from app.chart.arrays import Bools, Floats
+from app.predictors.signals.arrays import divide
 from app.predictors.signals.physiomarkers.batch import Columns, Extractor, WindowBatch, features
 
 TOLERANCE_PERCENTS = (10, 30, 50, 70, 90)
@@ -18,8 +19,8 @@ def approximate_entropy(percent: int) -> Extractor:
 
     @features(f"approximate_entropy_{percent}")
     def extractor(batch: WindowBatch) -> Columns:
-        twos, threes = (np.log(count / count.shape[1]).mean(axis=1) for count in _alike_runs(batch, percent / 100))
-        return [np.abs(twos - threes)]
+        pairs, triples = (np.log(count / count.shape[1]).mean(axis=1) for count in _alike_runs(batch, percent / 100))
+        return [np.abs(pairs - triples)]
 
     return extractor
 
@@ -30,8 +31,8 @@ def sample_entropy(batch: WindowBatch) -> Columns:
 
     This follows tsfresh, which counts one more run of two than Richman and Moorman do.
     """
-    twos, threes = ((count - 1).sum(axis=1) for count in _alike_runs(batch, 0.2))
-    return [np.log(divide(twos, threes))]
+    pairs, triples = ((count - 1).sum(axis=1) for count in _alike_runs(batch, 0.2))
+    return [np.log(divide(pairs, triples))]
 
 
 @features("binned_entropy")
@@ -63,11 +64,11 @@ def peaks(batch: WindowBatch) -> Columns:
 
 
 def _alike_runs(batch: WindowBatch, tolerance_in_sds: float) -> tuple[Floats, Floats]:
-    """For each run of two samples, and of three: how many runs of its window match it, itself included."""
+    """Count, for each run of two samples and each of three, the runs in its window that match it (itself too)."""
     close = batch.distances <= (tolerance_in_sds * batch.sd)[:, None, None]
-    twos = close[:, :-1, :-1] & close[:, 1:, 1:]
-    threes = twos[:, :-1, :-1] & close[:, 2:, 2:]
-    return _count(twos), _count(threes)
+    pairs = close[:, :-1, :-1] & close[:, 1:, 1:]
+    triples = pairs[:, :-1, :-1] & close[:, 2:, 2:]
+    return _count(pairs), _count(triples)
 
 
 def _count(matches: Bools) -> Floats:

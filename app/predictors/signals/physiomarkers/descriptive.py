@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from app.predictors.signals.arrays import Bools, Ints, divide
+from app.chart.arrays import Bools, Ints
+from app.predictors.signals.arrays import divide
 from app.predictors.signals.physiomarkers.batch import Columns, WindowBatch, features
 
 PERCENTILES = (10, 20, 30, 40, 60, 70, 80, 90)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from app.predictors.signals.arrays import Floats, Ints, divide
+from app.chart.arrays import Floats, Ints
+from app.predictors.signals.arrays import divide
 from app.predictors.signals.physiomarkers.batch import Columns, WindowBatch, features
 
 LAGS = range(1, 11)

@@ -1,11 +1,14 @@
-"""Signal processing: Fourier and wavelet coefficients, and spectral density."""
+"""Signal processing: Fourier and wavelet coefficients, and spectral density.
+
+These use NumPy alone, because importing scipy.signal would slow the service's start.
+"""
 
 from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from app.predictors.signals.arrays import Floats
+from app.chart.arrays import Floats
 from app.predictors.signals.physiomarkers.batch import Columns, WindowBatch, features
 
 HARMONICS = range(1, 11)
@@ -44,7 +47,7 @@ def wavelets(batch: WindowBatch) -> Columns:
 
 @lru_cache(maxsize=8)
 def _wavelet_weights(length: int) -> Floats:
-    """The transform is linear, so each coefficient is a fixed weighting of the window."""
+    """Return each coefficient's weights on the window's samples. The transform is linear, so they are fixed."""
     t = np.linspace(-WAVELET_REACH, WAVELET_REACH, WAVELET_POINTS)
     spacing = t[1] - t[0]
     hat = 2 / (np.sqrt(3) * np.pi**0.25) * (1 - t**2) * np.exp(-(t**2) / 2)
