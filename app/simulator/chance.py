@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.signal import lfilter
 
-from app.simulator.constants import DAY, Flags, Floats, Minutes
+from app.chart.arrays import Bools, Floats
+from app.simulator.constants import DAY, Minutes
 
 
 def happens(rng: Generator, probability: float) -> bool:
@@ -38,7 +39,7 @@ def jittered_times(rng: Generator, minutes: int, start: int, end: int) -> Minute
     return times[times < end]
 
 
-def random_spells(rng: Generator, length: int, per_day: float, median_minutes: float, spread: float) -> Flags:
+def random_spells(rng: Generator, length: int, per_day: float, median_minutes: float, spread: float) -> Bools:
     """Return a mask over `length` minutes that is true during randomly placed spells of log-normal length."""
     inside = np.zeros(length, dtype=bool)
     for start in rng.integers(0, length, rng.poisson(per_day * length / DAY)):
@@ -48,13 +49,13 @@ def random_spells(rng: Generator, length: int, per_day: float, median_minutes: f
 
 def correlated_noise(rng: Generator, rows: int, steps: int, time_constant: float) -> Floats:
     """Return rows of stationary Ornstein-Uhlenbeck noise with SD 1. The time constant is in steps."""
-    memory = math.exp(-1 / time_constant)
-    kicks = rng.standard_normal((rows, steps))
-    kicks[:, 1:] *= math.sqrt(1 - memory**2)
-    return lfilter([1.0], [1.0, -memory], kicks)
+    decay = math.exp(-1 / time_constant)
+    innovations = rng.standard_normal((rows, steps))
+    innovations[:, 1:] *= math.sqrt(1 - decay**2)
+    return lfilter([1.0], [1.0, -decay], innovations)
 
 
 def lagged(values: Floats, time_constant: float) -> Floats:
     """Pass `values` through a first-order lag that starts from zero. The time constant is in steps."""
-    memory = math.exp(-1 / time_constant)
-    return lfilter([1 - memory], [1.0, -memory], values)
+    decay = math.exp(-1 / time_constant)
+    return lfilter([1 - decay], [1.0, -decay], values)

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from app.chart.arrays import Bools
 from app.simulator.chance import happens, random_spells
-from app.simulator.constants import FITTED, HOUR, Flags, Minutes
+from app.simulator.constants import FITTED, HOUR, Minutes
 from app.simulator.course import TrueCourse
 from app.simulator.events import ChartedSeries
 
@@ -21,7 +22,7 @@ GCS_PARTS = np.array(
 )
 
 
-def absences(rng: Generator, course: TrueCourse) -> Flags:
+def absences(rng: Generator, course: TrueCourse) -> Bools:
     """Return a mask of the minutes in which the patient is away from the bedside: in theatre, or at a scan."""
     away = random_spells(rng, course.end, CHARTING["trips_per_day"], 80, 0.5)
     arrival = course.story.icu_arrival
@@ -30,7 +31,7 @@ def absences(rng: Generator, course: TrueCourse) -> Flags:
     return away
 
 
-def chart_bedside(rng: Generator, course: TrueCourse, away: Flags) -> dict[str, ChartedSeries]:
+def chart_bedside(rng: Generator, course: TrueCourse, away: Bools) -> dict[str, ChartedSeries]:
     """Return the charted vital signs, GCS, oxygen, urine and weight, by measure."""
     arrival = course.story.icu_arrival
     first_hourly = arrival + int(rng.integers(15, 75))
@@ -38,13 +39,13 @@ def chart_bedside(rng: Generator, course: TrueCourse, away: Flags) -> dict[str, 
     kept = rng.random(len(rounds)) > CHARTING["missed_round"]
     rounds = rounds[(kept | (rounds == 0) | (rounds == arrival)) & ~away[rounds]]
     four_hourly = np.union1d(rounds[::4], [arrival])
-    return {
-        **_vital_signs(rng, course, rounds, rounds if happens(rng, CHARTING["probe_share"]) else four_hourly),
-        **_coma_scale(rng, course, four_hourly),
-        **_oxygen(course, four_hourly),
-        "urine": _urine(rng, course, rounds[rounds > arrival][:: 1 if happens(rng, 0.6) else 2]),
-        "weight": ChartedSeries(rounds[:1], np.array([course.person.weight_kg])),
-    }
+    temperature_rounds = rounds if happens(rng, CHARTING["probe_share"]) else four_hourly
+    chart = _vital_signs(rng, course, rounds, temperature_rounds)
+    chart |= _coma_scale(rng, course, four_hourly) | _oxygen(course, four_hourly)
+    urine_every = 1 if happens(rng, 0.6) else 2  # rounds
+    chart["urine"] = _urine(rng, course, rounds[rounds > arrival][::urine_every])
+    chart["weight"] = ChartedSeries(rounds[:1], np.array([course.person.weight_kg]))
+    return chart
 
 
 def _vital_signs(
@@ -53,27 +54,28 @@ def _vital_signs(
     def charted_times(name: str) -> Minutes:
         return rounds[(rng.random(len(rounds)) > CHARTING["missed_value"][name]) | (rounds == course.story.icu_arrival)]
 
-    def errors(count: int) -> Flags:
-        return rng.random(count) < CHARTING["slips"]
+    def charting_errors(count: int) -> Bools:
+        return rng.random(count) < CHARTING["mistake_share"]
 
     truth, charted = course.vitals, {}
     for name in ("heart_rate", "respiratory_rate"):
         at = charted_times(name)
         values = truth[name][at] * rng.lognormal(0, ERROR[name], len(at))
-        charted[name] = ChartedSeries(at, np.where(errors(len(at)), values // 10, values))  # a digit dropped
+        charted[name] = ChartedSeries(at, np.where(charting_errors(len(at)), values // 10, values))  # a digit dropped
 
     at = charted_times("spo2")
     values = np.minimum(truth["spo2"][at] + rng.normal(0, ERROR["spo2"], len(at)), 100)
-    charted["spo2"] = ChartedSeries(at, np.where(errors(len(at)), values - 20, values))  # the probe is half off
+    charted["spo2"] = ChartedSeries(
+        at, np.where(charting_errors(len(at)), values - 20, values)
+    )  # the probe is half off
 
     at = temperature_rounds
     values = truth["temperature"][at] + rng.normal(0, ERROR["temperature"], len(at))
-    charted["temperature"] = ChartedSeries(
-        at, np.where(errors(len(at)), values * 1.8 + 32, values)
-    )  # Fahrenheit, as Celsius
+    in_fahrenheit = values * 1.8 + 32  # but charted as Celsius
+    charted["temperature"] = ChartedSeries(at, np.where(charting_errors(len(at)), in_fahrenheit, values))
 
     at = charted_times("blood_pressure")
-    damping = np.where(errors(len(at)), 0.6, 1)  # a kinked line, or a loose cuff
+    damping = np.where(charting_errors(len(at)), 0.6, 1)  # a kinked line, or a loose cuff
     mean = truth["map"][at] * rng.lognormal(0, ERROR["blood_pressure"], len(at)) * damping
     charted["map"] = ChartedSeries(at, mean)
     for name, error in (("sbp", 0.1), ("dbp", 0.15)):
@@ -84,8 +86,8 @@ def _vital_signs(
 
 def _coma_scale(rng: Generator, course: TrueCourse, at: Minutes) -> dict[str, ChartedSeries]:
     intubated = course.support.ventilated[at]
-    lost = (course.body.at("gcs_lost", at) + np.where(intubated, 6, 0)) * rng.lognormal(0, 0.25, len(at))
-    eye, verbal, motor = GCS_PARTS[:, np.minimum(lost.round(), 12).astype(int)]
+    points_lost = (course.body.at("gcs_lost", at) + np.where(intubated, 6, 0)) * rng.lognormal(0, 0.25, len(at))
+    eye, verbal, motor = GCS_PARTS[:, np.minimum(points_lost.round(), 12).astype(int)]
     verbal = np.where(intubated, np.nan, verbal)
     parts = {"gcs_eye": eye, "gcs_verbal": verbal, "gcs_motor": motor, "gcs": eye + verbal + motor}
     return {name: ChartedSeries(at, values) for name, values in parts.items()}

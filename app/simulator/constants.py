@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 HOUR = 60
 DAY = 24 * HOUR
 
-Floats = NDArray[np.float64]
 Minutes = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 
 def _table(name: str) -> dict[str, Any]:

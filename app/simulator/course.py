@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from app.simulator.constants import Floats
+from app.chart.arrays import Floats
 from app.simulator.events import CareLog
 from app.simulator.illness import simulate_illness
 from app.simulator.person import Person, draw_person

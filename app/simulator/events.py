@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from app.simulator.constants import Floats, Minutes
+from app.chart.arrays import Floats
+from app.simulator.constants import Minutes
 
 VENTILATION = "Invasive mechanical ventilation"
 ARTERIAL_LINE = "Arterial line"

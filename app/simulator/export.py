@@ -30,7 +30,8 @@ RESOURCE_TYPES = (
 def write_ndjson(patients: Iterable[SimulatedPatient], folder: Path | str, until: datetime | None = None) -> None:
     """Write one `TYPE.ndjson.gz` for each resource type, and `infection_times.csv`.
 
-    With `until`, each chart is written as it stood then. Only one patient is held in memory at a time.
+    Files of those names are replaced. With `until`, each chart is written as it stood then. Only one patient is held
+    in memory at a time.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)

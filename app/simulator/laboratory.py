@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from app.chart.arrays import Floats
 from app.simulator.chance import draw_minutes, happens, jittered_times
-from app.simulator.constants import DAY, FITTED, HOUR, Floats, Minutes
+from app.simulator.constants import DAY, FITTED, HOUR, Minutes
 from app.simulator.course import TrueCourse
 from app.simulator.events import ARTERIAL_LINE, ChartedSeries
 from app.simulator.physiology import within_limits
@@ -23,7 +24,7 @@ PANELS = {
 }
 # The chance that a panel is part of a routine draw, and of a draw for a patient who worries the team.
 ROUTINE = {"chemistry": 1, "glucose": 1, "blood_count": 0.95, "liver": 0.12, "coagulation": 0.35, "consumption": 0.04}
-WORRIED = ROUTINE | {"liver": 0.8, "differential": 0.6, "coagulation": 0.85, "consumption": 0.4, "lactate": 0.9}
+FOR_CONCERN = ROUTINE | {"liver": 0.8, "differential": 0.6, "coagulation": 0.85, "consumption": 0.4, "lactate": 0.9}
 MISLAID_SHARE = 0.02  # the share of results that take five times as long
 
 
@@ -46,7 +47,7 @@ def run_labs(rng: Generator, course: TrueCourse) -> dict[str, ChartedSeries]:
 
 def _draws(rng: Generator, course: TrueCourse) -> dict[str, Minutes]:
     """Return the minutes at which each panel is drawn."""
-    story, end = course.story, course.end
+    story, suspected, end = course.story, course.suspected, course.end
     draws: dict[str, list[int]] = {panel: [] for panel in PANELS}
 
     def draw(at: int, chances: dict[str, float]) -> None:
@@ -55,35 +56,33 @@ def _draws(rng: Generator, course: TrueCourse) -> dict[str, Minutes]:
                 draws[panel].append(at)
 
     first = (0 if story.through_emergency else story.icu_arrival) + draw_minutes(rng, 20, 0.4)
-    draw(first, WORRIED if story.reason != "well" and happens(rng, 0.45) else ROUTINE)
-    for at in jittered_times(
-        rng, DAY if happens(rng, 0.85) else DAY // 2, first + int(rng.integers(6 * HOUR, DAY)), end
-    ):
+    draw(first, FOR_CONCERN if story.reason != "well" and happens(rng, 0.45) else ROUTINE)
+    routine_interval = DAY if happens(rng, 0.85) else DAY // 2
+    for at in jittered_times(rng, routine_interval, first + int(rng.integers(6 * HOUR, DAY)), end):
         draw(int(at), ROUTINE)
     # Teams worry about patients who turn out well too: otherwise a test's mere presence would give sepsis away.
     for at in rng.integers(first, end, rng.poisson(0.12 * end / DAY)):
-        draw(int(at), WORRIED)
+        draw(int(at), FOR_CONCERN)
     if happens(rng, FITTED["charting"]["fingerstick_share"]):
         draws["glucose"] += jittered_times(rng, 4 * HOUR, story.icu_arrival + HOUR, end).tolist()
     if story.reason == "bleeding":
         draws["blood_count"] += jittered_times(rng, 6 * HOUR, first + 4 * HOUR, first + DAY).tolist()
 
-    if course.suspected is not None and story.infection:
-        draw(course.suspected + 10, WORRIED)
+    if suspected is not None and story.infection:
+        draw(suspected + 10, FOR_CONCERN)
         if story.infection.septic:
-            draws["gas"].append(course.suspected + draw_minutes(rng, 2 * HOUR))
-            draws["lactate"] += jittered_times(
-                rng, 6 * HOUR, course.suspected + 3 * HOUR, course.suspected + DAY
-            ).tolist()
-            for at in jittered_times(rng, DAY, course.suspected + 10 * HOUR, course.suspected + 3 * DAY):
-                draw(int(at), WORRIED)
+            draws["gas"].append(suspected + draw_minutes(rng, 2 * HOUR))
+            draws["lactate"] += jittered_times(rng, 6 * HOUR, suspected + 3 * HOUR, suspected + DAY).tolist()
+            for at in jittered_times(rng, DAY, suspected + 10 * HOUR, suspected + 3 * DAY):
+                draw(int(at), FOR_CONCERN)
     for panel, needed, interval in (
         ("lactate", course.support.on_vasopressor, 4 * HOUR),
         ("gas", course.support.ventilated, (3 if _has_arterial_line(course) else 12) * HOUR),
     ):
         minutes = first + np.flatnonzero(needed[first:])
         draws[panel] += minutes[jittered_times(rng, interval, draw_minutes(rng, 20), len(minutes))].tolist()
-    return {panel: np.unique(np.array([at for at in ats if at < end], dtype=np.int64)) for panel, ats in draws.items()}
+    times = {panel: np.unique(np.array(planned, dtype=np.int64)) for panel, planned in draws.items()}
+    return {panel: planned[planned < end] for panel, planned in times.items()}
 
 
 def _has_arterial_line(course: TrueCourse) -> bool:

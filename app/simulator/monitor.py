@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from app.chart.arrays import Bools, Floats
 from app.simulator.chance import correlated_noise, draw_near, random_spells
-from app.simulator.constants import DAY, FITTED, Flags, Floats
+from app.simulator.constants import DAY, FITTED
 from app.simulator.course import TrueCourse
 from app.simulator.events import BeatStrip
 
@@ -22,7 +23,7 @@ SENSORS = (
 )
 
 
-def record_streams(rng: Generator, course: TrueCourse, away: Flags) -> dict[str, Floats]:
+def record_streams(rng: Generator, course: TrueCourse, away: Bools) -> dict[str, Floats]:
     """Return each vital sign by the minute from hospital arrival, NaN wherever the ICU monitor had no signal."""
     streams: dict[str, Floats] = {}
     for names, (least, most) in SENSORS:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from app.chart.arrays import Floats
 from app.simulator.charting import absences, chart_bedside
-from app.simulator.constants import Floats
 from app.simulator.course import TrueCourse, run_course
 from app.simulator.events import BeatStrip, ChartedSeries
 from app.simulator.fhir.admission import admission

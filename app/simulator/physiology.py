@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from app.chart.arrays import Bools, Floats
 from app.simulator.chance import correlated_noise, draw_near, lagged
-from app.simulator.constants import DAY, FITTED, HOUR, Flags, Floats, Minutes
+from app.simulator.constants import DAY, FITTED, HOUR, Minutes
 from app.simulator.illness import Illness
 from app.simulator.person import ADDITIVE, Person
 
 STEP = 15  # labs and illness move slowly: they are worked out this many minutes apart, and interpolated
-AROUSED = ("heart_rate", "respiratory_rate", "map")
+MOVE_WITH_AROUSAL = ("heart_rate", "respiratory_rate", "map")
 DIASTOLIC_SHARE = 0.31  # of the pulse pressure lies below the mean, in PhysioNet 2019
 
 
@@ -21,8 +22,8 @@ class Physiology:
     """The patient's true values with antibiotics, but without support for circulation or breathing."""
 
     vitals: dict[str, Floats]  # one value a minute
-    knots: Minutes
-    slow: dict[str, Floats]  # one value a knot
+    knots: Minutes  # STEP minutes apart
+    slow: dict[str, Floats]  # one value at each of `knots`
 
     def at(self, name: str, minutes: Minutes) -> Floats:
         """Return a slowly changing value, such as a lab, interpolated at these minutes."""
@@ -34,8 +35,8 @@ class LifeSupport:
     """The circulatory and respiratory support that the patient receives in each minute."""
 
     pressure_gain: Floats  # the factor by which fluids and vasopressors raise the pressure
-    on_vasopressor: Flags
-    ventilated: Flags
+    on_vasopressor: Bools
+    ventilated: Bools
     fio2: Floats
 
 
@@ -58,15 +59,15 @@ def simulate_physiology(rng: Generator, person: Person, illness: Illness) -> Phy
     minutes = np.arange(illness.end)
     noise = _vital_noise(rng, np.interp(minutes, knots, slow["variability"]))
     vitals = {}
-    for name, wobble in noise.items():
+    for name, fluctuation in noise.items():
         change = np.interp(minutes, knots, effects[name])
         if name in ADDITIVE:
-            vitals[name] = person.baseline[name] + _saturate(change, 4.0) + wobble
+            vitals[name] = person.baseline[name] + _saturate(change, 4.0) + fluctuation
         elif name == "map":
-            vitals[name] = person.baseline[name] * np.exp(change + wobble)
+            vitals[name] = person.baseline[name] * np.exp(change + fluctuation)
         else:
             reserve = 0.45 if person.child else 0.8  # an infant's heart starts nearer its limit
-            vitals[name] = person.baseline[name] * np.exp(_saturate(change, reserve) + wobble)
+            vitals[name] = person.baseline[name] * np.exp(_saturate(change, reserve) + fluctuation)
     return Physiology(vitals, knots, slow)
 
 
@@ -95,8 +96,9 @@ def within_limits(name: str, values: Floats) -> Floats:
 
 
 def _vital_noise(rng: Generator, variability: Floats) -> dict[str, Floats]:
+    """Return each vital sign's noise by the minute: a sum of slow and fast processes, partly shared between signs."""
     names, waves = list(FITTED["vitals"]), FITTED["waves"]
-    shared = np.array([[waves["shared"] if name in AROUSED else 0.0] for name in names])
+    shared = np.array([[waves["shared"] if name in MOVE_WITH_AROUSAL else 0.0] for name in names])
     fast_scale = variability * draw_near(rng, 1, waves["restlessness"])
     total = np.zeros((len(names), len(variability)))
     for index, time_constant in enumerate(waves["minutes"]):

@@ -66,8 +66,8 @@ def draw_story(rng: Generator, scenario: str, *, child: bool) -> Story:
     if from_community:
         at = -round(prodrome * draw_near(rng, 1.2, 0.25))
     else:
-        settled = 24 * HOUR if reason in ("post-surgery", "bleeding") else 0  # their own shock is over by then
-        at = icu_arrival + settled + draw_minutes(rng, 22 * HOUR, 0.7)
+        recovery_first = 24 * HOUR if reason in ("post-surgery", "bleeding") else 0  # from their own shock
+        at = icu_arrival + recovery_first + draw_minutes(rng, 22 * HOUR, 0.7)
     shock_begins = None
     if scenario == "septic-shock":
         shock_begins = max(at + prodrome + draw_minutes(rng, 5 * HOUR, 0.9), -HOUR)

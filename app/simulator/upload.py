@@ -14,6 +14,8 @@ from app.simulator.patient import SimulatedPatient
 from app.sources.fhir.client.endpoint import Credentials, Endpoint, base_url
 from app.sources.fhir.client.requests import connection_pool
 
+TIMEOUT_SECONDS = 600  # a long stay with minute vitals is one transaction of thousands of resources
+
 
 def transaction(resources: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """Return a transaction Bundle that PUTs each resource, so that loading it twice changes nothing."""
@@ -33,7 +35,7 @@ def upload(
 
 async def _upload(patients: Iterable[SimulatedPatient], endpoint: Endpoint, until: datetime | None) -> None:
     base = str(endpoint.base).rstrip("/")
-    async with connection_pool(timeout=600) as http:
+    async with connection_pool(timeout=TIMEOUT_SECONDS) as http:
         for resources in chain([shared_resources()], (patient.resources(until) for patient in patients)):
             headers = {"Content-Type": "application/fhir+json"} | await endpoint.credentials.headers(http)
             try:

@@ -87,15 +87,15 @@ def add_routine_care(rng: Generator, person: Person, story: Story, care: CareLog
 
 
 def _recognition(rng: Generator, infection: TrueInfection) -> int:
+    """Return the minute at which clinicians first suspect the infection."""
     slowness = 1.3 if infection.endotype == "hypothermic" else 1.0
     if infection.from_community:
         return draw_minutes(rng, 50 * slowness, 0.8)
     noticed = infection.at + round(infection.prodrome * draw_near(rng, 1.2 * slowness, 0.25))
     if infection.shock_begins is None:
         return noticed
-    return min(
-        noticed, infection.shock_begins + draw_minutes(rng, 2 * HOUR)
-    )  # a falling pressure is not missed for long
+    shock_noticed = infection.shock_begins + draw_minutes(rng, 2 * HOUR)  # a falling pressure is not missed for long
+    return min(noticed, shock_noticed)
 
 
 def _culture(rng: Generator, test: str, ordered: int, result: str) -> CultureEvent:

@@ -15,7 +15,7 @@ from app.evaluation import Outcomes
 from app.predictors.physiomarkers.svm import KernelSvm, Scaler
 from app.predictors.signals.arrays import divide
 
-BAND_HOURS = 2  # hours
+BAND_HOURS = 2
 LEADS = range(1, 23, BAND_HOURS)  # hours before onset at which each band ends
 EARLINESS = (0, 0.05, 0.08, 0.10, 0.15)  # the paper's bias factors: the extra weight of an hour's more warning
 MOST_FEATURES = 70

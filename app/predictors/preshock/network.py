@@ -72,9 +72,8 @@ def to_onnx(network: GruNetwork) -> bytes:
         parameters = {f"w{layer}": input_weights, f"r{layer}": hidden_weights, f"b{layer}": np.concatenate(biases)}
         constants |= {name: value[None] for name, value in parameters.items()}
         outputs = [f"every{layer}", f"last{layer}"]
-        nodes.append(
-            helper.make_node("GRU", [layer_input, *parameters], outputs, hidden_size=UNITS, linear_before_reset=1)
-        )
+        inputs = [layer_input, *parameters]
+        nodes.append(helper.make_node("GRU", inputs, outputs, hidden_size=UNITS, linear_before_reset=1))
         layer_input = f"layer{layer}"
         nodes.append(helper.make_node("Squeeze", [outputs[0], "one"], [layer_input]))
     nodes.append(helper.make_node("Squeeze", [outputs[1], "zero"], ["state"]))

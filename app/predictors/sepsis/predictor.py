@@ -121,9 +121,8 @@ class SepsisPredictor(Predictor):
 
     def fit(self, features: Floats, outcomes: Outcomes, seed: int) -> None:
         """Fit the trees on top of the bedside points, and record the ranges of the training data."""
-        offset = self.clock_offset_share * _clock_log_odds(outcomes) + POINTS_OFFSET_SHARE * self._bedside_log_odds(
-            features
-        )
+        offset = self.clock_offset_share * _clock_log_odds(outcomes)
+        offset += POINTS_OFFSET_SHARE * self._bedside_log_odds(features)
         self._trees = Trees.fit(features, outcomes.positive, self.rounds, self._settings, seed, offset)
         self._ranges = self._ranges_of(features, outcomes)
 

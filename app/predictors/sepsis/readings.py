@@ -94,8 +94,7 @@ class HeldReadings:
         Both stay constant on a regular schedule, whereas a result's age would make the risk rise and fall each day.
         """
         _, time_before = self.previous(concepts)
-        interval = filled((self.time[concepts] - time_before) / HOUR, DAILY_INTERVAL).clip(
-            SHORTEST_INTERVAL, DAILY_INTERVAL
-        )
+        interval = filled((self.time[concepts] - time_before) / HOUR, DAILY_INTERVAL)
+        interval = interval.clip(SHORTEST_INTERVAL, DAILY_INTERVAL)
         since_known = (self.grid.time - self.known[concepts]) / HOUR
         return np.minimum(np.maximum(interval, since_known), SLOWEST_PACE), np.maximum(since_known - interval, 0)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from app.simulator.constants import CODES, Floats
+from app.chart.arrays import Floats
+from app.simulator.constants import CODES
 from app.simulator.events import BeatStrip, ChartedSeries
 from app.simulator.fhir.elements import HL7, LOINC, ChartView, Json, concept, quantity
 from app.simulator.monitor import BLOCK
