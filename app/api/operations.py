@@ -16,11 +16,11 @@ from app.monitoring.findings import Monitoring, latest_findings
 from app.polling.prometheus import metrics_text
 from app.signing import key_set
 from app.site import Site
-from app.store.health import SILENT, Health
+from app.store.health import NOT_ANSWERING, DatabaseHealth
 from cds_hooks import json_body, json_response
 
 
-def operations_router(site: Site, database_health: Health, clock: Callable[[], float]) -> APIRouter:
+def operations_router(site: Site, database_health: DatabaseHealth, clock: Callable[[], float]) -> APIRouter:
     """Return the routes for probes, metrics and our public keys."""
     routes = APIRouter(tags=["Operations"])
     watching, published = [needs("monitoring", "admin")], key_set(site.signing_keys)
@@ -48,7 +48,7 @@ def operations_router(site: Site, database_health: Health, clock: Callable[[], f
         fault = await database_health.fault()
 
         def collect() -> bytes:
-            if fault != SILENT:
+            if fault != NOT_ANSWERING:
                 with suppress(SQLAlchemyError), site.database.reading() as connection:
                     return metrics_text(connection, site.settings, clock(), healthy=not fault)
             return metrics_text(None, site.settings, clock(), healthy=False)

@@ -1,4 +1,4 @@
-"""The one alert that cannot go through the database: that the database does not work."""
+"""Raises the one alert that cannot be stored: that the database does not work."""
 
 import asyncio
 from collections import deque
@@ -12,24 +12,24 @@ from app.delivery.channels.channel import AlertEvent, Outgoing
 from app.delivery.courier import Courier
 from app.logs import log
 from app.store.alerts import AlertRecord
-from app.store.health import Health
+from app.store.health import DatabaseHealth
 
 TOPIC = "databasefault"
-FAILED_CHECKS = 2  # in a row; one may be a restart or a passing lock
+FAILED_CHECKS = 2  # in a row; one may be a restart or a brief lock
 MOST_UNSENT = 100  # on each channel
 
 
 class DatabaseAlarm:
-    """Logs the fault, and sends it straight down each channel in the shape of any other operational alert."""
+    """Logs the fault, and sends it directly on each channel, in the form of any other operational alert."""
 
-    def __init__(self, health: Health, courier: Courier, clock: Callable[[], float]) -> None:
+    def __init__(self, health: DatabaseHealth, courier: Courier, clock: Callable[[], float]) -> None:
         self._health, self._courier, self._clock = health, courier, clock
         self._failures = 0
         self._alert: AlertRecord | None = None
         self._unsent: dict[str, deque[Outgoing]] = {name: deque(maxlen=MOST_UNSENT) for name in courier.channels}
 
     async def check(self) -> None:
-        """Try the database, raise or close the alarm, and send what is still unsent."""
+        """Probe the database, raise or close the alarm, and send what is still unsent."""
         fault, now = await self._health.fault(), to_datetime(self._clock())
         self._failures = self._failures + 1 if fault else 0
         if self._failures >= FAILED_CHECKS and not self._alert:

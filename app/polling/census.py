@@ -1,4 +1,4 @@
-"""Who is in the unit: from Encounters by location, a FHIR List, or a roster that is pushed to us."""
+"""Reads who is in the unit, from Encounters by location or from a FHIR List, and stores it or a pushed roster."""
 
 import asyncio
 from collections import defaultdict
@@ -22,11 +22,11 @@ R = TypeVar("R")
 
 _PRESENT = ("arrived", "triaged", "in-progress", "onleave")
 _DEPTH = 4  # below a hospital: building, unit, room, bed
-_IDS_A_SEARCH = 100
+_IDS_PER_SEARCH = 100
 _OVERTAKEN_WITHIN = 120.0  # seconds; a stored census that is further ahead than this means that the clock stepped back
 
 
-class LocationCensus:
+class LocationCensusReader:
     """Reads who is in some Locations, or in the rooms and beds that are part of them."""
 
     def __init__(self, client: FhirClient, settings: Settings) -> None:
@@ -34,19 +34,21 @@ class LocationCensus:
         self._watched = list(dict.fromkeys(map(reference_to, settings.watched_locations)))
         self._described: dict[str, Node] = {}  # the watched Locations that the server has let us read
         self._known_to_exist: set[str] = set()
-        self._unanswered: set[str] = set()  # those that it could say nothing about at the last reading
+        self._unreadable: set[str] = set()  # those that it failed to serve at the last reading
         self.tree = LocationTree({}, settings)  # as last read
 
     async def read(self, now: float) -> Census:
         """Return the patients who are there now. Servers may ignore a parameter, so all of it is checked again."""
-        tree = self.tree = LocationTree(await self._with_their_beds(), self._settings)
+        tree = self.tree = LocationTree(await self._read_tree(), self._settings)
         places: dict[str, list[fhir.Reference]] = defaultdict(list)
         for chunk in _chunks(list(tree.nodes)):
             query = [("location", ",".join(chunk)), ("status", ",".join(_PRESENT))]
-            for encounter in await search_whole(self._client, "Encounter", query, fhir.Encounter):
+            for encounter in await search_all(self._client, "Encounter", query, fhir.Encounter):
                 kind, _, patient_id = target(encounter.subject).partition("/")
                 if kind == "Patient" and is_current(encounter, now):
-                    places[patient_id] += [it for it in current_places(encounter, now) if target(it) in tree.nodes]
+                    places[patient_id] += [
+                        place for place in current_places(encounter, now) if target(place) in tree.nodes
+                    ]
         census: Census = {}
         for patient_id, current in places.items():
             if current:  # an Encounter may name the unit, the room and the bed; of equals, the last is the latest
@@ -57,11 +59,12 @@ class LocationCensus:
 
     def unknown_locations(self) -> list[str]:
         """Return the ids of the watched Locations that the server shows no sign of: no patient, bed or resource."""
-        excused = self._known_to_exist | self._unanswered
+        excused = self._known_to_exist | self._unreadable
         return [reference.removeprefix("Location/") for reference in self._watched if reference not in excused]
 
-    async def _with_their_beds(self) -> dict[str, Node]:
-        self._unanswered.clear()
+    async def _read_tree(self) -> dict[str, Node]:
+        """Return the watched Locations and everything that is part of them, by reference."""
+        self._unreadable.clear()
         nodes = dict(zip(self._watched, await asyncio.gather(*map(self._describe, self._watched)), strict=True))
         parents = set(nodes)
         for _ in range(_DEPTH):
@@ -77,7 +80,7 @@ class LocationCensus:
         return nodes
 
     async def _describe(self, reference: str) -> Node:
-        """Return a watched Location. One that the server will not show goes by its id."""
+        """Return a watched Location. One that the server will not show is named by its id."""
         location_id = reference.removeprefix("Location/")
         if reference not in self._described:
             try:
@@ -85,25 +88,25 @@ class LocationCensus:
                     self._described[reference] = Node.of(location, parent=None)
                     self._known_to_exist.add(reference)
             except FhirServerError as error:
-                if error.status is None or error.status == 429 or (error.status >= 500 and error.status != 501):
+                if _is_transient(error):
                     if self._settings.units:
-                        raise  # a unit must not change its name, and so its recipients, over a passing fault
-                    self._unanswered.add(reference)
+                        raise  # a unit must not change its name, and so its recipients, over a transient fault
+                    self._unreadable.add(reference)
         return self._described.get(reference) or Node(location_id, parent=None)
 
     async def _parts_of(self, parents: list[str]) -> list[fhir.Location]:
         try:
-            return await search_whole(self._client, "Location", [("partof", ",".join(parents))], fhir.Location)
+            return await search_all(self._client, "Location", [("partof", ",".join(parents))], fhir.Location)
         except FhirServerError as error:
             if error.status not in (400, 404, 405, 501):
                 raise
             return []  # a server without this search has no such beds
 
 
-async def by_list(client: FhirClient, settings: Settings, list_id: str, now: float) -> Census:
+async def read_list(client: FhirClient, settings: Settings, list_id: str, now: float) -> Census:
     """Read a List by its id, or by `system|value`: Epic's analysts know a patient list by its identifier."""
     if "|" in list_id:
-        matches = await search_whole(client, "List", [("code", "patients"), ("identifier", list_id)], fhir.List)
+        matches = await search_all(client, "List", [("code", "patients"), ("identifier", list_id)], fhir.List)
         if not matches:
             raise FhirServerError("no List has that identifier", 404)
         found: fhir.AnyResource | None = matches[0] if len(matches) == 1 else None
@@ -111,7 +114,7 @@ async def by_list(client: FhirClient, settings: Settings, list_id: str, now: flo
         found = await client.read("List", list_id.removeprefix("List/"))
     if not isinstance(found, fhir.List) or found.status not in (None, "current"):
         raise FhirServerError("that is not one current List")
-    if found.empty_reason and any(it.code in ("withheld", "unavailable") for it in found.empty_reason.coding):
+    if found.empty_reason and any(coding.code in ("withheld", "unavailable") for coding in found.empty_reason.coding):
         raise FhirServerError("the List was withheld")
     names = [found.title or str(found.id), str(found.id)]
     unit = settings.watched_lists[list_id] or next(filter(None, map(settings.configured_unit, names)), names[0])
@@ -121,7 +124,7 @@ async def by_list(client: FhirClient, settings: Settings, list_id: str, now: flo
         if subject.startswith("Encounter/"):
             encounter = await _listed_encounter(client, subject.removeprefix("Encounter/"))
             subject = target(encounter.subject)
-            place = next((it.display for it in reversed(current_places(encounter, now)) if it.display), None)
+            place = next((bed.display for bed in reversed(current_places(encounter, now)) if bed.display), None)
         if subject.startswith("Patient/"):
             census[subject.removeprefix("Patient/")] = Placement(unit, place)
     return census
@@ -137,7 +140,7 @@ async def _listed_encounter(client: FhirClient, encounter_id: str) -> fhir.Encou
 def apply(ledger: Ledger, source: str, census: Census, now: float, held: Collection[str] = ()) -> None:
     """Admit, move and discharge, to make the stored census this one. The patients in `held` keep their beds."""
     with ledger.database.transaction() as connection:
-        # The mark's row lock also keeps two of these apart.
+        # The watermark's row lock also stops two processes doing this at once.
         watermarks.advance(connection, watermarks.CENSUS_READ_AT, now, or_back_by=_OVERTAKEN_WITHIN)
         if watermarks.read(connection)[watermarks.CENSUS_READ_AT] > now:
             return
@@ -158,12 +161,13 @@ def apply(ledger: Ledger, source: str, census: Census, now: float, held: Collect
                 beds.admit(connection, source, patient_id, unit, place, now)
 
 
-async def search_whole(client: FhirClient, name: str, query: Query, kind: type[R]) -> list[R]:
-    """Return every match, or raise: half a census would discharge the other half."""
+async def search_all(client: FhirClient, name: str, query: Query, kind: type[R]) -> list[R]:
+    """Return every match of a search, or raise. A partial census would discharge the patients that it lacks."""
     pages: list[fhir.Bundle] = []
     await client.search(name, query, pages)
     found = [entry.resource for page in pages for entry in page.entry]
-    if any(means_missing_data(it) or (isinstance(it, fhir.Unreadable) and it.kind == name) for it in found):
+    unreadable = any(isinstance(resource, fhir.Unreadable) and resource.kind == name for resource in found)
+    if unreadable or any(map(means_missing_data, found)):
         raise FhirServerError(f"part of the {name} search was withheld or unreadable")
     return [resource for resource in found if isinstance(resource, kind)]
 
@@ -182,6 +186,11 @@ def current_places(encounter: fhir.Encounter, now: float, status: str = "active"
     ]
 
 
+def _is_transient(error: FhirServerError) -> bool:
+    """Return True for no response, a rate limit, or a server error other than "not implemented"."""
+    return error.status is None or error.status == 429 or (error.status >= 500 and error.status != 501)
+
+
 def _covers(period: fhir.Period | None, now: float) -> bool:
     """Return False only if the period clearly excludes now: an unreadable time takes nobody off the census."""
     with suppress(UnusableError):
@@ -194,5 +203,5 @@ def _covers(period: fhir.Period | None, now: float) -> bool:
 
 def _chunks(items: list[str]) -> Iterator[list[str]]:
     remaining = iter(items)
-    while chunk := list(islice(remaining, _IDS_A_SEARCH)):
+    while chunk := list(islice(remaining, _IDS_PER_SEARCH)):
         yield chunk

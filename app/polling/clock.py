@@ -10,9 +10,10 @@ import httpx
 
 from app.logs import log_crash
 
+LONGEST_DELAY = 0.25  # seconds past the start of a period, so that an early wake-up is not counted in the last one
 SMALL_STEP = 2.0  # seconds; a step back of less is routine, and is followed
 
-Job = Callable[[], Awaitable[object]]
+Action = Callable[[], Awaitable[object]]
 
 
 class SteadyClock:
@@ -47,50 +48,53 @@ class SteadyClock:
 
 
 class Timers:
-    """Jobs that repeat. One that fails is logged, and runs again at its next turn."""
+    """Runs actions periodically. One that fails is logged, and runs again at its next turn.
+
+    Scheduling libraries go by the time of day, and would pause for as long as the machine's clock had stepped back.
+    """
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def once(self, job: Job) -> None:
-        """Start the job now."""
-        self._start(job)
+    def once(self, action: Action) -> None:
+        """Start the action now, and do not wait for it."""
+        self._start(action)
 
-    def repeat(self, job: Job, pause: float) -> None:
-        """Run the job after each pause of this many seconds, so that it never overlaps itself."""
+    def with_pause(self, action: Action, pause: float) -> None:
+        """Run the action after each pause of this many seconds, so that it never overlaps itself."""
 
         async def loop() -> None:
             while True:
                 await asyncio.sleep(pause)
-                await _logged(job)
+                await _logged(action)
 
         self._start(loop)
 
-    def each_period(self, job: Job, period: float, clock: Callable[[], float]) -> None:
-        """Start the job now and just after each multiple of the period, whether or not the last run has ended."""
+    def at_fixed_rate(self, action: Action, period: float, clock: Callable[[], float]) -> None:
+        """Start the action now and just after each multiple of the period, whether or not the last run has ended."""
 
         async def loop() -> None:
             while True:
-                self._start(job)
-                await asyncio.sleep(period - clock() % period + min(period / 20, 0.25))
+                self._start(action)
+                await asyncio.sleep(period - clock() % period + min(period / 20, LONGEST_DELAY))
 
         self._start(loop)
 
     async def stop(self) -> None:
-        """Cancel every job, and wait for them to end."""
+        """Cancel every action, and wait for them to end."""
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _start(self, job: Job) -> None:
-        task = asyncio.create_task(_logged(job))
+    def _start(self, action: Action) -> None:
+        task = asyncio.create_task(_logged(action))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
 
-async def _logged(job: Job) -> None:
+async def _logged(action: Action) -> None:
     try:
-        await job()
+        await action()
     except Exception as error:
         log_crash(error)

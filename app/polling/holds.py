@@ -1,4 +1,4 @@
-"""Whose bed to hold when the EHR's census no longer lists them. Their own Encounters say where they went."""
+"""Decides whose bed to hold when the EHR's census no longer lists them. Their own Encounters say where they went."""
 
 import asyncio
 import random
@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.errors import FhirServerError
-from app.polling.census import current_places, is_current, search_whole
+from app.polling.census import current_places, is_current, search_all
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.read.elements import target
 from app.sources.fhir.search.searches import patient_parameter
 
 FEWEST_IN_A_DROP = 3  # patients; fewer may well be transferred in one cycle
-MOST_TRACED = 100  # patients a cycle, to spare an EHR that is already in trouble. The others are held meanwhile
+MOST_TRACED = 100  # patients a cycle, to limit the load on a failing EHR. The others are held meanwhile
 
 
 class Whereabouts(Enum):
@@ -49,19 +49,21 @@ async def beds_to_hold(
     found = await asyncio.gather(*(_trace(client, patient_id, places or (), now) for patient_id in traced))
     whereabouts = dict.fromkeys(missing, Whereabouts.UNKNOWN) | dict(zip(traced, found, strict=True))
 
-    def those(*kinds: Whereabouts) -> set[str]:
+    def patients_who_are(*kinds: Whereabouts) -> set[str]:
         return {patient_id for patient_id, kind in whereabouts.items() if kind in kinds}
 
-    in_hospital = those(Whereabouts.ELSEWHERE, Whereabouts.UNKNOWN)
+    in_hospital = patients_who_are(Whereabouts.ELSEWHERE, Whereabouts.UNKNOWN)
     most_are_gone = len(in_hospital) >= FEWEST_IN_A_DROP and len(in_hospital) > listed
     if most_are_gone or (places is None and not listed):
-        return Holds(those(Whereabouts.AWAY_BRIEFLY), in_hospital)
-    return Holds(those(Whereabouts.AWAY_BRIEFLY), set() if places is None else those(Whereabouts.UNKNOWN))
+        return Holds(patients_who_are(Whereabouts.AWAY_BRIEFLY), in_hospital)
+    return Holds(
+        patients_who_are(Whereabouts.AWAY_BRIEFLY), set() if places is None else patients_who_are(Whereabouts.UNKNOWN)
+    )
 
 
 async def _trace(client: FhirClient, patient_id: str, places: Collection[str], now: float) -> Whereabouts:
     try:
-        found = await search_whole(client, "Encounter", [patient_parameter("Encounter", patient_id)], fhir.Encounter)
+        found = await search_all(client, "Encounter", [patient_parameter("Encounter", patient_id)], fhir.Encounter)
     except FhirServerError:
         return Whereabouts.UNKNOWN
     own = [encounter for encounter in found if target(encounter.subject) == f"Patient/{patient_id}"]

@@ -1,4 +1,4 @@
-"""Polling patients. `Poller.poll` is the one job, whether a worker or the service itself runs it."""
+"""Polls patients. Workers and the single-process service both call `Poller.poll`."""
 
 import asyncio
 from collections import defaultdict
@@ -18,7 +18,7 @@ from app.cache.refresh import RefreshResult
 from app.chart.chart import Chart
 from app.delivery.ledger import Ledger
 from app.logs import log_crash
-from app.polling.lanes import Lanes
+from app.polling.slots import PollSlots
 from app.site import Site
 from app.sources.fhir.client.requests import FhirClient
 from app.store import beds, charts, patients, watermarks
@@ -31,13 +31,15 @@ WAIT_FOR_OTHERS = 0.02  # seconds
 
 
 class _Poll(NamedTuple):
+    """One patient's poll, on its way to being stored."""
+
     patient: beds.Claim
     refreshed: RefreshResult
     assessed: tuple[Assessment, Reassess] | None = None
 
 
 class Poller:
-    """Reads, assesses and stores. `new_client` gives each poll a client, and so requests, of its own."""
+    """Fetches, assesses and stores patients. `new_client` gives each poll a client with its own request slots."""
 
     def __init__(
         self,
@@ -49,10 +51,10 @@ class Poller:
     ) -> None:
         self._site, self._ledger, self._provider, self._clock = site, ledger, provider, clock
         self._new_client = new_client
-        self._lanes = Lanes()
-        self._one_thread = asyncio.Lock()  # more would only fight each other, and the hooks, for the interpreter
+        self._slots = PollSlots()
+        self._one_thread = asyncio.Lock()  # more threads would only compete with the hooks for the GIL
         self._awaiting_commit: list[_Poll] = []
-        self.under_way: set[int] = set()
+        self.in_progress: set[int] = set()  # patients' keys; a poll may outlast its cycle
 
     def cycle_start(self) -> float:
         """Return when the present cycle began."""
@@ -61,13 +63,13 @@ class Poller:
 
     async def poll(self, keys: Sequence[int]) -> int:
         """Poll those of these patients whom nobody has polled in this cycle. Returns how many."""
-        free = [key for key in keys if key not in self.under_way]
-        self.under_way.update(free)
+        free = [key for key in keys if key not in self.in_progress]
+        self.in_progress.update(free)
         try:
             claimed = await asyncio.to_thread(self._claim, free)
         finally:
-            self.under_way.difference_update(free)
-        self.under_way.update(patient.key for patient in claimed)
+            self.in_progress.difference_update(free)
+        self.in_progress.update(patient.key for patient in claimed)
         await asyncio.gather(*map(self._poll_one, sorted(claimed)))
         return len(claimed)
 
@@ -83,15 +85,15 @@ class Poller:
         return claimed
 
     async def _poll_one(self, patient: beds.Claim) -> None:
-        """Poll one patient. Whatever goes wrong goes wrong for them alone, and shows as their data growing old."""
+        """Poll one patient. A failure affects nobody else, and shows as their chart going stale."""
         try:
-            async with self._lanes.turn(troubled=patient.error is not None):
+            async with self._slots.hold(failed_last_time=patient.error is not None):
                 refreshed = await self._provider.for_poll(patient, self._new_client(), self._in_thread)
                 await self._commit_with_others(_Poll(patient, refreshed))
         except Exception as error:
             log_crash(error)
         finally:
-            self.under_way.discard(patient.key)
+            self.in_progress.discard(patient.key)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         async with self._one_thread:
@@ -100,7 +102,7 @@ class Poller:
     async def _commit_with_others(self, poll: _Poll) -> None:
         """Assess and store a poll, along with any that have ended meanwhile: a commit costs more than a quiet poll."""
         self._awaiting_commit.append(poll)
-        if len(self._awaiting_commit) < min(COMMITS_AT_ONCE, len(self.under_way)):
+        if len(self._awaiting_commit) < min(COMMITS_AT_ONCE, len(self.in_progress)):
             await asyncio.sleep(WAIT_FOR_OTHERS)
         async with self._one_thread:
             if any(waiting is poll for waiting in self._awaiting_commit):
@@ -112,9 +114,8 @@ class Poller:
         by_unit: dict[str | None, list[_Poll]] = defaultdict(list)
         for poll in polls:
             if poll.refreshed.chart:
-                by_unit[poll.patient.unit if self._site.settings.unit(poll.patient.unit).thresholds else None].append(
-                    poll
-                )
+                has_own_thresholds = bool(self._site.settings.unit(poll.patient.unit).thresholds)
+                by_unit[poll.patient.unit if has_own_thresholds else None].append(poll)
         for unit, to_assess in by_unit.items():
             ready += self._assessed(to_assess, self._site.config_for(unit))
         ready.sort(key=lambda poll: poll.patient.key)  # the order that everyone locks patients in

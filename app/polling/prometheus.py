@@ -31,7 +31,7 @@ class _StoreCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         connection, now = self._connection, self._now
-        status, marked = census_status(connection, self._settings, now), watermarks.read(connection)
+        status, stored_watermarks = census_status(connection, self._settings, now), watermarks.read(connection)
         occupied = status.patients
         oldest_chart = max((bed.data_age_seconds for bed in occupied), default=0)
         waiting, waiting_since = outbox.backlog(connection)
@@ -44,8 +44,8 @@ class _StoreCollector(Collector):
             ("undelivered_age_seconds", "The oldest message in the outbox", now - (waiting_since or now)),
         ):
             yield GaugeMetricFamily(f"sepsis_cds_{name}", meaning, float(value))
-        yield CounterMetricFamily("sepsis_cds_polls", "Patients polled", marked.get(watermarks.POLLS, 0))
-        errors = marked.get(watermarks.FHIR_ERRORS, 0)
+        yield CounterMetricFamily("sepsis_cds_polls", "Patients polled", stored_watermarks.get(watermarks.POLLS, 0))
+        errors = stored_watermarks.get(watermarks.FHIR_ERRORS, 0)
         yield CounterMetricFamily("sepsis_cds_fhir_errors", "Failed FHIR reads in polling", errors)
 
         states = Counter((bed.state,) for bed in occupied)

@@ -18,21 +18,21 @@ from app.delivery.going_live import announce_withheld_alerts
 from app.delivery.ledger import Ledger
 from app.monitoring.hourly import run_monitoring
 from app.polling.alarm import DatabaseAlarm
-from app.polling.census_keeper import CensusKeeper
-from app.polling.clock import Job, SteadyClock, Timers
+from app.polling.census_sync import CensusSync
+from app.polling.clock import Action, SteadyClock, Timers
 from app.polling.poller import Poller
 from app.polling.status import census_status, origin_of
 from app.site import Site
 from app.sources.fhir.client.rate_limit import RateLimiter
 from app.sources.fhir.client.requests import FhirClient
 from app.store import beds, outbox, retention, sessions, watermarks
-from app.store.health import Health
+from app.store.health import DatabaseHealth
 
 Dispatch = Callable[[Sequence[int]], Awaitable[object]]
 DELIVER_EVERY = 2.0  # seconds
-WATCH_EVERY = 30.0
+HOUSEKEEPING_EVERY = 30.0
 REQUESTS_AT_ONCE = 6  # for one patient, or for the census
-WATCH_DATABASE_EVERY = 5.0
+CHECK_DATABASE_EVERY = 5.0
 THREADS = 64  # most are idle, or waiting for a database that has stalled; there must be some left to assess with
 UNDELIVERED_AFTER = 10 * MINUTE
 
@@ -48,7 +48,7 @@ class Scheduler:
             http.event_hooks["response"].append(clock.compare_with)
 
         def new_client() -> FhirClient:
-            """Return a new client for one job, so that its hung requests cannot hold up another job's."""
+            """Return a client with its own request slots, so that its hung requests cannot hold up another's."""
             return FhirClient(
                 http,
                 site.endpoint(site.source),
@@ -60,22 +60,24 @@ class Scheduler:
         self.provider = ChartProvider(site, clock)
         polling_client = new_client() if site.fhir_base else None
         self.poller = Poller(site, ledger, self.provider, polling_client.sibling, clock) if polling_client else None
-        self._census = CensusKeeper(site, ledger, new_client()) if site.fhir_base else None
+        self._census = CensusSync(site, ledger, new_client()) if site.fhir_base else None
         self.courier = Courier(ledger.channels, Transports(http, new_client, ledger.database, clock))
-        self.database_health = Health(ledger.database, remember_for=2 * settings.poll_seconds + WATCH_DATABASE_EVERY)
+        self.database_health = DatabaseHealth(
+            ledger.database, remember_for=2 * settings.poll_seconds + CHECK_DATABASE_EVERY
+        )
         self.database_alarm = DatabaseAlarm(self.database_health, self.courier, clock)
 
     async def cycle(self, dispatch: Dispatch | None = None) -> None:
-        """Read the census and have it polled: here, or by `dispatch`. The first process to ask in a cycle does it."""
+        """Read the census and poll it, here or through `dispatch`. Only the first process to call in a cycle does."""
         if self.poller is None or self._census is None:
             return
         if not await asyncio.to_thread(self._claim_cycle, self.poller.cycle_start()):
             return
-        census, poll, known = self._census, dispatch or self.poller.poll, await asyncio.to_thread(self._keys)
+        census, poll, known = self._census, dispatch or self.poller.poll, await asyncio.to_thread(self._census_keys)
 
         async def poll_new_admissions() -> None:
             await census.refresh(self._clock())
-            if admitted := sorted({*await asyncio.to_thread(self._keys)}.difference(known)):
+            if admitted := sorted({*await asyncio.to_thread(self._census_keys)}.difference(known)):
                 await poll(admitted)
 
         # Those already known need not wait for a census search that hangs.
@@ -87,12 +89,15 @@ class Scheduler:
                 connection, watermarks.CENSUS_CYCLE, start, or_back_by=2 * self._site.settings.poll_seconds
             )
 
-    def _keys(self) -> list[int]:
+    def _census_keys(self) -> list[int]:
         with self._ledger.database.reading() as connection:
             return [bed.key for bed in beds.occupied(connection, self._site.source)]
 
     def run_housekeeping(self) -> None:
-        """Look at staleness, silence, snoozes and retention. The service does too, so that dead workers are noticed."""
+        """Check for the service's own faults, withheld alerts, ended snoozes and expired data.
+
+        Replicas run this as well as workers, so that dead workers are noticed.
+        """
         now = self._clock()
         faults = self._faults(now)
         with self._ledger.database.transaction() as connection:
@@ -103,12 +108,12 @@ class Scheduler:
         self._clean_up(now)
 
     def _faults(self, now: float) -> dict[str, str | None]:
-        """Return the words of each operational alert that should stand, and None for each that should not."""
+        """Return, by topic, the summary of each operational alert that should be active, and None for the others."""
         settings, database = self._site.settings, self._ledger.database
         with database.reading() as connection:
-            status, marked = census_status(connection, settings, now), watermarks.read(connection)
+            status, stored_watermarks = census_status(connection, settings, now), watermarks.read(connection)
             waiting_since = outbox.oldest(connection, list(self.courier.senders))
-        if origin_of(settings) != "roster" and watermarks.CENSUS_EXPECTED_FROM not in marked:
+        if origin_of(settings) != "roster" and watermarks.CENSUS_EXPECTED_FROM not in stored_watermarks:
             with database.transaction() as connection:
                 watermarks.advance(connection, watermarks.CENSUS_EXPECTED_FROM, now)
         stale = sum(bed.stale for bed in status.patients)
@@ -124,7 +129,7 @@ class Scheduler:
         }
 
     def _clean_up(self, now: float) -> None:
-        """Delete what has expired, once an hour; and again at the next look if there was too much to do at once."""
+        """Delete what has expired, once an hour; and again at the next call if there was too much to do at once."""
         database, days = self._ledger.database, self._site.settings.retention_days
         with database.transaction() as connection:
             if not watermarks.advance(connection, watermarks.CLEANED_AT, now // HOUR, or_back_by=1):
@@ -135,22 +140,22 @@ class Scheduler:
                 watermarks.add(connection, watermarks.CLEANED_AT, -1)
 
     def update_monitoring(self) -> None:
-        """Work out drift, realised performance and the state of the feeds. There is something to do once an hour."""
+        """Update drift, realised performance and the state of the feeds. There is new work once an hour."""
         run_monitoring(self._ledger, self._clock(), self._site.settings.retention_days)
 
     @asynccontextmanager
-    async def running(self, cycle: Job | None) -> AsyncIterator[None]:
-        """Keep watch and deliver for as long as this is held, and poll too if given a cycle to run."""
+    async def running(self, cycle: Action | None) -> AsyncIterator[None]:
+        """Run housekeeping, monitoring and delivery until the block ends, and polling too if given a cycle to run."""
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         period, timers = self._site.settings.poll_seconds, Timers()
         if cycle:  # cycles may overlap: a patient whose EHR hangs must not delay the next
-            timers.each_period(cycle, period, self._clock)
+            timers.at_fixed_rate(cycle, period, self._clock)
         timers.once(partial(asyncio.to_thread, announce_withheld_alerts, self._ledger, self._clock()))
-        timers.repeat(self.database_alarm.check, min(period, WATCH_DATABASE_EVERY))
-        for job in (self.run_housekeeping, self.update_monitoring):
-            timers.repeat(partial(asyncio.to_thread, job), min(period, WATCH_EVERY))
+        timers.with_pause(self.database_alarm.check, min(period, CHECK_DATABASE_EVERY))
+        for action in (self.run_housekeeping, self.update_monitoring):
+            timers.with_pause(partial(asyncio.to_thread, action), min(period, HOUSEKEEPING_EVERY))
         for channel in self.courier.senders:
-            timers.repeat(partial(self.courier.deliver, channel), min(period, DELIVER_EVERY))
+            timers.with_pause(partial(self.courier.deliver, channel), min(period, DELIVER_EVERY))
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""The census as people see it, and whether it can be trusted. Worked out when asked, so a dead poller cannot hide."""
+"""The census as REST and the board show it. Staleness is computed on each request, so a dead poller shows."""
 
 from datetime import datetime
 
@@ -55,12 +55,12 @@ def census_status(connection: Connection, settings: Settings, now: float) -> Cen
     occupied = [_bed(row, active.get((row.source, row.patient_id)), settings, now) for row in beds.listed(connection)]
     occupied.sort(key=_rank)
 
-    origin, marked = origin_of(settings), watermarks.read(connection)
-    read_at = marked.get(watermarks.CENSUS_READ_AT)
+    origin, stored_watermarks = origin_of(settings), watermarks.read(connection)
+    read_at = stored_watermarks.get(watermarks.CENSUS_READ_AT)
     if origin == "roster":
         stale = bool(occupied) and read_at is not None and now - read_at > settings.roster_stale_hours * HOUR
     else:
-        stale = _age(read_at or marked.get(watermarks.CENSUS_EXPECTED_FROM, now), now) > settings.stale_after
+        stale = _age(read_at or stored_watermarks.get(watermarks.CENSUS_EXPECTED_FROM, now), now) > settings.stale_after
     return CensusStatus(origin, to_datetime(read_at) if read_at else None, stale, occupied)
 
 
@@ -80,10 +80,10 @@ def _age(moment: float, now: float) -> float:
 def _bed(row: beds.BedRow, alert: alerts.AlertRecord | None, settings: Settings, now: float) -> Bed:
     age = _age(row.read_at or row.entered_at, now)
     stale, brief = age > settings.stale_after_in(row.unit), row.brief
-    # Old news of illness still counts. Old news of health does not.
+    # A stale assessment that found illness is still shown. One that found none must not reassure.
     if brief is None or (stale and not brief.level):
         brief = Brief(state="cannot-assess")
-    brief = _in_step_with(alert, brief)
+    brief = _with_comfort_care(alert, brief)
     vitals_due = (settings.unit(row.unit).vitals_due_hours or settings.vitals_due_hours) * HOUR
     vitals_overdue = brief.vitals_at is not None and now - brief.vitals_at.timestamp() > vitals_due
     return Bed(
@@ -105,8 +105,8 @@ def _bed(row: beds.BedRow, alert: alerts.AlertRecord | None, settings: Settings,
     )
 
 
-def _in_step_with(alert: alerts.AlertRecord | None, brief: Brief) -> Brief:
-    """Return the brief as comfort care has just made it, or its reversal has, without waiting for the next poll."""
+def _with_comfort_care(alert: alerts.AlertRecord | None, brief: Brief) -> Brief:
+    """Apply a comfort-care override, or its reversal, to the brief without waiting for the next poll."""
     if alert and alert.status == "overridden" and alert.reason == COMFORT_CARE and not brief.deceased:
         return replace(brief, topic=Topic.COMFORT_CARE.value, level=0, indicator="info", summary=_SILENCED, bundle=None)
     if alert and brief.topic == Topic.COMFORT_CARE:
@@ -115,7 +115,7 @@ def _in_step_with(alert: alerts.AlertRecord | None, brief: Brief) -> Brief:
 
 
 def _rank(bed: Bed) -> tuple[object, ...]:
-    """Order by level. Within one: the unknown, then those whose card interrupts, then those with any card."""
-    is_known = bed.state != "cannot-assess" and not bed.vitals_overdue
-    within = is_known, bed.indicator not in ("critical", "warning"), bed.indicator is None
-    return -bed.level, *within, -(bed.score or 0), bed.patient_id
+    """Return a sort key: by level, then unassessed beds, interrupting cards and any card, then by score."""
+    is_assessed = bed.state != "cannot-assess" and not bed.vitals_overdue
+    interrupts = bed.indicator in ("critical", "warning")
+    return -bed.level, is_assessed, not interrupts, bed.indicator is None, -(bed.score or 0), bed.patient_id

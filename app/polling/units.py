@@ -1,4 +1,4 @@
-"""Which unit and bed a Location stands for."""
+"""Works out which unit and bed a Location stands for."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.settings import Settings
 from app.sources.fhir import resources as fhir
 
-WARD = "wa"  # of Location.physicalType
+WARD = "wa"  # a code of Location.physicalType
 
 
 class Placement(NamedTuple):
@@ -43,20 +43,20 @@ class LocationTree:
         self._watched = set(map(reference_to, settings.watched_locations))
         self._claimed = {reference: name for reference in nodes if (name := self._claimed_by(reference))}
         self._unit_of = {reference: self._unit_location(reference) for reference in nodes}
-        self._units_called = Counter(nodes[reference].name for reference in set(self._unit_of.values()))
-        self._beds_called = Counter((self.unit(reference), node.name) for reference, node in nodes.items())
+        self._units_by_name = Counter(nodes[reference].name for reference in set(self._unit_of.values()))
+        self._beds_by_name = Counter((self.unit(reference), node.name) for reference, node in nodes.items())
 
     def unit(self, reference: str) -> str:
         """Return the name of a Location's unit. Two units with one name each gain their id."""
         location = self._unit_of[reference]
         name = self.nodes[location].name
-        return self._claimed.get(location) or (name if self._units_called[name] == 1 else f"{name} ({_id(location)})")
+        return self._claimed.get(location) or (name if self._units_by_name[name] == 1 else f"{name} ({_id(location)})")
 
     def placement(self, reference: str, display: str | None) -> Placement:
         """Return where a patient at this Location is. A bed that shares its name within the unit gains its room's."""
         node, unit = self.nodes[reference], self.unit(reference)
         place = display or node.name
-        if place == node.name and node.parent and self._beds_called[unit, node.name] > 1:
+        if place == node.name and node.parent and self._beds_by_name[unit, node.name] > 1:
             place = f"{self.nodes[node.parent].name}, {place}"
         return Placement(unit, place)
 
@@ -72,9 +72,8 @@ class LocationTree:
         for name, unit in self._settings.units.items():
             if reference in map(reference_to, unit.census_locations):
                 return name
-        return self._settings.configured_unit(self.nodes[reference].name) or self._settings.configured_unit(
-            _id(reference)
-        )
+        by_name = self._settings.configured_unit(self.nodes[reference].name)
+        return by_name or self._settings.configured_unit(_id(reference))
 
     def _unit_location(self, reference: str) -> str:
         lineage = self._lineage(reference)

@@ -1,4 +1,4 @@
-"""A worker: polling shared between processes through Procrastinate's queue in PostgreSQL."""
+"""The `worker` process, which shares polling with others through Procrastinate's queue in PostgreSQL."""
 
 import asyncio
 import signal
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import procrastinate
+import stamina
 
 from app.errors import ConfigurationError
 from app.logs import log, log_crash
@@ -15,31 +16,38 @@ from app.site import Site
 from app.sources.fhir.client.requests import connection_pool
 from app.store import poll_queue
 
-PATIENTS_A_JOB = 20
-JOBS_AT_ONCE = 8
+PATIENTS_PER_TASK = 20
+TASKS_AT_ONCE = 8
 RECONNECT_AFTER = 1.0  # seconds
+
+
+class _QueueStoppedError(Exception):
+    """The queue's worker ended without being asked to."""
 
 
 async def work(site: Site) -> None:
     """Poll a share of the census, until SIGINT or SIGTERM."""
     if not site.database.is_postgresql or not site.fhir_base:
         raise ConfigurationError("A worker needs fhir_url and a PostgreSQL database_url. With SQLite, `serve` polls.")
-    this = asyncio.current_task()
-    assert this
+    main_task = asyncio.current_task()
+    assert main_task
     for stop in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(stop, this.cancel)
+        asyncio.get_running_loop().add_signal_handler(stop, main_task.cancel)
 
     async with connection_pool(site.settings.fhir_timeout) as http:
         scheduler = Scheduler(site, site.ledger(), http, SteadyClock())
         log.info("worker started", models=list(site.config.models))
-        while True:  # the queue gives up when PostgreSQL restarts; we do not
-            try:
-                await _serve_queue(site, scheduler)
-            except Exception as error:
-                log_crash(error)
-            if this.cancelling():
-                return
-            await asyncio.sleep(RECONNECT_AFTER)
+        # Procrastinate's worker stops when PostgreSQL restarts, with or without an error.
+        async for attempt in stamina.retry_context(
+            on=_QueueStoppedError, attempts=None, timeout=None, wait_initial=RECONNECT_AFTER, wait_max=RECONNECT_AFTER
+        ):
+            with attempt:
+                try:
+                    await _serve_queue(site, scheduler)
+                except Exception as error:
+                    log_crash(error)
+                if not main_task.cancelling():
+                    raise _QueueStoppedError
 
 
 async def _serve_queue(site: Site, scheduler: Scheduler) -> None:
@@ -54,7 +62,7 @@ async def _serve_queue(site: Site, scheduler: Scheduler) -> None:
 
     async def dispatch(keys: Sequence[int]) -> None:
         chunks: list[Any] = [
-            {"keys": list(keys[at : at + PATIENTS_A_JOB])} for at in range(0, len(keys), PATIENTS_A_JOB)
+            {"keys": list(keys[at : at + PATIENTS_PER_TASK])} for at in range(0, len(keys), PATIENTS_PER_TASK)
         ]
         if chunks:
             await poll.batch_defer_async(*chunks)
@@ -66,7 +74,7 @@ async def _serve_queue(site: Site, scheduler: Scheduler) -> None:
 
     async with queue.open_async(), scheduler.running(cycle):
         await queue.run_worker_async(
-            concurrency=JOBS_AT_ONCE,
+            concurrency=TASKS_AT_ONCE,
             delete_jobs="always",
             install_signal_handlers=False,
             fetch_job_polling_interval=min(site.settings.poll_seconds / 4, 5),

@@ -9,7 +9,7 @@ from app.alerts.state import ActiveAlert, AlertState, answered
 from app.store import alerts, patients
 
 _DECODER = msgspec.json.Decoder(AlertState)
-# What an alert of each level had covered, when that was all that its row recorded. The first need is the one that led.
+# Release 0.1.0 stored only an alert's level. These are the needs that each level covered, the main one first.
 _COVERED_AT_LEVEL = {
     1: [Need.RISK],
     2: [Need.HIGH_LACTATE],
@@ -20,10 +20,10 @@ _COVERED_AT_LEVEL = {
 
 
 def of(connection: Connection, patient: patients.PatientRow) -> AlertState:
-    """Return the patient's state. An alert that is no longer stored has covered nothing."""
+    """Return the patient's state, which is empty if retention has deleted their last alert."""
     if patient.alert_state is None:
         active = alerts.active(connection, alerts.slot_of(patient.key))
-        return _from_the_row_alone(active) if active else NO_ALERTS
+        return _state_from_alert(active) if active else NO_ALERTS
     state = _DECODER.decode(patient.alert_state)
     return NO_ALERTS if state.last_alert and alerts.find(connection, state.last_alert.id) is None else state
 
@@ -33,7 +33,7 @@ def save(connection: Connection, patient_key: int, state: AlertState) -> None:
     patients.change(connection, patient_key, alert_state=msgspec.json.encode(state).decode())
 
 
-def _from_the_row_alone(alert: alerts.AlertRow) -> AlertState:
+def _state_from_alert(alert: alerts.AlertRow) -> AlertState:
     """Return the state of a patient whose alert was raised before states were stored."""
     needs = _COVERED_AT_LEVEL[alert.level] + ([Need.HIGH_LACTATE] if alert.hypoperfusion else [])
     severity = Severity(alert.last_met, alert.score, None, None, None)

@@ -1,7 +1,11 @@
-"""Alerts: one active for each patient, and one for each operational fault."""
+"""Alerts, with the assessments, cards and feedback that go with them.
+
+An active alert holds a unique *slot*: its patient's, or its topic if it is about the service itself. So the database
+allows one active alert for each patient and for each operational fault.
+"""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Required, TypedDict, Unpack
 from uuid import uuid4
 
 import msgspec
@@ -58,6 +62,53 @@ class ShownCard(NamedTuple):
     patient: int
 
 
+class SeverityColumns(TypedDict):
+    """How ill the patient was, as an alert's or a card's row records it."""
+
+    score: int
+    hypoperfusion: bool
+
+
+class StatusUpdate(TypedDict, total=False):
+    """The columns of an alert that an answer changes."""
+
+    status: Status
+    status_at: float | None
+    reason: str | None
+    snoozed_until: float | None
+
+
+class NewAlert(StatusUpdate, total=False):
+    """The columns that are given when an alert is raised."""
+
+    topic: Required[str]
+    indicator: Required[str]
+    summary: Required[str]
+    level: Required[int]
+    patient: int | None
+    assessment: int | None
+    unit: str | None
+    need: str | None
+    score: int
+    hypoperfusion: bool
+    replaces: str | None
+    withheld: bool
+
+
+class NewFeedback(TypedDict):
+    """An EHR's feedback on one card, as it is stored."""
+
+    digest: str
+    patient: int | None
+    card: str
+    outcome: str
+    time: float
+    received_at: float
+    reason: str | None
+    comment: str | None
+    suggestions: list[str]
+
+
 _ROWS = select(*alerts.c[AlertRow._fields])
 # Built once, since building a statement takes longer than running it.
 _ACTIVE = _ROWS.where(alerts.c.slot == bindparam("slot"))
@@ -84,12 +135,12 @@ class AlertRecord(Struct, frozen=True, kw_only=True):
     source: str | None = None
     unit: str | None = None
     place: str | None = None
-    topic: str  # these four are as it was raised
+    topic: str  # topic, need, indicator and summary are as they were when it was raised
     need: Need | None = None
     indicator: str
     summary: str
     raised_at: datetime
-    level: int  # now, since a patient may improve: 1 risk, up to 5 shock; 0 operational
+    level: int  # the present level, from 1 (risk) to 5 (shock); 0 for an operational alert
     status: Status
     status_at: datetime | None = None
     reason: str | None = None
@@ -121,21 +172,23 @@ def lock(connection: Connection, id: str | None) -> AlertRow | None:
     return _typed(connection.execute(_FIND.with_for_update(), {"alert": id}).first())
 
 
-def change(connection: Connection, id: str, **values: Any) -> None:
-    """Set these columns of an alert."""
+def change(connection: Connection, id: str, **values: Unpack[StatusUpdate]) -> None:
+    """Set an alert's status."""
     connection.execute(_CHANGE, {"alert": id, **values})
 
 
-def open_in(connection: Connection, slot: str, now: float, **values: Any) -> str | None:
+def open_in(connection: Connection, slot: str, now: float, **values: Unpack[NewAlert]) -> str | None:
     """Store a new alert and return its id, or None if another process has just filled the slot."""
     row = {"id": str(uuid4()), "slot": slot, "raised_at": now, "last_met": now, "status": "open"}
-    row |= {"score": 0, "hypoperfusion": False} | values
-    return connection.execute(_OPEN[connection.dialect.name], row).scalar()
+    return connection.execute(
+        _OPEN[connection.dialect.name], {**row, "score": 0, "hypoperfusion": False, **values}
+    ).scalar()
 
 
 def keep_active(connection: Connection, id: str, slot: str, level: int, now: float) -> None:
-    """Record that an alert stands, or that a closed one stands again."""
-    change(connection, id, slot=slot, level=level, last_met=now, closed_at=None, closed_as=None)
+    """Record that an alert's criteria are still met. A closed one becomes active again."""
+    values = {"slot": slot, "level": level, "last_met": now, "closed_at": None, "closed_as": None}
+    connection.execute(_CHANGE, {"alert": id, **values})
 
 
 def close(connection: Connection, id: str, ending: Ending, now: float) -> bool:
@@ -144,7 +197,7 @@ def close(connection: Connection, id: str, ending: Ending, now: float) -> bool:
     return bool(connection.execute(closing.values(slot=None, closed_at=now, closed_as=ending)).rowcount)
 
 
-def severity_columns(assessment: Assessment) -> dict[str, Any]:
+def severity_columns(assessment: Assessment) -> SeverityColumns:
     """Return how ill the patient is, as an alert's or a card's row records it."""
     score = assessment.score.total if assessment.score else None
     return {"score": score or 0, "hypoperfusion": assessment.hypoperfusion}
@@ -167,7 +220,7 @@ def store_card(
 ) -> None:
     """Store a card as it was shown, with the stored assessment and the alert that it was for."""
     row = {"uuid": card.uuid, "assessment": stored_as, "alert": alert, "shown_to": user}
-    connection.execute(_STORE_CARD, row | severity_columns(assessment) | {"body": msgspec.json.encode(card).decode()})
+    connection.execute(_STORE_CARD, {**row, **severity_columns(assessment), "body": msgspec.json.encode(card).decode()})
 
 
 def shown_card(connection: Connection, uuid: str) -> ShownCard | None:
@@ -179,7 +232,7 @@ def shown_card(connection: Connection, uuid: str) -> ShownCard | None:
     return ShownCard._make(row) if row else None
 
 
-def store_feedback(connection: Connection, **row: Any) -> bool:
+def store_feedback(connection: Connection, **row: Unpack[NewFeedback]) -> bool:
     """Store an EHR's feedback on a card. Returns False if it had been sent before."""
     storing = upsert(connection, feedback).values(row).on_conflict_do_nothing()
     return connection.execute(storing.returning(feedback.c.digest)).first() is not None
@@ -207,7 +260,8 @@ def listed(
     """Return alerts, newest first. `before` is the last alert of the previous page."""
     chosen: list[ColumnElement[bool]] = [] if closed_too else [alerts.c.slot.is_not(None)]
     if patient is not None:
-        chosen += [patients.c.source == patient[0], patients.c.id == patient[1]]
+        source, patient_id = patient
+        chosen += [patients.c.source == source, patients.c.id == patient_id]
     if before is not None:
         last = alerts.alias()
         edge = select(last.c.raised_at).where(last.c.id == before).scalar_subquery()
@@ -241,10 +295,10 @@ def _records(connection: Connection, chosen: list[ColumnElement[bool]], limit: i
             raised_at=to_datetime(row.raised_at),
             level=row.level,
             status=row.status,
-            status_at=_moment(row.status_at),
+            status_at=_optional_datetime(row.status_at),
             reason=row.reason,
-            snoozed_until=_moment(row.snoozed_until),
-            closed_at=_moment(row.closed_at),
+            snoozed_until=_optional_datetime(row.snoozed_until),
+            closed_at=_optional_datetime(row.closed_at),
             closed_as=row.closed_as,
             withheld=row.withheld,
             answers=answered.get(row.id, []),
@@ -254,7 +308,7 @@ def _records(connection: Connection, chosen: list[ColumnElement[bool]], limit: i
     ]
 
 
-def _moment(seconds: float | None) -> datetime | None:
+def _optional_datetime(seconds: float | None) -> datetime | None:
     return None if seconds is None else to_datetime(seconds)
 
 

@@ -1,4 +1,4 @@
-"""What people did about alerts. It is only ever added to."""
+"""The append-only history of what people did about alerts."""
 
 from collections import defaultdict
 from datetime import datetime

@@ -1,6 +1,6 @@
 """The audit trail, which the database keeps append-only.
 
-It knows a patient by a digest. The id is kept beside it, so that a purge removes the id and leaves the trail whole.
+It identifies a patient by a digest. The id is in a second table, so a purge removes it and leaves the trail intact.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ _NAME = for_each_dialect(
 
 
 class AuditEvent(NamedTuple):
-    """That a request showed or changed something about a patient."""
+    """A patient whose data a request showed or changed."""
 
     source: str
     patient_id: str
@@ -59,7 +59,7 @@ class AuditEntry(Struct, frozen=True):
     time: datetime
     actor: str
     action: str  # a route, a command, or what was done to the model
-    status: int | None  # of the answer, where there was a request
+    status: int | None  # of the response, where there was a request
     source: str | None
     patient_digest: str | None
     patient_id: str | None  # null once purged, and if nothing about them was shown
@@ -82,11 +82,13 @@ def record(
 ) -> None:
     """Append an entry for each patient, or one for none."""
     entry = {"time": time, "actor": actor, "action": action, "status": status, "model": model}
-    whose = [{"source": it.source, "patient": _digest(it.patient_id)} for it in events]
-    connection.execute(_APPEND, [entry | it for it in whose] or entry)
+    rows = [entry | {"source": event.source, "patient": _digest(event.patient_id)} for event in events]
+    connection.execute(_APPEND, rows or entry)
     # Sorted, so that two replicas lock the rows in one order.
-    if named := sorted({(it.source, it.patient_id) for it in events if it.named}):
-        rows = [{"source": it, "patient": _digest(id), "id": id, "seen_at": time, "now": time} for it, id in named]
+    if named := sorted({(event.source, event.patient_id) for event in events if event.named}):
+        rows = [
+            {"source": source, "patient": _digest(id), "id": id, "seen_at": time, "now": time} for source, id in named
+        ]
         connection.execute(_NAME[connection.dialect.name], rows)
 
 
@@ -115,7 +117,15 @@ def listed(
         query = query.where(trail.c.number < before)
     return [
         AuditEntry(
-            it.number, to_datetime(it.time), it.actor, it.action, it.status, it.source, it.patient, it.id, it.model
+            row.number,
+            to_datetime(row.time),
+            row.actor,
+            row.action,
+            row.status,
+            row.source,
+            row.patient,
+            row.id,
+            row.model,
         )
-        for it in connection.execute(query.order_by(trail.c.number.desc()).limit(limit))
+        for row in connection.execute(query.order_by(trail.c.number.desc()).limit(limit))
     ]

@@ -1,18 +1,18 @@
-"""The stored copy of each polled patient's chart. To the store, its pieces are only bytes."""
+"""The stored copy of each polled patient's chart. app/cache/chart_copy.py explains its pieces."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, delete, select, update
+from sqlalchemy import Connection, Executable, Table, bindparam, case, delete, select, update
 
 from app.store.database import for_each_dialect
 from app.store.tables import chart_parts, charts, patients
 
-LATEST_PART = 0.0  # the `start` of the part that came with the last whole read
+LATEST_PART = 0.0  # the `start` of the part that came with the last full read
 
 
 class Head(NamedTuple):
-    """The small, often changing pieces of a copy, with how its polling stands."""
+    """The small, often changing pieces of a copy, with the state of its polling."""
 
     key: int
     patient_id: str
@@ -28,7 +28,7 @@ class Head(NamedTuple):
 
 
 class ChartPart(NamedTuple):
-    """Some of a copy's bedside charting. `vitals` is large, and is None unless it was asked for or is new."""
+    """Some of a copy's bedside charting. `vitals` is large, and is None unless the part is new."""
 
     start: float
     read_at: float
@@ -70,7 +70,9 @@ _POLLED_HEAD = _HEADS.where(
 )
 _SETTLED = select(charts.c.settled).where(charts.c.patient == bindparam("key"))
 _PARTS = (
-    select(*chart_parts.c[ChartPart._fields[:-1]]).where(chart_parts.c.patient == bindparam("key")).order_by("start")
+    select(*chart_parts.c["start", "read_at", "reader", "arrays", "others"])
+    .where(chart_parts.c.patient == bindparam("key"))
+    .order_by("start")
 )
 _VITALS = select(chart_parts.c.vitals).where(
     chart_parts.c.patient == bindparam("key"), chart_parts.c.start == bindparam("part")
@@ -79,15 +81,20 @@ _SAVE_RECENT = update(charts).where(charts.c.patient == bindparam("key"))
 _DROP_PARTS = delete(chart_parts).where(
     chart_parts.c.patient == bindparam("key"), chart_parts.c.start.not_in(bindparam("kept", expanding=True))
 )
-_SAVE_CHART, _SAVE_PART = (
-    for_each_dialect(
-        lambda insert, table=table: insert(table).on_conflict_do_update(  # type: ignore[misc]
-            index_elements=table.primary_key.columns,
-            set_={column.name: insert(table).excluded[column.name] for column in table.c if not column.primary_key},
-        )
-    )
-    for table in (charts, chart_parts)
-)
+
+
+def _upsert_row(table: Table) -> dict[str, Executable]:
+    """Return, by dialect, a statement that inserts a row or replaces the one with its primary key."""
+
+    def build(insert: Any) -> Executable:
+        new = insert(table)
+        changed = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
+        return new.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changed)
+
+    return for_each_dialect(build)
+
+
+_SAVE_CHART, _SAVE_PART = _upsert_row(charts), _upsert_row(chart_parts)
 
 
 def head(connection: Connection, key: int) -> Head | None:
@@ -105,11 +112,9 @@ def head_if_polled(connection: Connection, source: str, patient_id: str) -> Head
 def body(connection: Connection, key: int) -> ChartBody | None:
     """Return the body of a patient's copy, without its parts' `vitals`."""
     settled = connection.scalar(_SETTLED, {"key": key})
-    return (
-        None
-        if settled is None
-        else ChartBody(settled, [ChartPart(*row) for row in connection.execute(_PARTS, {"key": key})])
-    )
+    if settled is None:
+        return None
+    return ChartBody(settled, [ChartPart(*row) for row in connection.execute(_PARTS, {"key": key})])
 
 
 def vitals(connection: Connection, key: int, start: float) -> bytes | None:
@@ -123,9 +128,13 @@ def save(connection: Connection, new_head: Head, new_body: ChartBody | None) -> 
     if new_body is None:
         connection.execute(_SAVE_RECENT, {"key": key, **pieces})
         return
-    about = {"revision": new_head.revision, "days_before": new_head.days_before, "days_unread": new_head.days_unread}
+    versioning = {
+        "revision": new_head.revision,
+        "days_before": new_head.days_before,
+        "days_unread": new_head.days_unread,
+    }
     dialect = connection.dialect.name
-    connection.execute(_SAVE_CHART[dialect], {"patient": key, "settled": new_body.settled, **pieces, **about})
+    connection.execute(_SAVE_CHART[dialect], {"patient": key, "settled": new_body.settled, **pieces, **versioning})
     connection.execute(_DROP_PARTS, {"key": key, "kept": [part.start for part in new_body.parts]})
     if new_parts := [{"patient": key, **part._asdict()} for part in new_body.parts if part.vitals is not None]:
         connection.execute(_SAVE_PART[dialect], new_parts)

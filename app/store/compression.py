@@ -1,4 +1,4 @@
-"""Compressing stored assessments to a fourteenth of their size.
+"""Compresses stored assessments to a fourteenth of their size.
 
 Most of an assessment is field names and labels that every other one has too, so Zstandard is primed with two
 assessments of simulated patients. Those are part of the stored format: never change `compression_sample.jsonl`.
@@ -27,7 +27,7 @@ def decompress(blob: bytes) -> str:
 
 
 class CompressedText(TypeDecorator[str]):
-    """A column that takes and gives JSON text, and stores it compressed."""
+    """A column that takes and returns JSON text, and stores it compressed."""
 
     impl, cache_ok = LargeBinary, True
 

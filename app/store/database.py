@@ -1,4 +1,4 @@
-"""Opening the database, migrating it, and its transactions. No wait for it is endless."""
+"""Opens and migrates the database, and provides its transactions. Every wait has a deadline, except a migration's."""
 
 import sqlite3
 import threading
@@ -21,7 +21,7 @@ from app.packaged import packaged
 from app.settings import SQLITE_FILE
 
 LONGEST_WAIT = 10.0  # seconds, for a connection, a lock or the answer to one statement
-_SCHEMA_LOCK = 0x5E9515
+_SCHEMA_LOCK = 0x5E9515  # the key of a PostgreSQL advisory lock; any number that no other program uses
 _FULL, _CORRUPT, _UNWRITABLE = "its disk is full", "it is corrupt", "it cannot be read or written"
 # Errors that waiting does not cure: by SQLite's result code, and by the start of PostgreSQL's SQLSTATE.
 _SQLITE_DAMAGE = {
@@ -38,13 +38,13 @@ _POSTGRESQL_DAMAGE = {"53100": _FULL, "XX": _CORRUPT, "42P01": _CORRUPT, "58": _
 class Damage(NamedTuple):
     """A fault that a statement ran into, and that waiting will not cure."""
 
-    what: str
+    description: str
     seen_at: float  # by time.monotonic
 
     @property
     def is_corruption(self) -> bool:
-        """Return True if stored data is broken, as against there being no room for more."""
-        return self.what == _CORRUPT
+        """Return True if stored data is broken, as opposed to the disk being full or read-only."""
+        return self.description == _CORRUPT
 
 
 def database_url(text: str | None, home: Path) -> URL:
@@ -61,7 +61,7 @@ def database_url(text: str | None, home: Path) -> URL:
 
 
 class Database:
-    """A migrated database. `damage` is the latest that any statement has met."""
+    """A migrated database. `damage` is the latest lasting fault that any statement has met."""
 
     def __init__(self, url: URL) -> None:
         self.url = url
@@ -76,7 +76,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """Give a connection whose changes are committed together at the end, or not at all."""
+        """Yield a connection whose changes are committed together at the end, or not at all."""
         if self.is_postgresql:
             with self._engine.begin() as connection:
                 yield connection
@@ -96,7 +96,7 @@ class Database:
 
     @contextmanager
     def changing_schema(self) -> Iterator[Connection]:
-        """Give a transaction that may take any time, to one process at a time, since replicas start together."""
+        """Yield a transaction with no deadline, to one process at a time, since replicas start together."""
         with self.transaction() as connection:
             if self.is_postgresql:
                 from app.store.postgresql import allow_any_time
@@ -105,7 +105,7 @@ class Database:
                 connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
             yield connection
 
-    def scrub(self) -> None:
+    def truncate_log(self) -> None:
         """Empty SQLite's log, which after a purge still holds the pages that were deleted."""
         if not self.is_postgresql:
             with self.reading() as connection:
@@ -119,11 +119,10 @@ class Database:
     def _note_damage(self, context: ExceptionContext) -> None:
         error = context.original_exception
         state = getattr(error, "sqlstate", None) or ""
-        what = _SQLITE_DAMAGE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF) or next(
-            (meaning for start, meaning in _POSTGRESQL_DAMAGE.items() if state.startswith(start)), None
-        )
-        if what:
-            self.damage = Damage(what, time.monotonic())
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the higher bits give SQLite's extended code
+        in_postgresql = (meaning for prefix, meaning in _POSTGRESQL_DAMAGE.items() if state.startswith(prefix))
+        if description := _SQLITE_DAMAGE.get(primary_code) or next(in_postgresql, None):
+            self.damage = Damage(description, time.monotonic())
 
     def _migrate(self) -> None:
         config = Config()

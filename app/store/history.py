@@ -1,4 +1,4 @@
-"""What was assessed, what was shown and what clinicians did with it."""
+"""Reads a patient's or an alert's history: its assessments, the cards shown, and the feedback on them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from app.chart.time import to_datetime
 from app.store.tables import assessments, cards, feedback, patients
+
+MOST_FOR_AN_ALERT = 1000
 
 
 class CardFeedback(Struct, frozen=True):
@@ -42,22 +44,24 @@ class HistoryEntry(Struct, frozen=True):
 
 def of_patient(connection: Connection, source: str, id: str, before: int | None, limit: int) -> list[HistoryEntry]:
     """Return a patient's stored assessments, newest first. `before` is the last id of the previous page."""
-    whose = [patients.c.source == source, patients.c.id == id]
-    return _entries(connection, [*whose, *([assessments.c.id < before] if before else [])], limit)
+    chosen = [patients.c.source == source, patients.c.id == id]
+    if before:
+        chosen.append(assessments.c.id < before)
+    return _entries(connection, chosen, limit)
 
 
 def of_alert(connection: Connection, id: str, assessment: int | None) -> list[HistoryEntry]:
     """Return the assessment that raised an alert, and those whose cards were shown for it."""
     shown = assessments.c.id.in_(select(cards.c.assessment).where(cards.c.alert == id))
-    return _entries(connection, [(assessments.c.id == assessment) | shown], 1000)
+    return _entries(connection, [(assessments.c.id == assessment) | shown], MOST_FOR_AN_ALERT)
 
 
 def _entries(connection: Connection, chosen: Sequence[ColumnElement[bool]], limit: int) -> list[HistoryEntry]:
     query = select(assessments, patients.c.source).join(patients).where(*chosen)
     found = connection.execute(query.order_by(assessments.c.id.desc()).limit(limit)).all()
-    card_rows = connection.execute(select(cards).where(cards.c.assessment.in_([it.id for it in found]))).all()
+    card_rows = connection.execute(select(cards).where(cards.c.assessment.in_([row.id for row in found]))).all()
     responses: dict[str, list[CardFeedback]] = defaultdict(list)
-    given = select(feedback).where(feedback.c.card.in_([it.uuid for it in card_rows])).order_by(feedback.c.time)
+    given = select(feedback).where(feedback.c.card.in_([row.uuid for row in card_rows])).order_by(feedback.c.time)
     for row in connection.execute(given):
         responses[row.card].append(
             CardFeedback(row.outcome, to_datetime(row.time), row.reason, row.comment, row.suggestions)

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import JSON, Column, Connection, Double, Table, select, update
 
 from app.chart.time import to_datetime
@@ -94,7 +95,7 @@ def fail_running_job(connection: Connection, message: str, *, id: str = "", unse
 def latest_jobs(connection: Connection, id: str | None = None) -> list[Job]:
     """Return the latest jobs, newest first, or the one with this id."""
     query = select(*jobs.c[Job.__struct_fields__]).order_by(jobs.c.started_at.desc()).limit(MOST_LISTED)
+    rows = connection.execute(query.where(jobs.c.id == id) if id else query)
     return [
-        Job(**row._asdict() | {"started_at": to_datetime(row.started_at), "seen_at": to_datetime(row.seen_at)})
-        for row in connection.execute(query.where(jobs.c.id == id) if id else query)
+        replace(Job(*row), started_at=to_datetime(row.started_at), seen_at=to_datetime(row.seen_at)) for row in rows
     ]

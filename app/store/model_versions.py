@@ -125,15 +125,15 @@ def log(connection: Connection, name: str) -> list[LogEntry]:
     return [LogEntry(to_datetime(time), *rest) for time, *rest in connection.execute(query)]
 
 
-class BriefEntry(NamedTuple):
-    """A line of the log, as far as it decides what is live."""
+class LoggedAction(NamedTuple):
+    """The part of a log entry that decides which version is live."""
 
     name: str
     version: str
     action: str
 
 
-def actions(connection: Connection) -> list[BriefEntry]:
+def actions(connection: Connection) -> list[LoggedAction]:
     """Return the log of every model in brief, oldest first."""
-    query = select(*events.c[BriefEntry._fields]).order_by(events.c.number)
-    return list(map(BriefEntry._make, connection.execute(query)))
+    query = select(*events.c[LoggedAction._fields]).order_by(events.c.number)
+    return list(map(LoggedAction._make, connection.execute(query)))

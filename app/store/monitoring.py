@@ -1,4 +1,4 @@
-"""What monitoring keeps, and what it reads of the rest. Each query is over a bounded stretch of time."""
+"""The tables of model and feed monitoring, and its queries of the other tables. Each covers a bounded period."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -59,7 +59,7 @@ def first_assessment_from(connection: Connection, time: float) -> float | None:
 
 
 def polled_assessments(connection: Connection, start: float, end: float) -> list[StoredAssessment]:
-    """Return the poller's assessments. A hook's is stored only with a card, so hooks would show the sick alone."""
+    """Return the poller's assessments. A hook's is stored only with a card, so those would favour the sick."""
     for_a_card = exists().where(cards.c.assessment == assessments.c.id)
     query = select(*assessments.c["patient", "body"]).where(assessments.c.time >= start, assessments.c.time < end)
     rows = connection.execute(query.where(~for_a_card).order_by(*assessments.c["time", "id"]))
@@ -74,7 +74,7 @@ def withdrawn_alerts(connection: Connection, start: float, end: float) -> list[W
 
 
 def alerts_since(connection: Connection, time: float) -> list[RaisedAlert]:
-    """Return the alerts about patients that were raised at or after this time, and that someone was told of."""
+    """Return the alerts about patients that were raised since this time, except those that silent mode withheld."""
     reason = select(func.coalesce(feedback.c.reason, "")).join(cards, cards.c.uuid == feedback.c.card)
     reason = reason.where(cards.c.alert == alerts.c.id, feedback.c.outcome == "overridden")
     latest = reason.order_by(feedback.c.time.desc()).limit(1).scalar_subquery()
@@ -84,23 +84,29 @@ def alerts_since(connection: Connection, time: float) -> list[RaisedAlert]:
 
 
 def stay(connection: Connection, key: StayKey) -> str | None:
-    """Return one stay in brief, as JSON."""
-    table = watched_stays
-    return connection.scalar(select(table.c.body).where(table.c.patient == key[0], table.c.stay == key[1]))
+    """Return one stay's summary, as JSON."""
+    table, (patient, encounter) = watched_stays, key
+    return connection.scalar(select(table.c.body).where(table.c.patient == patient, table.c.stay == encounter))
 
 
 def stays(connection: Connection) -> Iterable[str]:
-    """Return every stay in brief, as JSON."""
+    """Return every stay's summary, as JSON."""
     return connection.scalars(select(watched_stays.c.body))
 
 
 def save_stays(connection: Connection, stays: Sequence[tuple[StayKey, float, str]]) -> None:
-    """Store these stays. A patient purged meanwhile fails this, and the hour is done again without them."""
+    """Store stays, each given as its key, its latest time and its JSON.
+
+    This fails if a patient has been purged meanwhile, and the hour is then done again without them.
+    """
     if stays:
         new = upsert(connection, watched_stays)
         changed = {"last_at": new.excluded.last_at, "body": new.excluded.body}
         # In the order that the poller locks patients in.
-        rows = [{"patient": key[0], "stay": key[1], "last_at": at, "body": body} for key, at, body in sorted(stays)]
+        rows = [
+            {"patient": patient, "stay": encounter, "last_at": last_at, "body": body}
+            for (patient, encounter), last_at, body in sorted(stays)
+        ]
         connection.execute(new.on_conflict_do_update(index_elements=["patient", "stay"], set_=changed), rows)
 
 

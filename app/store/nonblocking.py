@@ -2,12 +2,12 @@
 
 import asyncio
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
+import stamina
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -19,7 +19,8 @@ from app.store.database import Database
 T = TypeVar("T")
 Write = Callable[[Connection], object]
 
-READ_SHARE, SQLITE_READ_SHARE, WRITE_SHARE = 0.3, 4, 0.1  # of the caller's deadline
+# How long to wait for each, as a multiple of the caller's deadline.
+POSTGRESQL_READ_WAIT, SQLITE_READ_WAIT, WRITE_WAIT = 0.3, 4, 0.1
 RETRY_AFTER = 0.5  # seconds
 FLUSH_WITHIN = 5.0
 MOST_BYTES_QUEUED = 256 * 2**20
@@ -27,22 +28,25 @@ SMALLEST_ENTRY = 2**13  # bytes
 _SLICES = 5
 
 
-class _Queued(NamedTuple):
+class _QueuedWrites(NamedTuple):
     writes: Sequence[Write]
     size: int
     done: Future[bool]
 
 
 class NonBlockingDatabase:
-    """Once a read or write is overdue, later ones are not waited for until it ends."""
+    """Reads with a short time-out, and writes through a queue that a background thread commits in order.
+
+    While a read or a write is overdue, later ones are not waited for at all.
+    """
 
     def __init__(self, database: Database, deadline: float) -> None:
         self.database, self._deadline = database, deadline
         # No lock holds up a read of SQLite, so a slow one means that this process is busy, and is worth waiting for.
-        self._read_within = deadline * (READ_SHARE if database.is_postgresql else SQLITE_READ_SHARE)
+        self._read_within = deadline * (POSTGRESQL_READ_WAIT if database.is_postgresql else SQLITE_READ_WAIT)
         self._overdue_reads: set[asyncio.Future[Any]] = set()
         self._overdue_write: Future[bool] | None = None
-        self._queue: deque[_Queued] = deque()
+        self._queue: deque[_QueuedWrites] = deque()
         self._bytes_queued = 0
         self._writing = False
         self._lock = threading.Lock()
@@ -69,11 +73,11 @@ class NonBlockingDatabase:
             log_crash(error)
 
     def queue(self, writes: Sequence[Write], bytes_held: int = 0) -> Future[bool]:
-        """Have these committed together as soon as the database allows. The result is False if they never are.
+        """Queue writes to be committed together when the database allows. The future is False if they never are.
 
         `bytes_held` is about how much memory they keep in use meanwhile.
         """
-        entry = _Queued(writes, max(bytes_held, SMALLEST_ENTRY), Future())
+        entry = _QueuedWrites(writes, max(bytes_held, SMALLEST_ENTRY), Future())
         entry.done.set_running_or_notify_cancel()  # so that a caller who stops waiting does not cancel it
         with self._lock:
             if self._queue and self._bytes_queued + entry.size > MOST_BYTES_QUEUED:
@@ -91,7 +95,7 @@ class NonBlockingDatabase:
         """Return True if queued writes are committed within a moment, as they are while the database is well."""
         if self._overdue_write and not self._overdue_write.done():
             return False
-        if await _ends_within(asyncio.wrap_future(written), WRITE_SHARE * self._deadline):
+        if await _ends_within(asyncio.wrap_future(written), WRITE_WAIT * self._deadline):
             return written.result()
         self._overdue_write = written
         return False
@@ -118,28 +122,27 @@ class NonBlockingDatabase:
                 return
 
     def _commit(self, writes: Sequence[Write]) -> bool:
-        """Try for as long as the database is away. Returns False if the writes themselves are at fault."""
-        logged = False
-        while not self.database.closed:
-            try:
-                with self.database.transaction() as connection:
+        """Commit the writes, retrying while the database is unavailable. Returns False if they cannot be written."""
+        attempts = stamina.retry_context(
+            on=(OperationalError, PoolTimeoutError), attempts=None, timeout=None, wait_max=RETRY_AFTER
+        )
+        try:
+            for attempt in attempts:
+                if self.database.closed:
+                    return False
+                if attempt.num == 2:
+                    log.warning("records are waiting for the database")
+                with attempt, self.database.transaction() as connection:
                     for write in writes:
                         write(connection)
-            except (OperationalError, PoolTimeoutError) as error:
-                if not logged:
-                    log.warning("records are waiting for the database", error=type(error).__name__)
-                logged = True
-                time.sleep(RETRY_AFTER)
-            except Exception as error:
-                log_crash(error)
-                return False
-            else:
-                return True
-        return False
+        except Exception as error:
+            log_crash(error)
+            return False
+        return True
 
 
 async def _ends_within(work: asyncio.Future[Any], seconds: float) -> bool:
-    """Wait in slices, so that a pause of this whole process is not taken for a slow database."""
+    """Return True if the work ends in time. Waiting in slices stops a pause of this process from using all of it."""
     for _ in range(_SLICES):
         if (await asyncio.wait([work], timeout=seconds / _SLICES))[0]:
             return True

@@ -1,4 +1,4 @@
-"""Messages that were committed with their alert, and are sent afterwards until they arrive."""
+"""The transactional outbox: messages are committed with their alert, and then sent until they arrive."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 
 from app.store.tables import outbox
 
-LONGEST_POSTPONEMENT = 600.0  # seconds; a message that is due later still was put off before the clock stepped back
+LONGEST_POSTPONEMENT = 600.0  # seconds; a message that is due later still was postponed before the clock stepped back
 
 
 class DueMessage(NamedTuple):

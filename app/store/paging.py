@@ -31,11 +31,11 @@ class Unanswered(NamedTuple):
     level: int
     unit: str | None
     is_operational: bool
-    since: float  # it was raised, or last became open again
+    since: float  # when it was raised, or last became open again
 
 
 class Pending(NamedTuple):
-    """How things stand for a page that has been neither sent nor dropped."""
+    """A page that has been neither sent nor dropped, with the status of its alert."""
 
     queued_at: float
     alert_status: str
@@ -68,14 +68,14 @@ def ids_of_active_alerts(connection: Connection) -> set[str]:
 
 
 def claim(connection: Connection, page_id: str, alert_id: str, recipient: str, kind: Kind, now: float) -> bool:
-    """Record a page. Of all the processes that try to record one id, exactly one is told True."""
+    """Record a page. Of all the processes that try to record one id, exactly one gets True."""
     row = {"id": page_id, "alert": alert_id, "recipient": recipient, "kind": kind, "queued_at": now}
     first = upsert(connection, pages).on_conflict_do_nothing().returning(pages.c.id)
     return connection.execute(first, row).first() is not None
 
 
 def pending(connection: Connection, page_id: str) -> Pending | None:
-    """Return None if the page has been sent, dropped or purged."""
+    """Return a page that is still to be sent, or None if it has been sent, dropped or purged."""
     query = select(pages.c.queued_at, alerts.c.status, alerts.c.closed_at).select_from(pages.join(alerts))
     unsettled = pages.c.id == page_id, pages.c.sent_at.is_(None), pages.c.dropped_at.is_(None)
     row = connection.execute(query.where(*unsettled)).first()

@@ -6,7 +6,7 @@ from sqlalchemy import text
 from app.store.database import Database
 
 _LIVE_WORKERS = text("SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - interval '30 seconds'")
-# A job says only "poll these patients now", so one that a dead worker held is not worth running again.
+# A queued task says only "poll these patients now", so one that a dead worker held is not worth running again.
 _DROP_ORPHANS = text("DELETE FROM procrastinate_jobs WHERE status = 'doing' AND worker_id IS NULL")
 
 
@@ -20,7 +20,7 @@ def install(database: Database) -> None:
 
 
 def tidy_and_count_workers(database: Database) -> int:
-    """Drop the jobs of dead workers, and return how many are alive."""
+    """Drop the tasks of dead workers, and return how many are alive."""
     with database.transaction() as connection:
         connection.execute(_DROP_ORPHANS)
         return connection.execute(_LIVE_WORKERS).scalar_one()

@@ -5,6 +5,8 @@ from typing import Any
 import psycopg
 from sqlalchemy import Connection
 
+LOCK_SHARE = 0.9  # of the deadline
+
 
 class _DeadlineConnection(psycopg.Connection[Any]):
     """A connection that hangs up when the server takes too long over one statement."""
@@ -31,7 +33,7 @@ def connect_with_deadline(seconds: float, options: dict[str, Any]) -> psycopg.Co
     """
     connection = _DeadlineConnection.connect(**options)
     connection.longest_wait = seconds
-    connection.execute(f"SET lock_timeout = {seconds * 900:.0f}")
+    connection.execute(f"SET lock_timeout = {LOCK_SHARE * seconds * 1000:.0f}")  # in milliseconds
     connection.commit()
     return connection
 

@@ -1,4 +1,4 @@
-"""Deleting everything about one patient."""
+"""Deletes everything about one patient."""
 
 from sqlalchemy import delete
 
@@ -20,4 +20,4 @@ def purge(database: Database, id: str, source: str | None, actor: str, now: floa
         reports.delete_those_naming(connection, source, id)
         audit.forget_name(connection, source, id)
         audit.record(connection, now, actor, "purge", [audit.AuditEvent(source, id, named=False)])
-    database.scrub()
+    database.truncate_log()

@@ -68,7 +68,7 @@ def save(connection: Connection, job_id: str, file: ReportFile, now: float) -> N
     row = {"written_at": now, "is_patient_data": file.patients is not None, "body": zlib.compress(file.body)}
     connection.execute(insert(files), key | row)
     if file.patients:
-        rows = [key | {"source": it.source, "patient_id": it.patient_id} for it in set(file.patients)]
+        rows = [key | {"source": patient.source, "patient_id": patient.patient_id} for patient in set(file.patients)]
         connection.execute(insert(named), rows)
 
 
@@ -91,7 +91,7 @@ def by_job(connection: Connection) -> dict[str, list[ListedFile]]:
 
 
 def keep_latest(connection: Connection, reports: int) -> None:
-    """Delete all but that many reports."""
+    """Delete all reports but the latest, of which `reports` are kept."""
     latest = select(files.c.job).group_by(files.c.job).order_by(func.max(files.c.written_at).desc()).limit(reports)
     connection.execute(delete(files).where(files.c.job.not_in(latest.correlate(None))))
 

@@ -1,4 +1,4 @@
-"""Deleting what is older than the site keeps, a little at a time so that nobody waits long for the database."""
+"""Deletes what is past the retention period, in small transactions so that nobody waits long for the database."""
 
 import time
 from typing import Any
@@ -18,7 +18,7 @@ LONGEST_RUN = 3.0  # seconds
 def forget_before(database: Database, cutoff: float) -> bool:
     """Delete what is older than the cutoff. Returns False if there was not time for all of it.
 
-    A patient on the census keeps their active alert, and nothing goes that is still to be delivered.
+    A patient on the census keeps their active alert, and nothing that awaits delivery is deleted.
     """
     deadline = time.monotonic() + LONGEST_RUN
     for deletion in _deletions(cutoff):
@@ -39,15 +39,17 @@ def _deletions(cutoff: float) -> list[Delete]:
     awaits_delivery = exists().where(alerts.c.patient == patients.c.key, undelivered)
     long_gone = (patients.c.seen_at < cutoff) & patients.c.entered_at.is_(None) & ~awaits_delivery
     return [
-        _some(alerts.c.id, (alerts.c.closed_at < cutoff) & ~undelivered),
-        _some(assessments.c.id, (assessments.c.time < cutoff) & ~cited),
-        _some(patients.c.key, long_gone, PATIENTS_AT_ONCE),
-        _some(feedback.c.digest, feedback.c.received_at < cutoff),
-        _some(names.c.patient, names.c.seen_at < cutoff),
-        _some(reports.files.c.job, reports.files.c.is_patient_data & (reports.files.c.written_at < cutoff), 1),
+        _delete_batch(alerts.c.id, (alerts.c.closed_at < cutoff) & ~undelivered),
+        _delete_batch(assessments.c.id, (assessments.c.time < cutoff) & ~cited),
+        _delete_batch(patients.c.key, long_gone, PATIENTS_AT_ONCE),
+        _delete_batch(feedback.c.digest, feedback.c.received_at < cutoff),
+        _delete_batch(names.c.patient, names.c.seen_at < cutoff),
+        _delete_batch(
+            reports.files.c.job, reports.files.c.is_patient_data & (reports.files.c.written_at < cutoff), limit=1
+        ),
     ]
 
 
-def _some(key: Column[Any], expired: ColumnElement[bool], limit: int = ROWS_AT_ONCE) -> Delete:
+def _delete_batch(key: Column[Any], expired: ColumnElement[bool], limit: int = ROWS_AT_ONCE) -> Delete:
     """Return a statement that deletes a few of the expired rows of the key's table."""
     return delete(key.table).where(key.in_(select(key).where(expired).limit(limit).correlate(None)), expired)

@@ -36,7 +36,7 @@ class Session(NamedTuple):
     name: str
     display_name: str | None
     roles: list[Any]
-    source: str | None  # these two are the patient of a launch
+    source: str | None  # with patient_id: the patient of a SMART launch
     patient_id: str | None
     expires_at: float
 
@@ -68,7 +68,7 @@ def end_those_about(connection: Connection, source: str, patient_id: str) -> Non
 
 
 def spend(connection: Connection, token_id: str, expires_at: float) -> bool:
-    """Record a one-time token's use. Of all the processes that are shown it, exactly one is told True."""
+    """Record a one-time token's use. Of all the processes that are shown it, exactly one gets True."""
     first = upsert(connection, spent_tokens).on_conflict_do_nothing().returning(spent_tokens.c.digest)
     return connection.execute(first, {"digest": _digest(token_id), "expires_at": expires_at}).first() is not None
 

@@ -26,7 +26,7 @@ Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
 class Text(TypeDecorator[str]):
-    """PostgreSQL cannot hold a NUL, and outside text may have one."""
+    """A text column that replaces NUL, which outside text may have and PostgreSQL cannot hold."""
 
     impl, cache_ok = types.Text, True
 
@@ -59,14 +59,14 @@ patients = Table(
     Column("cycle", Double, nullable=False, server_default="0"),  # the start of the last that claimed this patient
     Column("poll_lag", Double),  # from that cycle's start to the poll's end
     Column("read_at", Double),  # of the last poll that read everything it asked for
-    Column("whole_read_at", Double),
-    Column("digest", Text),
-    Column("error", Text),
+    Column("whole_read_at", Double),  # of the last full read of the admission
+    Column("digest", Text),  # of the last poll's data, to skip assessing a chart that has not changed
+    Column("error", Text),  # why the last poll failed
     # The latest assessment, in brief
     Column("assessed_at", Double),
-    Column("stored_at", Double),
+    Column("stored_at", Double),  # when an assessment was last stored in full
     Column("brief", JSON(none_as_null=True)),
-    Column("alert_state", Text),  # JSON: what was told and answered in this admission
+    Column("alert_state", Text),  # JSON: what was alerted and answered in this admission
     UniqueConstraint("source", "id", name="one_row_a_patient"),
     sqlite_autoincrement=True,  # a purged patient's key must never be another's
 )
@@ -88,7 +88,7 @@ chart_parts = Table(
     "chart_parts",
     metadata,
     _belongs_to("patient", "patients.key", primary_key=True),
-    Column("start", Double, primary_key=True),  # of its day; 0 for the part from the last whole read
+    Column("start", Double, primary_key=True),  # of its day; 0 for the part from the last full read
     Column("read_at", Double, nullable=False),
     Column("reader", Text, nullable=False),  # the fingerprint of the code and dictionary that made the arrays
     Column("arrays", LargeBinary, nullable=False),
@@ -119,7 +119,7 @@ alerts = Table(
     Column("summary", Text, nullable=False),
     Column("raised_at", Double, nullable=False, index=True),
     Column("level", Integer, nullable=False),
-    Column("last_met", Double, nullable=False),
+    Column("last_met", Double, nullable=False),  # when its criteria last held
     Column("score", Integer, nullable=False),
     Column("hypoperfusion", Boolean, nullable=False),
     Column("status", Text, nullable=False),  # open, acknowledged, overridden or snoozed
@@ -191,7 +191,7 @@ outbox = Table(
     "outbox",
     metadata,
     Column("number", Serial, primary_key=True),
-    Column("id", Text, nullable=False),  # the receiver's key for telling a repeat
+    Column("id", Text, nullable=False),  # the receiver's key for recognising a repeat
     _belongs_to("alert", "alerts.id", nullable=False),
     Column("channel", Text, nullable=False),
     Column("body", Text, nullable=False),
@@ -200,7 +200,7 @@ outbox = Table(
     Column("due_at", Double, index=True),  # null once delivered
 )
 
-# Single numbers that every process must agree on.
+# Watermarks and counters that every process must agree on. The table keeps the name that release 0.1.0 gave it.
 watermarks = Table(
     "marks",
     metadata,

@@ -1,4 +1,4 @@
-"""Watermarks: single numbers that every process must agree on."""
+"""Watermarks and counters: single numbers that every process must agree on."""
 
 from sqlalchemy import Connection, select
 
@@ -20,7 +20,7 @@ def read(connection: Connection) -> dict[str, float]:
 
 
 def advance(connection: Connection, name: str, value: float, *, or_back_by: float | None = None) -> bool:
-    """Raise a watermark. Of all the processes that raise it to one value, exactly one is told True.
+    """Raise a watermark. Of all the processes that raise it to one value, exactly one gets True.
 
     A watermark that lies more than `or_back_by` above the value was set before the clock stepped back, and is lowered.
     """
@@ -33,7 +33,7 @@ def advance(connection: Connection, name: str, value: float, *, or_back_by: floa
 
 
 def add(connection: Connection, name: str, amount: float) -> None:
-    """Add to a watermark, which starts at 0."""
+    """Add to a counter, which starts at 0."""
     insert = upsert(connection, watermarks).values(name=name, value=amount)
     connection.execute(
         insert.on_conflict_do_update(index_elements=["name"], set_={"value": watermarks.c.value + amount})

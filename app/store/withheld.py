@@ -16,7 +16,7 @@ class WithheldAlert(NamedTuple):
 
 
 def current_alerts(connection: Connection, met_since: float) -> list[WithheldAlert]:
-    """Return those of patients on the census, and of others whom a hook has found still in need since that time."""
+    """Return the withheld alerts of patients on the census, and of others whose criteria were met since that time."""
     is_current = patients.c.entered_at.is_not(None) | (alerts.c.last_met >= met_since)
     query = select(alerts.c.id, patients.c.key, func.coalesce(patients.c.unit, alerts.c.unit)).join(patients)
     query = query.where(alerts.c.slot.is_not(None), alerts.c.withheld, is_current)
@@ -24,7 +24,7 @@ def current_alerts(connection: Connection, met_since: float) -> list[WithheldAle
 
 
 def release_alert(connection: Connection, alert_id: str) -> bool:
-    """End an active alert's silence. Of all the processes that try, exactly one is told True."""
+    """Stop withholding an active alert. Of all the processes that try, exactly one gets True."""
     chosen = alerts.c.id == alert_id, alerts.c.withheld, alerts.c.slot.is_not(None)
     return bool(connection.execute(update(alerts).where(*chosen).values(withheld=False)).rowcount)
 

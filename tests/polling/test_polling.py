@@ -120,7 +120,7 @@ def test_one_patient_who_hangs_holds_up_nobody_in_this_cycle_or_the_next():
 
     async def two_cycles():
         first = asyncio.create_task(service.scheduler.cycle())
-        while len(service.scheduler.poller.under_way) != 1:
+        while len(service.scheduler.poller.in_progress) != 1:
             await asyncio.sleep(0.05)
         service.now += 60
         await asyncio.wait_for(service.scheduler.cycle(), 30)

@@ -1,4 +1,4 @@
-"""Keeping the stored census in step with the EHR's, and saying so when the EHR's cannot be trusted."""
+"""Keeps the stored census in step with the EHR's, and raises an alert when the EHR's cannot be trusted."""
 
 import asyncio
 
@@ -13,26 +13,28 @@ from app.sources.fhir.client.requests import FhirClient
 from app.store import beds, watermarks
 
 DROPPED, UNKNOWN_UNIT = "censusdropped", "censusunknown"  # topics of operational alerts
-REQUESTS_IN_A_ROW = 6  # reading the census may take this many times `fhir_timeout`
+CENSUS_TIMEOUTS = 6  # reading the census may take this many times `fhir_timeout`
 
 
-class CensusKeeper:
+class CensusSync:
     """Reads a census that comes from Locations or a List, one reading at a time."""
 
     def __init__(self, site: Site, ledger: Ledger, client: FhirClient) -> None:
         self._site, self._ledger, self._client = site, ledger, client
-        self._locations = census.LocationCensus(client, site.settings) if site.settings.watched_locations else None
-        self._reading = asyncio.Lock()
+        self._locations = (
+            census.LocationCensusReader(client, site.settings) if site.settings.watched_locations else None
+        )
+        self._reading = asyncio.Lock()  # a cycle that finds a slow reading still under way skips its own
         self._logged: dict[str, str | None] = {}
 
     async def refresh(self, now: float) -> None:
-        """Read the census and store it. One that cannot be read whole and in time discharges nobody."""
+        """Read the census and store it. One that cannot be read completely and in time discharges nobody."""
         settings = self._site.settings
         if not (self._locations or settings.watched_lists) or self._reading.locked():
             return
         async with self._reading:
             try:
-                async with asyncio.timeout(REQUESTS_IN_A_ROW * settings.fhir_timeout):
+                async with asyncio.timeout(CENSUS_TIMEOUTS * settings.fhir_timeout):
                     await self._refresh(now)
             except (FhirServerError, TimeoutError) as error:
                 log.warning("census not read", cause=str(error) or "the server was too slow")
@@ -48,10 +50,10 @@ class CensusKeeper:
 
         if count := len(holds.unexplained):
             lost = f"The census has lost {count} {'patient' if count == 1 else 'patients'} with no sign of discharge"
-            await self._report(DROPPED, f"{lost}. Their beds are held; new admissions may be missed", now)
+            await self._set_fault(DROPPED, f"{lost}. Their beds are held; new admissions may be missed", now)
         elif listed:  # a census that stays empty has not recovered just because the holds have run out
-            await self._report(DROPPED, None, now)
-        await self._report(UNKNOWN_UNIT, self._misspelling(), now)
+            await self._set_fault(DROPPED, None, now)
+        await self._set_fault(UNKNOWN_UNIT, self._misspelling(), now)
 
     def _misspelling(self) -> str | None:
         """Return what is wrong if the settings name a Location or a unit that the EHR does not have."""
@@ -66,12 +68,12 @@ class CensusKeeper:
         listed: census.Census = {}
         try:
             for list_id in settings.watched_lists:
-                listed |= await census.by_list(self._client, settings, list_id, now)
+                listed |= await census.read_list(self._client, settings, list_id, now)
             return listed
         except FhirServerError as error:
             if error.status in (404, 410):
                 fault = "The EHR has no such List, so nobody new is watched. Check census_list"
-                await self._report(UNKNOWN_UNIT, fault, now)
+                await self._set_fault(UNKNOWN_UNIT, fault, now)
             raise
 
     def _missing_from(self, listed: census.Census, now: float) -> list[str]:
@@ -85,7 +87,7 @@ class CensusKeeper:
             if bed.patient_id not in listed and now - (bed.missing_since or now) < longest
         ]
 
-    async def _report(self, topic: str, fault: str | None, now: float) -> None:
+    async def _set_fault(self, topic: str, fault: str | None, now: float) -> None:
         """Raise the operational alert and log it once, or with no fault clear it."""
         if fault and fault != self._logged.get(topic):
             log.error(fault)
