@@ -69,21 +69,32 @@ def _slope(positive: Bools, predicted: Floats, rows: Ints, bootstrap: Bootstrap)
     _, pool = np.unique(np.round(logit / step), return_inverse=True)
     pooled_logit = np.bincount(pool, logit) / np.bincount(pool)
     pools = len(pooled_logit)
-    totals = bootstrap.totals(np.where(positive, pools, 0) + pool, 2 * pools, rows)
+    totals = bootstrap.totals(np.where(positive, pools, 0) + pool, 2 * pools, rows)  # negatives, then positives
     return with_interval(np.array([_logistic_slope(pooled_logit, *counts.reshape(2, pools)) for counts in totals]))
 
 
 def _logistic_slope(logit: Floats, negatives: Floats, positives: Floats) -> float:
-    """Return the maximum-likelihood slope; NaN when the classes do not overlap, as there is then no maximum."""
-    from sklearn.linear_model import LogisticRegression  # slow to import, and serving has no use for it
+    """Return the maximum-likelihood slope; NaN when the classes do not overlap, as there is then no maximum.
+
+    SciPy solves the likelihood equations. It runs once for each resample, where scikit-learn's checks of its input, and
+    its import, would take longer than the rest of a small evaluation.
+    """
+    from scipy.optimize import root  # slow to import, and serving has no use for it
+    from scipy.special import expit
 
     cases, controls = logit[positives > 0], logit[negatives > 0]
     if len(cases) == 0 or len(controls) == 0 or cases.min() >= controls.max() or controls.min() >= cases.max():
         return np.nan
-    points, scale = np.concatenate([controls, cases]), logit.std()
-    regression = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8).fit(
-        ((points - points.mean()) / scale)[:, None],
-        np.arange(len(points)) >= len(controls),
-        np.concatenate([negatives[negatives > 0], positives[positives > 0]]),
-    )
-    return float(regression.coef_[0, 0] / scale)
+    trials, scale = negatives + positives, logit.std()
+    design = np.array([np.ones(len(logit)), (logit - np.average(logit, weights=trials)) / scale])
+
+    def gradient(coefficients: Floats) -> Floats:
+        return design @ (trials * expit(coefficients @ design) - positives)
+
+    def hessian(coefficients: Floats) -> Floats:
+        risk = expit(coefficients @ design)
+        return (design * (trials * risk * (1 - risk))) @ design.T
+
+    base_rate_only = [np.log(positives.sum() / negatives.sum()), 0]
+    solution = root(gradient, base_rate_only, jac=hessian, method="lm")
+    return float(solution.x[1] / scale) if solution.success else np.nan

@@ -11,6 +11,8 @@ from app.evaluation.estimate import Estimate
 from app.evaluation.outcomes import Outcomes
 from app.evaluation.ranking import Ranking
 
+Loss = Callable[[list[Floats]], Estimate]  # given the scores after each shuffle
+
 
 def permutation_importance(
     outcomes: Outcomes,
@@ -26,7 +28,7 @@ def permutation_importance(
     """Return the fall in hourly AUROC, or the rise in Brier score, averaged over `repeats` shuffles of each group.
 
     `groups` maps a name to columns that are shuffled together, or names each column in turn; without it a
-    column goes by its number. The Brier score is the residual sum of squares a row, an abstention counting as 0.
+    column goes by its number. The Brier score counts an abstention as a probability of 0.
     """
     if features.ndim != 2 or len(features) != len(outcomes):
         raise ValueError(f"features must be a matrix of {len(outcomes)} rows, not shape {features.shape}")
@@ -38,7 +40,6 @@ def permutation_importance(
     if len(outcomes) == 0:
         return dict.fromkeys(groups, Estimate())
 
-    loss = {"auroc": _auroc_lost, "brier": _brier_gained}[measure]
     bootstrap = Bootstrap(outcomes.patient, replicates=replicates, seed=seed)
     random = np.random.default_rng(seed)
     orders = [random.permutation(len(features)) for _ in range(repeats)]
@@ -53,18 +54,25 @@ def permutation_importance(
         scratch[:, columns] = original
         return scores
 
-    return {name: loss(outcomes, intact, shuffled_scores(list(columns)), bootstrap) for name, columns in groups.items()}
+    loss = (_auroc_lost if measure == "auroc" else _brier_gained)(outcomes, intact, bootstrap)
+    return {name: loss(shuffled_scores(list(columns))) for name, columns in groups.items()}
 
 
-def _auroc_lost(outcomes: Outcomes, intact: Floats, shuffled: list[Floats], bootstrap: Bootstrap) -> Estimate:
-    before, *after = (Ranking(outcomes.positive, score).resampled(bootstrap).auroc for score in (intact, *shuffled))
-    return with_interval(np.mean(before - after, axis=0))
+def _auroc_lost(outcomes: Outcomes, intact: Floats, bootstrap: Bootstrap) -> Loss:
+    def auroc(score: Floats) -> Floats:
+        return Ranking(outcomes.positive, score).resampled(bootstrap).auroc
+
+    before = auroc(intact)
+    return lambda shuffled: with_interval(np.mean([before - auroc(score) for score in shuffled], axis=0))
 
 
-def _brier_gained(outcomes: Outcomes, intact: Floats, shuffled: list[Floats], bootstrap: Bootstrap) -> Estimate:
+def _brier_gained(outcomes: Outcomes, intact: Floats, bootstrap: Bootstrap) -> Loss:
     def squared_error(score: Floats) -> Floats:
         return (np.nan_to_num(score) - outcomes.positive) ** 2
 
+    def rise(shuffled: list[Floats]) -> Estimate:
+        by_row = np.mean([squared_error(score) - before for score in shuffled], axis=0)
+        return bootstrap.ratio(by_row, np.ones(len(by_row)))
+
     before = squared_error(intact)
-    rise = np.mean([squared_error(score) - before for score in shuffled], axis=0)
-    return bootstrap.ratio(rise, np.ones(len(rise)))
+    return rise

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from sklearn.linear_model import LogisticRegression
 
 from app.chart.arrays import Bools, Floats, Ints
 from app.errors import ModelError
@@ -84,6 +82,9 @@ def _training_data(rows: Rows, seed: int, without_fold: int | None = None) -> tu
 
 def _platt_scaling(score: Floats, rows: Rows, parent: Model | None) -> tuple[float, float]:
     """Return the slope and intercept that turn a score into the log odds of the outcome."""
+    from scipy.optimize import brentq
+    from sklearn.linear_model import LogisticRegression  # slow to import, and `evaluate` has no use for it
+
     positive = rows.outcomes.positive
     if not positive.any() or positive.all():
         raise ModelError("Training needs hours that are shortly before the outcome, and hours that are not.")
