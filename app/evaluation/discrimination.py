@@ -6,7 +6,7 @@ import numpy as np
 
 from app.evaluation.arrays import Floats, Ints
 from app.evaluation.bootstrap import Bootstrap, with_interval
-from app.evaluation.estimate import Estimate, ratios
+from app.evaluation.estimate import Estimate, ratios, wilson
 from app.evaluation.outcomes import Outcomes
 from app.evaluation.ranking import Ranking
 
@@ -26,7 +26,7 @@ def auroc(
     lead: each case's row `lead` hours before onset, against all rows of stays without the outcome.
     """
     bootstrap = Bootstrap(outcomes.patient, replicates=replicates, seed=seed)
-    return with_interval(auroc_by_sample(outcomes, score, by, lead, bootstrap))
+    return auroc_estimate(auroc_by_sample(outcomes, score, by, lead, bootstrap), outcomes)
 
 
 def auroc_at_lead(outcomes: Outcomes, score: Floats, lead: float, *, replicates: int = 200, seed: int = 0) -> Estimate:
@@ -51,6 +51,26 @@ def auroc_difference(
     bootstrap = Bootstrap(outcomes.patient, replicates=replicates, seed=seed)
     of_new, of_old = (auroc_by_sample(outcomes, score, by, lead, bootstrap) for score in (new, old))
     return with_interval(of_new - of_old)
+
+
+def auroc_estimate(by_sample: Floats, outcomes: Outcomes) -> Estimate:
+    """Return an AUROC with its interval, from its value in each of the bootstrap's samples.
+
+    Perfect separation is perfect in every resample too, however few the patients, and would pass for certainty. It gets
+    Wilson's interval instead, since an AUROC varies no more than a proportion of the smaller class does.
+    """
+    estimate = with_interval(by_sample)
+    if estimate.value not in (0, 1) or estimate.low is None:
+        return estimate
+    cases, controls = (len(np.unique(outcomes.patient[rows])) for rows in (outcomes.positive, ~outcomes.case))
+    patients = max(min(cases, controls), 1)
+    return wilson(patients if estimate.value else 0, patients)
+
+
+def auprc_estimate(by_sample: Floats) -> Estimate:
+    """Return an AUPRC with its interval. A perfect one gets none, since resampling cannot show its uncertainty."""
+    estimate = with_interval(by_sample)
+    return Estimate(1.0) if estimate.value == 1 else estimate
 
 
 def auroc_by_sample(outcomes: Outcomes, score: Floats, by: View, lead: float, bootstrap: Bootstrap) -> Floats:

@@ -5,9 +5,9 @@ import numpy as np
 
 from app.evaluation.alerts import Alerting, alerting
 from app.evaluation.arrays import Floats
-from app.evaluation.bootstrap import Bootstrap, with_interval
+from app.evaluation.bootstrap import Bootstrap
 from app.evaluation.calibration import Calibration, calibration
-from app.evaluation.discrimination import auroc_by_sample
+from app.evaluation.discrimination import auprc_estimate, auroc_by_sample, auroc_estimate
 from app.evaluation.estimate import Estimate
 from app.evaluation.outcomes import Outcomes
 from app.evaluation.ranking import Ranking
@@ -72,11 +72,11 @@ def evaluate(
         case_stays=int(outcomes.case[stays].sum()),
         stays_left_out=len(outcomes.first_rows) - len(stays),
         abstained=bootstrap.ratio(np.isnan(score), np.ones(len(score))),
-        auroc_by_hour=with_interval(by_hour.auroc),
-        auprc_by_hour=with_interval(by_hour.auprc),
-        auroc_within_bands=with_interval(auroc_by_sample(outcomes, score, "band", 0, bootstrap)),
-        auroc_by_stay=with_interval(by_stay.auroc),
-        auprc_by_stay=with_interval(by_stay.auprc),
+        auroc_by_hour=auroc_estimate(by_hour.auroc, outcomes),
+        auprc_by_hour=auprc_estimate(by_hour.auprc),
+        auroc_within_bands=auroc_estimate(auroc_by_sample(outcomes, score, "band", 0, bootstrap), outcomes),
+        auroc_by_stay=auroc_estimate(by_stay.auroc, outcomes),
+        auprc_by_stay=auprc_estimate(by_stay.auprc),
         alerting=alerting(outcomes, score >= threshold, lead, bootstrap),
         calibration=calibration(outcomes, score, bootstrap) if probabilities else None,
     )

@@ -4,7 +4,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
-from app.evaluation import Estimate, Outcomes, Performance, Ranking, evaluate, wilson
+from app.evaluation import Estimate, Outcomes, Performance, Ranking, auroc, evaluate, wilson
 
 NAN = np.nan
 
@@ -131,3 +131,11 @@ def test_scores_that_do_not_fit_are_refused(stays):
 def test_malformed_outcomes_are_refused(stay, hour, to_onset, complaint):
     with pytest.raises(ValueError, match=complaint):
         Outcomes(np.array(stay), np.array(stay), np.array(hour), np.array(to_onset), 6)
+
+
+def test_a_perfect_auroc_in_a_few_patients_is_not_reported_as_certain(stays):
+    outcomes, score = stays(*[(2, [1, 1])] * 3, *[(None, [0, 0])] * 8)
+    result = evaluate(outcomes, score, 0.5, probabilities=False)
+    assert {result.auroc_by_hour, result.auroc_within_bands, result.auroc_by_stay} == {wilson(3, 3)}
+    assert auroc(outcomes, -score) == wilson(0, 3)
+    assert result.auprc_by_hour == result.auprc_by_stay == Estimate(1)
