@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.alerts.lifecycle import NO_ALERTS, Change
 from app.alerts.live import Reassess, Review, review
@@ -16,6 +17,7 @@ from app.cards.card import card_for
 from app.cards.summary import summary
 from app.chart.time import HOUR
 from app.delivery.channels.channel import AlertEvent, Channel
+from app.logs import log, log_crash
 from app.store import alert_state, alerts, outbox, patients, withheld
 from app.store.database import Database
 from cds_hooks import Card
@@ -130,8 +132,7 @@ class Ledger:
         """Queue this event's message on each channel, unless silent mode withholds it."""
         if self.channels and (alert := alerts.record(connection, id)) and not self._withholds(alert, event):
             for channel in self.channels:
-                for message in channel.messages(connection, alert, event, now):
-                    outbox.enqueue(connection, message.id, id, channel.name, message.body, now)
+                _enqueue(connection, channel, alert, event, now)
 
     def _withholds(self, alert: alerts.AlertRecord, event: AlertEvent) -> bool:
         """Return True to say nothing. Whoever heard of an alert before silent mode began still hears of its end."""
@@ -221,6 +222,21 @@ class _Entry:
         if self.id is None:
             self.id = alerts.store_assessment(self.connection, self.patient, self.assessment)
         return self.id
+
+
+def _enqueue(
+    connection: Connection, channel: Channel, alert: alerts.AlertRecord, event: AlertEvent, now: float
+) -> None:
+    """Queue one channel's messages. A bug in it must not undo the alert, or keep it from the other channels."""
+    try:
+        with connection.begin_nested():
+            for message in channel.messages(connection, alert, event, now):
+                outbox.enqueue(connection, message.id, alert.id, channel.name, message.body, now)
+    except SQLAlchemyError:
+        raise
+    except Exception as error:
+        log_crash(error)
+        log.error("message dropped", channel=channel.name, cause="the channel could not write it")
 
 
 def _a_hook_may_close(patient: patients.PatientRow) -> bool:
