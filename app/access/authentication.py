@@ -20,17 +20,15 @@ from cds_hooks import ClientVerifier, InvalidTokenError, KeySets, unverified
 
 
 class Authentication:
-    """Tells who is calling, from an API key, a token or a session's cookie."""
+    """Identifies the caller from an API key, a token or a session's cookie."""
 
     def __init__(
         self, settings: Settings, database: NonBlockingDatabase, http: httpx.AsyncClient, *, no_auth: bool
     ) -> None:
         self.settings, self.no_auth, self._database = settings, no_auth, database
         self._being_spent: set[str] = set()  # one-time tokens whose use is not yet on record
-        self.keys, self.sessions = (
-            KeySets(http, settings.polled_hook_deadline_seconds / 5),
-            Sessions(database.database, settings),
-        )
+        self.keys = KeySets(http, wait_for_renewal=settings.polled_hook_deadline_seconds / 5)
+        self.sessions = Sessions(database.database, settings)
         self.openid = OpenIdProvider(settings, settings.oidc_issuer, http, self.keys) if settings.oidc_issuer else None
         self._by_key = callers_by_hash(settings.api_keys)
         key_urls = {client.issuer: client.jwks_urls for client in settings.cds_clients}
@@ -41,7 +39,7 @@ class Authentication:
         }
 
     async def by_header(self, request: Request) -> Caller | None:
-        """Return the caller whom an API key or a bearer token proves."""
+        """Return the caller whom the request's API key or bearer token identifies."""
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         for key in filter(None, (bearer, request.headers.get("x-api-key"))):
@@ -50,11 +48,11 @@ class Authentication:
         try:
             return await self._by_token(bearer, request.scope["path"]) if bearer else None
         except (InvalidTokenError, AuthServerError) as error:
-            log.warning("token refused", cause=str(error))  # the caller is told nothing, so this is the only clue
+            log.warning("token refused", cause=str(error))  # the 401 gives no reason, so this is the only clue
             return None
 
     async def by_browser(self, request: Request) -> Caller | None:
-        """Return the caller whom a cookie or loopback proves. A browser would send these for any site that asked."""
+        """Return the caller by their cookie, or with `no_auth` by loopback. Both need a check against CSRF."""
         if self.no_auth:
             # The Host is checked too, or any web page could reach us by pointing its own name at loopback.
             local = request.client is not None and is_loopback(request.client.host) and is_loopback(_host(request))
@@ -64,13 +62,17 @@ class Authentication:
     async def _by_token(self, token: str, path: str) -> Caller:
         issuer, audience = unverified(token)[1].get("iss"), self.settings.oidc_audience
         is_client = isinstance(issuer, str) and issuer in self._sources and path.split("/")[1:2] == ["cds-services"]
-        if not is_client and self.openid and audience:
+        if is_client:
+            return await self._cds_client(token, path)
+        if self.openid and audience:
             return self.openid.caller(await self.openid.access_token_claims(token, audience))
-        if not is_client:
-            raise InvalidTokenError("its issuer is not trusted for this route")
+        raise InvalidTokenError("its issuer is not trusted for this route")
+
+    async def _cds_client(self, token: str, path: str) -> Caller:
         claims = await self._clients.claims(token, f"{self.settings.public_url}{path}")
         tenant = f", tenant {printable(claims['tenant'])}" if claims.get("tenant") else ""
-        return Caller(f"client {issuer}{tenant}", frozenset(["cds-client"]), sources=self._sources[claims["iss"]])
+        issuer = claims["iss"]
+        return Caller(f"client {issuer}{tenant}", frozenset(["cds-client"]), sources=self._sources[issuer])
 
     async def _spend(self, token_id: str, expires_at: float) -> bool:
         """Return True at a token's first use. If that cannot be written in time, reading that it is unused will do."""

@@ -1,7 +1,6 @@
-"""From a request to its entries in the audit trail."""
+"""Writes each request's entries in the audit trail."""
 
 import asyncio
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -11,17 +10,19 @@ from app.chart.time import MINUTE
 from app.store import audit
 from app.store.nonblocking import NonBlockingDatabase
 
-# A board refreshes itself every few seconds, and would bury the trail.
-SAME_LOOK = 15 * MINUTE
-MOST_LOOKS = 200_000
+# The board refreshes every few seconds, so one caller's view of a patient by one route is recorded only this often.
+RECORD_VIEW_EVERY = 15 * MINUTE
+MOST_VIEWS_REMEMBERED = 200_000
+
+_View = tuple[str, str, audit.AuditEvent]  # the actor, the action and the patient
 
 
 class AuditRecorder:
-    """Records each patient that a request touched; and a refusal, whatever was asked for."""
+    """Records each patient whom a request showed or changed, and every request that was refused with 403."""
 
     def __init__(self, database: NonBlockingDatabase, clock: Callable[[], float]) -> None:
         self._database, self._clock = database, clock
-        self._looked_at: dict[tuple[str, str, audit.AuditEvent], float] = {}
+        self._view_recorded_at: dict[_View, float] = {}
 
     async def write(self, request: Request, status: int) -> None:
         """Record the request, or raise."""
@@ -29,13 +30,9 @@ class AuditRecorder:
             return
         now, (actor, action) = self._clock(), _actor_and_action(request)
         events = list(dict.fromkeys(request.state.audit_events))
-        is_look = request.method == "GET" and status == 200
-        if is_look:
-            events = [
-                event
-                for event in events
-                if abs(now - self._looked_at.get((actor, action, event), math.inf)) >= SAME_LOOK
-            ]
+        is_view = request.method == "GET" and status == 200
+        if is_view:
+            events = [event for event in events if not self._was_just_recorded((actor, action, event), now)]
         if not events and status != 403:
             return
 
@@ -44,10 +41,10 @@ class AuditRecorder:
                 audit.record(connection, now, actor, action, events, status=status)
 
         await asyncio.to_thread(record)
-        if is_look:
-            if len(self._looked_at) > MOST_LOOKS:
-                self._looked_at.clear()
-            self._looked_at |= {(actor, action, event): now for event in events}
+        if is_view:
+            if len(self._view_recorded_at) > MOST_VIEWS_REMEMBERED:
+                self._view_recorded_at.clear()
+            self._view_recorded_at |= {(actor, action, event): now for event in events}
 
     async def write_soon(self, request: Request, status: int) -> None:
         """Queue the request's record, in one commit with what its route left in `state.writes`, and wait briefly."""
@@ -58,8 +55,11 @@ class AuditRecorder:
             written = self._database.queue([*state.writes, record], getattr(state, "bytes_held", 0))
             await self._database.wait_briefly_for(written)
 
+    def _was_just_recorded(self, view: _View, now: float) -> bool:
+        return view in self._view_recorded_at and abs(now - self._view_recorded_at[view]) < RECORD_VIEW_EVERY
+
 
 def _actor_and_action(request: Request) -> tuple[str, str]:
-    """Return who asked, and the route. That is not the path, which may name a patient."""
+    """Return the caller's name and the route's template. The path itself may name a patient."""
     actor = " for ".join(filter(None, (request.state.caller.name, getattr(request.state, "user", None))))
     return actor, f"{request.method} {getattr(request.scope.get('route'), 'path', '')}".strip()

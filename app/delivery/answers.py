@@ -34,8 +34,8 @@ _WHY_CLOSED = {
 def answer_alert(ledger: Ledger, alert_id: str, answer: Answer, *, seen: int | None = None) -> AlertRecord:
     """Answer an active alert, and return it as it then is.
 
-    `seen` is how many answers the alert had when the person looked at it. If someone has answered since, they are told
-    so and nothing changes.
+    `seen` is how many answers the alert had when the person looked at it. If someone has answered since, nothing
+    changes and a ConflictError says who did.
     """
     with ledger.database.transaction() as connection:
         alert, record = _locked(connection, alert_id), alerts.record(connection, alert_id)
@@ -47,7 +47,7 @@ def answer_alert(ledger: Ledger, alert_id: str, answer: Answer, *, seen: int | N
         if unseen and _is_a_repeat(answer, unseen[-1]):
             return record
         if unseen:
-            raise ConflictError(_just_answered(unseen[-1], answer))
+            raise ConflictError(_conflict_message(unseen[-1], answer))
         if answer.reason in (COMFORT_CARE, CONFIRM_INFECTION) and alert.patient is None:
             raise ConflictError("That answer is about a patient, and an operational alert has none.")
         if _is_comfort_care(alert) and answer.action != "reopen" and answer.reason != COMFORT_CARE:
@@ -65,40 +65,43 @@ def takes_effect(answer: Answer) -> bool:
 
 
 def take_feedback(ledger: Ledger, batch: list[Feedback], now: float) -> None:
-    """Store each piece of feedback once, even if its card is not one we know, and take it as an answer."""
+    """Store each piece of CDS Hooks feedback once, even about an unknown card, and apply it as an answer."""
     for feedback in batch:
         with ledger.database.transaction() as connection:
-            card = alerts.shown_card(connection, feedback.card.lower())
-            alert = _locked(connection, card.alert) if card else None
-            reason = feedback.reason.reason.code if feedback.reason.reason else None
-            is_new = alerts.store_feedback(
-                connection,
-                digest=sha256(msgspec.json.encode(feedback)).hexdigest(),
-                patient=card and card.patient,
-                card=card.uuid if card else feedback.card,
-                outcome=feedback.outcome,
-                time=feedback.outcome_timestamp.timestamp(),
-                received_at=now,
-                reason=reason,
-                comment=feedback.reason.user_comment,
-                suggestions=[suggestion.id for suggestion in feedback.accepted_suggestions],
-            )
-            if not (is_new and card and alert):
-                continue
-            # It answers the alert that its card was for, never a later and graver one.
-            answer = Answer(
-                action="acknowledge" if feedback.outcome == "accepted" else "override",
-                by=card.shown_to,
-                actor=card.shown_to,
-                at=to_datetime(now),
-                reason=reason,
-                comment=feedback.reason.user_comment,
-            )
-            answers.append(connection, alert.id, answer)
-            # An EHR cannot be told that someone else has answered, so an accepted order does not undo an override.
-            would_undo = _is_comfort_care(alert) or (alert.status == "overridden" and answer.action == "acknowledge")
-            if alert.slot and not would_undo:
-                _apply(connection, alert, answer)
+            _take_one(connection, feedback, now)
+
+
+def _take_one(connection: Connection, feedback: Feedback, now: float) -> None:
+    card = alerts.shown_card(connection, feedback.card.lower())
+    alert = _locked(connection, card.alert) if card else None  # the card's own alert, never a later and graver one
+    reason = feedback.reason.reason.code if feedback.reason.reason else None
+    is_new = alerts.store_feedback(
+        connection,
+        digest=sha256(msgspec.json.encode(feedback)).hexdigest(),
+        patient=card and card.patient,
+        card=card.uuid if card else feedback.card,
+        outcome=feedback.outcome,
+        time=feedback.outcome_timestamp.timestamp(),
+        received_at=now,
+        reason=reason,
+        comment=feedback.reason.user_comment,
+        suggestions=[suggestion.id for suggestion in feedback.accepted_suggestions],
+    )
+    if not (is_new and card and alert):
+        return
+    answer = Answer(
+        action="acknowledge" if feedback.outcome == "accepted" else "override",
+        by=card.shown_to,
+        actor=card.shown_to,
+        at=to_datetime(now),
+        reason=reason,
+        comment=feedback.reason.user_comment,
+    )
+    answers.append(connection, alert.id, answer)
+    # Feedback gets no reply that could say someone else has answered, so an accepted order does not undo an override.
+    would_undo = _is_comfort_care(alert) or (alert.status == "overridden" and answer.action == "acknowledge")
+    if alert.slot and not would_undo:
+        _apply(connection, alert, answer)
 
 
 def end_snoozes(ledger: Ledger, now: float) -> None:
@@ -114,7 +117,7 @@ def end_snoozes(ledger: Ledger, now: float) -> None:
 
 
 def _apply(connection: Connection, alert: alerts.AlertRow, answer: Answer) -> None:
-    """Bring the alert's row and its patient's state into line with an answer."""
+    """Update the alert's row and its patient's alert state with an answer."""
     if not takes_effect(answer):
         return
     # A card can offer "confirm infection" only as an override, but it agrees with the alert.
@@ -134,7 +137,7 @@ def _is_a_repeat(answer: Answer, last: Answer) -> bool:
     return (answer.actor, answer.action, answer.reason) == (last.actor, last.action, last.reason)
 
 
-def _just_answered(theirs: Answer, refused: Answer) -> str:
+def _conflict_message(theirs: Answer, refused: Answer) -> str:
     when = ago((refused.at - theirs.at).total_seconds() / HOUR)
     why = f" ({OVERRIDE_REASONS.get(theirs.reason, theirs.reason)})" if theirs.reason else ""
     what = f"{PAST_TENSE[theirs.action]} by {theirs.by or 'someone else'} {when}{why}"
@@ -142,6 +145,7 @@ def _just_answered(theirs: Answer, refused: Answer) -> str:
 
 
 def _locked(connection: Connection, alert_id: str | None) -> alerts.AlertRow | None:
+    """Lock an alert and return it. Its patient is locked first, as the poller does, so the two cannot deadlock."""
     if (alert := alerts.find(connection, alert_id)) and alert.patient:
         patients.lock(connection, alert.patient)
     return alerts.lock(connection, alert_id)

@@ -8,7 +8,7 @@ from app.logs import log
 from app.store import outbox
 
 LONGEST_RETRY = 300.0  # seconds
-AT_ONCE = 16
+MESSAGES_AT_ONCE = 16
 
 
 class Courier:
@@ -29,17 +29,20 @@ class Courier:
 
     def _lease(self, channel: Channel) -> list[outbox.DueMessage]:
         now = self._clock()
-        presumed_dead_at = now + 2 * channel.send_within
+        lease_ends_at = now + 2 * channel.send_within
         with self._database.transaction() as connection:
-            return outbox.lease(connection, channel.name, now, presumed_dead_at, AT_ONCE, in_order=channel.in_order)
+            return outbox.lease(
+                connection, channel.name, now, lease_ends_at, MESSAGES_AT_ONCE, in_order=channel.in_order
+            )
 
     async def _send(self, channel: Channel, message: outbox.DueMessage) -> bool:
+        """Send one message and record the outcome. Return True if it arrived."""
         retry_at = None
         try:
             async with asyncio.timeout(channel.send_within):
                 await self.senders[channel.name](message.id, message.body.encode())
         except Exception as error:  # whatever it was, the message is kept and the others go on
-            retry_at = self._clock() + min(2.0 ** min(message.attempts, 20), LONGEST_RETRY)
+            retry_at = self._clock() + _backoff(message.attempts)
             log.warning(
                 "delivery failed", channel=channel.name, error=type(error).__name__, attempts=message.attempts + 1
             )
@@ -49,3 +52,8 @@ class Courier:
     def _settle(self, number: int, retry_at: float | None) -> None:
         with self._database.transaction() as connection:
             outbox.settle(connection, number, retry_at)
+
+
+def _backoff(attempts: int) -> float:
+    """Return the seconds to wait after a failure. They double with each attempt, up to a limit."""
+    return min(2 ** min(attempts, 20), LONGEST_RETRY)

@@ -1,4 +1,4 @@
-"""Announcing the alerts that still stand when silent mode ends, or when a patient moves to a unit that is live."""
+"""Announcing the alerts that are still active when silent mode ends, or when a patient moves to a unit that is live."""
 
 from sqlalchemy import Connection
 
@@ -8,23 +8,23 @@ from app.delivery.ledger import Ledger
 from app.store import alert_state, alerts, answers, patients, withheld
 from app.store.answers import Answer
 
-SERVICE = "sepsis-cds"
-WHY_REOPENED = "It was answered in silent mode, before the patient's clinicians could have been told."
+SERVICE = "sepsis-cds"  # who the history says reopened an alert
+WHY_REOPENED = "It was answered in silent mode, before the patient's clinicians could have been notified."
 CURRENT_FOR = 1 * HOUR  # how long a hook's finding is taken to hold, for a patient who is not polled
 
 
 def announce_withheld_alerts(ledger: Ledger, now: float) -> None:
-    """Announce each standing alert that was withheld and no longer need be, once, as if it had just been raised."""
+    """Announce each withheld alert whose unit is no longer silent, once, as if it had just been raised."""
     with ledger.database.reading() as connection:
-        standing = withheld.current_alerts(connection, now - CURRENT_FOR)
-    for alert in standing:
+        current = withheld.current_alerts(connection, now - CURRENT_FOR)
+    for alert in current:
         if not ledger.is_silent(alert.unit):
             with ledger.database.transaction() as connection:
                 _announce(ledger, connection, alert, now)
 
 
-def _announce(ledger: Ledger, connection: Connection, standing: withheld.WithheldAlert, now: float) -> None:
-    patient, alert = patients.lock(connection, standing.patient_key), alerts.lock(connection, standing.id)
+def _announce(ledger: Ledger, connection: Connection, due: withheld.WithheldAlert, now: float) -> None:
+    patient, alert = patients.lock(connection, due.patient_key), alerts.lock(connection, due.id)
     if patient is None or alert is None or (alert.status == "overridden" and alert.reason == COMFORT_CARE):
         return
     if not withheld.release_alert(connection, alert.id):

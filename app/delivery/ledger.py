@@ -22,15 +22,15 @@ from app.store import alert_state, alerts, outbox, patients, withheld
 from app.store.database import Database
 from cds_hooks import Card
 
-Fit = Callable[[Card], Card]  # to the EHR that asked
-PolicyFor = Callable[[str | None], Policy]  # a unit
+FitCard = Callable[[Card], Card]  # adapts a card to the EHR that asked for it
+PolicyFor = Callable[[str | None], Policy]  # takes a unit's name
 
 
 class PatientAlerts(NamedTuple):
-    """Where a patient's alerts stand. With no arguments: a stranger's, or anyone's while the database is away."""
+    """A patient's alert state and unit. The defaults are for a patient who is not stored, and for a database outage."""
 
     state: AlertState = NO_ALERTS
-    may_close: bool = True
+    may_close: bool = True  # whether a hook may end their alert
     unit: str | None = None
 
 
@@ -42,9 +42,10 @@ class Ledger:
         database: Database,
         channels: tuple[Channel, ...],
         policy_for: PolicyFor,
-        is_silent: Callable[[str | None], bool],  # of a unit
+        is_silent: Callable[[str | None], bool],  # takes a unit's name
     ) -> None:
-        self.database, self.channels, self.policy_for, self.is_silent = database, channels, policy_for, is_silent
+        self.database, self.channels = database, channels
+        self.policy_for, self.is_silent = policy_for, is_silent
 
     @property
     def demo(self) -> bool:
@@ -54,27 +55,28 @@ class Ledger:
     def record_poll(
         self, connection: Connection, patient: patients.PatientRow, assessment: Assessment, reassess: Reassess
     ) -> None:
-        """Take in a poll's assessment. The caller holds the patient's lock."""
-        entry, state = self._take_in(connection, patient, assessment, reassess, may_close=True)
-        now, before = entry.now, patient.brief
-        hours_on = int(now // HOUR - (patient.assessed_at or now) // HOUR)
-        brief = brief_of(entry.assessment, before, hours_on, state, self.policy_for(patient.unit))
-        if before is None or before.state != brief.state or (patient.stored_at or 0) // HOUR != now // HOUR:
-            entry.stored()
-        stored_at = now if entry.id else patient.stored_at
+        """Update a patient's alerts and board summary from a poll's assessment. The caller holds their lock."""
+        pending, state = self._apply_policy(connection, patient, assessment, reassess, may_close=True)
+        now, before = pending.now, patient.brief
+        hours_passed = int(now // HOUR - (patient.assessed_at or now) // HOUR)
+        brief = brief_of(pending.assessment, before, hours_passed, state, self.policy_for(patient.unit))
+        is_first_this_hour = (patient.stored_at or 0) // HOUR != now // HOUR
+        if before is None or before.state != brief.state or is_first_this_hour:
+            pending.store()
+        stored_at = now if pending.id else patient.stored_at
         patients.save_brief(connection, patient.key, brief, assessed_at=now, stored_at=stored_at)
 
     def patient_alerts(self, connection: Connection, source: str, patient_id: str) -> PatientAlerts:
-        """Read all that a hook's card needs from the store."""
+        """Return what a patient's card and page need from the store."""
         patient = patients.find(connection, source, patient_id)
         if patient is None:
             return PatientAlerts()
         return PatientAlerts(alert_state.of(connection, patient), _a_hook_may_close(patient), patient.unit)
 
-    def card(self, standing: PatientAlerts, assessment: Assessment, reassess: Reassess, fit: Fit) -> Card | None:
-        """Return the card for a hook, without touching the store."""
-        policy = self.policy_for(standing.unit)
-        reviewed = review(standing.state, assessment, reassess, policy, may_close=standing.may_close)
+    def card(self, stored: PatientAlerts, assessment: Assessment, reassess: Reassess, fit: FitCard) -> Card | None:
+        """Return the card for a hook, without touching the store. A card with a link leaves the small print out."""
+        policy = self.policy_for(stored.unit)
+        reviewed = review(stored.state, assessment, reassess, policy, may_close=stored.may_close)
         card = card_for(reviewed.assessment, reviewed.state, policy)
         if card and (card := fit(card)).links:
             shorter = card_for(reviewed.assessment, reviewed.state, policy, linked=True)
@@ -91,24 +93,24 @@ class Ledger:
         card: Card | None,
         unit: str | None,
     ) -> None:
-        """Take in a hook's assessment, and store the card that it showed or withheld. A well stranger leaves no trace.
+        """Update a patient's alerts from a hook or a page, and store the card that was shown or withheld.
 
-        `unit` is where the chart puts a patient whom the census has not placed.
+        Nothing is stored about an unknown patient who got no card. `unit` is where the chart puts a patient
+        whom the census has not placed.
         """
         if card is None and patients.find(connection, source, assessment.patient_id) is None:
             return
         patient = patients.register(connection, source, assessment.patient_id, assessment.time.timestamp())
         may_close = _a_hook_may_close(patient)
-        entry, state = self._take_in(connection, patient, assessment, reassess, may_close=may_close, unit=unit)
+        pending, state = self._apply_policy(connection, patient, assessment, reassess, may_close=may_close, unit=unit)
         if card:
-            alerts.store_card(
-                connection, card, entry.assessment, entry.stored(), state.active.id if state.active else None, user
-            )
-            if self.is_silent(entry.unit):
+            alert_id = state.active.id if state.active else None
+            alerts.store_card(connection, card, pending.assessment, pending.store(), alert_id, user)
+            if self.is_silent(pending.unit):
                 withheld.mark_card(connection, card.uuid)
 
     def close_on_leaving(self, connection: Connection, patient_key: int, now: float) -> None:
-        """Close the alert of a patient who has left. It stands again, as answered, if they return in this admission."""
+        """Close the alert of a patient who has left. If they return in this admission, it resumes as answered."""
         if active := alerts.active(connection, alerts.slot_of(patient_key)):
             patient = patients.lock(connection, patient_key)
             assert patient
@@ -128,17 +130,17 @@ class Ledger:
         elif active and not fault:
             self.close(connection, active, "resolved", now)
 
-    def announce(self, connection: Connection, id: str, event: AlertEvent, now: float) -> None:
+    def announce(self, connection: Connection, alert_id: str, event: AlertEvent, now: float) -> None:
         """Queue this event's message on each channel, unless silent mode withholds it."""
-        if self.channels and (alert := alerts.record(connection, id)) and not self._withholds(alert, event):
+        if self.channels and (alert := alerts.record(connection, alert_id)) and not self._withholds(alert, event):
             for channel in self.channels:
                 _enqueue(connection, channel, alert, event, now)
 
     def _withholds(self, alert: alerts.AlertRecord, event: AlertEvent) -> bool:
-        """Return True to say nothing. Whoever heard of an alert before silent mode began still hears of its end."""
+        """Return True if silent mode withholds this event. An alert that was announced still has its end announced."""
         return alert.withheld or (event == "reminder" and alert.patient_id is not None and self.is_silent(alert.unit))
 
-    def _take_in(
+    def _apply_policy(
         self,
         connection: Connection,
         patient: patients.PatientRow,
@@ -147,19 +149,23 @@ class Ledger:
         *,
         may_close: bool,
         unit: str | None = None,
-    ) -> tuple["_Entry", AlertState]:
+    ) -> tuple["_PendingAssessment", AlertState]:
+        """Run the alert policy on an assessment, and store what changed."""
         before = alert_state.of(connection, patient)
         reviewed = review(before, assessment, reassess, self.policy_for(patient.unit), may_close=may_close)
-        entry, state = _Entry(connection, patient.key, patient.unit or unit, reviewed.assessment), reviewed.state
+        pending, state = (
+            _PendingAssessment(connection, patient.key, patient.unit or unit, reviewed.assessment),
+            reviewed.state,
+        )
         if before.active or state.active:
-            state = self._store(entry, before, reviewed)
+            state = self._store_transitions(pending, before, reviewed)
         if state != before:
             alert_state.save(connection, patient.key, state)
-        return entry, state
+        return pending, state
 
-    def _store(self, entry: "_Entry", before: AlertState, reviewed: Review) -> AlertState:
-        """Make the alerts' rows follow the review. Returns its state, with the id of any new alert."""
-        connection, now, state = entry.connection, entry.now, reviewed.state
+    def _store_transitions(self, pending: "_PendingAssessment", before: AlertState, reviewed: Review) -> AlertState:
+        """Close, raise or keep the patient's alert as the review decided. Return its state, with any new alert's id."""
+        connection, now, state = pending.connection, pending.now, reviewed.state
         row = alerts.find(connection, before.active.id) if before.active else None
         if row and reviewed.left:
             self.close(connection, row, "left", now)
@@ -168,39 +174,40 @@ class Ledger:
             if row and change in _ENDINGS:
                 self.close(connection, row, _ENDINGS[change], now)
             if message and after.active:
-                raised = self._raise(entry, message, replaces=row.id if row else None)
+                raised = self._raise(pending, message, replaces=row.id if row else None)
                 return replace(state, last_alert=replace(after.active, id=raised))
             row = alerts.find(connection, after.active.id) if after.active else None
         if row and state.active and state is not before:
-            alerts.keep_active(connection, row.id, alerts.slot_of(entry.patient), state.active.level, now)
+            alerts.keep_active(connection, row.id, alerts.slot_of(pending.patient), state.active.level, now)
             # An alert keeps the words that it was raised with, so it is sent again only if they are true again.
             is_back = row.closed_as in ("left", "resolved") and state.told.get(state.active.need) == now
             if is_back and row.status == "open":
                 self.announce(connection, row.id, "reminder", now)
         return state
 
-    def _raise(self, entry: "_Entry", message: Message, replaces: str | None) -> str | None:
+    def _raise(self, pending: "_PendingAssessment", message: Message, replaces: str | None) -> str | None:
         return self._open(
-            entry.connection,
-            alerts.slot_of(entry.patient),
-            entry.now,
-            patient=entry.patient,
-            assessment=entry.stored(),
-            unit=entry.unit,
+            pending.connection,
+            alerts.slot_of(pending.patient),
+            pending.now,
+            patient=pending.patient,
+            assessment=pending.store(),
+            unit=pending.unit,
             topic=message.topic.value,
             need=message.needs[0].value,
             indicator=message.indicator,
-            summary=summary(entry.assessment, message),
+            summary=summary(pending.assessment, message),
             level=message.level,
             replaces=replaces,
-            withheld=self.is_silent(entry.unit),
-            **alerts.severity_columns(entry.assessment),
+            withheld=self.is_silent(pending.unit),
+            **alerts.severity_columns(pending.assessment),
         )
 
     def _open(self, connection: Connection, slot: str, now: float, **values: Any) -> str | None:
-        if id := alerts.open_in(connection, slot, now, **values):
-            self.announce(connection, id, "raised", now)
-        return id
+        """Raise and announce an alert, and return its id. Return None if another process has just raised one."""
+        if alert_id := alerts.open_in(connection, slot, now, **values):
+            self.announce(connection, alert_id, "raised", now)
+        return alert_id
 
 
 _ENDINGS: dict[Change, alerts.Ending] = {
@@ -210,15 +217,16 @@ _ENDINGS: dict[Change, alerts.Ending] = {
 }
 
 
-class _Entry:
-    """An assessment that is stored once, and only if something needs it."""
+class _PendingAssessment:
+    """An assessment that is stored at most once, and only if something needs its id."""
 
     def __init__(self, connection: Connection, patient: int, unit: str | None, assessment: Assessment) -> None:
         self.connection, self.patient, self.unit, self.assessment = connection, patient, unit, assessment
         self.now = assessment.time.timestamp()
         self.id: int | None = None
 
-    def stored(self) -> int:
+    def store(self) -> int:
+        """Store the assessment unless that has been done, and return its id."""
         if self.id is None:
             self.id = alerts.store_assessment(self.connection, self.patient, self.assessment)
         return self.id

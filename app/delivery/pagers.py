@@ -6,7 +6,7 @@ from app.delivery.page_text import PageText
 from app.errors import ConfigurationError, DeliveryError
 from app.unit_settings import Recipient
 
-SEND_WITHIN = 25  # seconds
+SEND_TIMEOUT = 25  # seconds
 
 
 class Pager:
@@ -27,5 +27,5 @@ class Pager:
         from apprise import NotifyFormat, NotifyType
 
         urgency = NotifyType.FAILURE if text.is_critical else NotifyType.WARNING
-        if not self._apprise.notify(text.body, text.title, urgency, NotifyFormat.TEXT, timeout=SEND_WITHIN):
+        if not self._apprise.notify(text.body, text.title, urgency, NotifyFormat.TEXT, timeout=SEND_TIMEOUT):
             raise DeliveryError("the gateway could not be reached, or refused the page")

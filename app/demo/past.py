@@ -19,7 +19,7 @@ from app.assessment.evidence import held_values
 from app.cache.packing import QUICKLY, Resources, as_records, packed, resources_in
 from app.chart.chart import Chart
 from app.chart.time import HOUR, to_datetime
-from app.delivery.page_text import WORDS
+from app.delivery.page_text import WORDING
 from app.monitoring.stays import FIRST_DAY, SEPSIS, SHOCK, ObservedOnset, Seen, StaySummary
 from app.predictors.model import Scored
 from app.replay.admissions import admissions_of
@@ -128,7 +128,7 @@ def _store_alert(
         topic=alert.topic.value,
         need=alert.reason.value,
         indicator=alert.indicator,
-        summary=WORDS[alert.reason][0],
+        summary=WORDING[alert.reason].finding,
         level=alert.level,
         status="overridden" if reason else "acknowledged",
         status_at=alert.time,

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from app.alerts.needs import Need
-from app.delivery.page_text import WORDS
+from app.delivery.page_text import WORDING
 from app.errors import ConfigurationError
 from tests.support.command import run
 from tests.support.mail import smtp_server
@@ -55,7 +55,7 @@ def answer(service, action, **body):
 
 
 def test_every_need_has_words():
-    assert WORDS.keys() == set(Need)
+    assert WORDING.keys() == set(Need)
 
 
 def test_a_page_says_where_and_what_with_a_link_and_no_name_or_value(mail):
@@ -161,5 +161,5 @@ def test_one_command_sends_a_test_page_and_says_whom_it_missed(mail, tmp_path):
     (tmp_path / "settings.toml").write_text(f'public_url = "{PUBLIC_URL}"\n' + "".join(people))
     mail.refusing = {"b"}
     result = run("--config", tmp_path / "settings.toml", "test-page", "--unit", "micu")
-    assert (mail.paged(), "No patient needs anything" in mail.text(0)) == (["a"], True)
+    assert (mail.paged(), "No action is needed" in mail.text(0)) == (["a"], True)
     assert (result.status, "MICU, a: sent\nMICU, b: NOT SENT" in result.out) == (1, True)

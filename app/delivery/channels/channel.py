@@ -19,7 +19,7 @@ Sender = Callable[[str, bytes], Awaitable[None]]  # takes a message's id and bod
 class Outgoing(NamedTuple):
     """A message for the outbox."""
 
-    id: str  # the receiver's key for telling a repeat
+    id: str  # the same at every attempt, so that the receiver can drop a duplicate
     body: bytes
 
 
@@ -33,9 +33,9 @@ class Transports(NamedTuple):
 
 
 class Channel(ABC):
-    """One way of telling another system, or a person, about alerts."""
+    """A way to notify another system, or a person, of alerts."""
 
-    name: ClassVar[str]  # in the outbox
+    name: ClassVar[str]  # its key in the outbox
     in_order: ClassVar[bool] = True  # an alert's message waits until its earlier ones have arrived
     send_within: ClassVar[float] = 10  # seconds
 
@@ -49,15 +49,18 @@ class Channel(ABC):
 
     @abstractmethod
     def messages(self, connection: Connection, alert: AlertRecord, event: AlertEvent, now: float) -> list[Outgoing]:
-        """Return what to send about an event, which is committed along with it."""
+        """Return what to send about an event. It is queued in the event's own transaction, so do not block here.
+
+        An alert about a fault of the service has no patient.
+        """
 
     @abstractmethod
     def sender(self, transports: Transports) -> Sender:
         """Return the function that sends one message."""
 
     def follow_up(self, database: Database, now: float) -> None:  # noqa: B027 (most channels have none)
-        """Queue the messages that have fallen due through time alone."""
+        """Queue the messages that are due because time has passed, such as escalations."""
 
     def messages_without_store(self, alert: AlertRecord, event: AlertEvent) -> list[Outgoing]:
-        """Return what to send about the alert that the database does not work, which nothing can record."""
+        """Return what to send about the alert that the database is down. It bypasses the outbox."""
         return []

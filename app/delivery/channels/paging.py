@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from app.chart.time import MINUTE
 from app.delivery.channels.channel import AlertEvent, Channel, Outgoing, Sender, Transports
 from app.delivery.page_text import PageText, page_text
-from app.delivery.pagers import SEND_WITHIN, Pager
+from app.delivery.pagers import SEND_TIMEOUT, Pager
 from app.links import alert_link
 from app.logs import log
 from app.settings import Settings
@@ -19,7 +19,7 @@ from app.store.alerts import AlertRecord
 from app.store.database import Database
 from app.unit_settings import Recipient, unit_key
 
-ON_TIME = 1 * MINUTE  # a page that is later than this is dropped if the alert has been answered meanwhile
+LATE_AFTER = 1 * MINUTE  # a page that is later than this is dropped if the alert has been answered meanwhile
 
 
 class QueuedPage(msgspec.Struct, frozen=True):
@@ -29,7 +29,7 @@ class QueuedPage(msgspec.Struct, frozen=True):
     is_operational: bool
     recipient: str
     text: PageText
-    is_recorded: bool = True
+    is_recorded: bool = True  # False for the page that says the database is down
 
 
 class Paging(Channel):
@@ -37,7 +37,7 @@ class Paging(Channel):
 
     name = "page"
     in_order = False  # a pager that is down must not hold up the escalation
-    send_within = SEND_WITHIN + 5
+    send_within = SEND_TIMEOUT + 5
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -67,8 +67,13 @@ class Paging(Channel):
 
     def messages_without_store(self, alert: AlertRecord, event: AlertEvent) -> list[Outgoing]:
         """Page all of operations at once, since nobody can answer an alert that is not stored."""
-        text, recipients = page_text(alert, link=None), self.settings.operations_recipients if event == "raised" else []
-        unrecorded = [QueuedPage(None, True, recipient.name, text, is_recorded=False) for recipient in recipients]
+        if event != "raised":
+            return []
+        text = page_text(alert, link=None)
+        unrecorded = [
+            QueuedPage(unit=None, is_operational=True, recipient=recipient.name, text=text, is_recorded=False)
+            for recipient in self.settings.operations_recipients
+        ]
         return [Outgoing(str(uuid4()), msgspec.json.encode(page)) for page in unrecorded]
 
     def sender(self, transports: Transports) -> Sender:
@@ -128,14 +133,14 @@ class Paging(Channel):
             pending = paging.pending(connection, page_id)
         if pending is None:
             return
-        is_late = transports.clock() - pending.queued_at > ON_TIME
+        is_late = transports.clock() - pending.queued_at > LATE_AFTER
         is_needless = is_late and (pending.alert_closed_at is not None or pending.alert_status != "open")
         sent = not is_needless and self._send(page)
         with transports.database.transaction() as connection:
             paging.settle(connection, page_id, transports.clock(), sent=sent)
 
     def _send(self, page: QueuedPage) -> bool:
-        """Send a page, or raise. Returns False if its recipient has been taken out of the settings."""
+        """Send a page, or raise. Return False if its recipient has been taken out of the settings."""
         for recipient in self._recipients(page.unit, page.is_operational):
             if recipient.name == page.recipient:
                 self._pagers[recipient].send(page.text)
