@@ -121,10 +121,10 @@ def mark(source: Path, truth: Truth) -> list[Marked]:
     """Every Observation code that the standard terminology lacks."""
     standard = Terminology([])
     draft = draft_overlay(sample_files(source, standard).records, standard)
-    proposed = {it.row: it.concept for it in draft.proposals if it.verdict == "proposed" and it.concept in SCORED}
+    proposed = {it.usage: it.concept for it in draft.proposals if it.verdict == "proposed" and it.concept in SCORED}
     return [
         Marked(row.label, row.count, truth.get((row.system, row.code)), proposed.get(row))
-        for row in draft.inventory.rows("observation")
+        for row in draft.inventory.usages("observation")
         if (row.system, row.code) not in standard.codes
     ]
 

@@ -1,4 +1,6 @@
-"""The `check` command: reports what is found, missing or unmapped at a site, and drafts an overlay.
+"""The `check` command: shows what is found, missing or unmapped at a site, and drafts an overlay.
 
-See docs/check.md.
+`sample` and `server` read some patients, and `probes` tries the server's searches. `inventory` lists the sample's
+codes; `measurements`, `treatments` and `units` propose meanings for the unknown ones, which `draft` writes as an
+overlay. `analysis` puts these together with `coverage`, and `advice` and `printing` word the result.
 """

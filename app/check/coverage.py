@@ -14,9 +14,10 @@ from app.chart.arrays import Bools, Floats
 from app.chart.chart import Chart
 from app.chart.doubt_wording import heading
 from app.chart.doubts import Doubt, Reason
-from app.chart.stays import batches
+from app.chart.stays import Stay, batches
 from app.chart.time import HOUR
-from app.check.inventory import codings_of, time_of
+from app.check.code_usage import codings_of
+from app.check.inventory import time_of
 from app.check.results import Availability, ConceptCoverage, Coverage, CultureTiming, DoubtSummary
 from app.check.sample import SiteSample
 from app.clinical.sepsis3 import State
@@ -29,7 +30,7 @@ from app.terminology.lookup import Terminology
 
 SAME_CULTURE = 12 * HOUR  # an order or a specimen this near a result's time is taken to be its own
 _NAMES = list(MEASUREMENTS)
-_DIAGNOSTIC = {name for name, it in CARE.items() if it.role == "culture"} - {"screening_test", "pathogen_test"}
+_DIAGNOSTIC = {name for name, care in CARE.items() if care.role == "culture"} - {"screening_test", "pathogen_test"}
 
 
 def coverage(sample: SiteSample, terminology: Terminology, config: AssessmentConfig) -> Coverage:
@@ -38,30 +39,34 @@ def coverage(sample: SiteSample, terminology: Terminology, config: AssessmentCon
     stays = icu_stays = 0
     for group in batches(map(tally.add, sample.charts(terminology))):
         stays += len(group)
-        icu_stays += sum(
-            any(it.id == stay.encounter_id and it.kind == "icu" for it in stay.chart.encounters) for stay in group
-        )
+        icu_stays += sum(map(_is_in_icu, group))
         batch = Batch(group, config)
-        tally.add_weighed(batch)
+        tally.add_affected_stays(batch)
         _add_scores(batch, scores)
         _add_models(batch, models)
     if sample.unreadable_lines:
         tally.set_aside["a line that is not FHIR JSON"] = sample.unreadable_lines
     return Coverage(
-        stays,
-        icu_stays,
-        tally.concepts(),
-        scores.runs(),
-        models.runs(),
-        dict(tally.set_aside.most_common()),
-        dict(tally.gaps.most_common()),
-        _cultures(sample.records, terminology),
-        tally.without_dose,
-        tally.doubts(),
+        stays=stays,
+        icu_stays=icu_stays,
+        concepts=tally.concepts(),
+        scores=scores.availability(),
+        models=models.availability(),
+        set_aside=dict(tally.set_aside.most_common()),
+        gaps=dict(tally.gaps.most_common()),
+        cultures=_culture_timing(sample.records, terminology),
+        infusions_without_dose=tally.infusions_without_dose,
+        doubts=tally.doubts(),
     )
 
 
+def _is_in_icu(stay: Stay) -> bool:
+    return any(encounter.id == stay.encounter_id and encounter.kind == "icu" for encounter in stay.chart.encounters)
+
+
 class _DoubtKind(NamedTuple):
+    """What doubts must share to be counted together."""
+
     reason: Reason
     concepts: tuple[str, ...]
     text: str
@@ -78,7 +83,7 @@ class _Tally:
         self._patients, self._values = Counter[str](), Counter[str]()
         self._intervals: dict[str, list[Floats]] = defaultdict(list)
         self.set_aside, self.gaps = Counter[str](), Counter[str]()
-        self.without_dose = 0
+        self.infusions_without_dose = 0
         self._doubts, self._doubted_patients, self._affected_stays = (Counter[_DoubtKind]() for _ in range(3))
 
     def add(self, chart: Chart) -> Chart:
@@ -92,15 +97,17 @@ class _Tally:
         self._doubts.update(map(_kind_of, chart.doubts))
         self._doubted_patients.update(set(map(_kind_of, chart.doubts)))
         self.gaps.update(set(map(heading, chart.gaps)))
-        self.without_dose += sum(it.concept in VASOPRESSORS and math.isnan(it.rate) for it in chart.treatments)
+        rates = (treatment.rate for treatment in chart.treatments if treatment.concept in VASOPRESSORS)
+        self.infusions_without_dose += sum(map(math.isnan, rates))
         return chart
 
-    def add_weighed(self, batch: Batch) -> None:
+    def add_affected_stays(self, batch: Batch) -> None:
         """Count the stays in which each kind of doubt could have changed the result."""
         for weighed in batch.weighed:
             self._affected_stays.update({_kind_of(doubt) for doubt, matters in weighed if matters.any()})
 
     def doubts(self) -> list[DoubtSummary]:
+        """Return each kind of doubt with its counts, those that affect the most stays first."""
         found = [
             DoubtSummary(
                 kind.reason.value,
@@ -112,9 +119,10 @@ class _Tally:
             )
             for kind, count in self._doubts.items()
         ]
-        return sorted(found, key=lambda it: (-it.stays_affected, -it.count, it.text))
+        return sorted(found, key=lambda summary: (-summary.stays_affected, -summary.count, summary.text))
 
     def concepts(self) -> list[ConceptCoverage]:
+        """Return the coverage of every measurement, found or not, and of the care that was found."""
         found = []
         for name in dict.fromkeys([*_NAMES, "culture", "antibiotic", "vasopressor", *sorted(self._patients)]):
             intervals = np.concatenate([np.empty(0), *self._intervals[name]])
@@ -124,17 +132,16 @@ class _Tally:
 
 
 def _times_by_concept(chart: Chart) -> Iterator[tuple[str, Floats]]:
+    """Yield each concept in a chart, with the sorted times at which it was charted."""
     indices, starts = np.unique(chart.measurements.concept, return_index=True)
-    yield from zip((_NAMES[it] for it in indices), np.split(chart.measurements.time, starts)[1:], strict=True)
+    yield from zip((_NAMES[index] for index in indices), np.split(chart.measurements.time, starts)[1:], strict=True)
     events = defaultdict(list)
-    for concept, time in (
-        *(("vasopressor" if it.concept in VASOPRESSORS else it.concept, it.start) for it in chart.treatments),
-        *(("antibiotic", it.time) for it in chart.antibiotics),
-        *(("culture", it.time) for it in chart.cultures if it.kind in _DIAGNOSTIC),
-        *(("rr_interval", it.time) for it in chart.beats),
-    ):
-        events[concept].append(time)
-    yield from ((concept, np.sort(times)) for concept, times in events.items())
+    for treatment in chart.treatments:
+        events["vasopressor" if treatment.concept in VASOPRESSORS else treatment.concept].append(treatment.start)
+    events["antibiotic"] += [antibiotic.time for antibiotic in chart.antibiotics]
+    events["culture"] += [culture.time for culture in chart.cultures if culture.kind in _DIAGNOSTIC]
+    events["rr_interval"] += [beats.time for beats in chart.beats]
+    yield from ((concept, np.sort(times)) for concept, times in events.items() if times)
 
 
 class _AvailabilityTally:
@@ -145,38 +152,39 @@ class _AvailabilityTally:
         self._reasons: dict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, name: str, batch: Batch, answered: Bools, reasons: dict[str, Bools] | None = None) -> None:
+        """Count the stays with an answer in some row. Each row of the others counts toward its first reason."""
         grid = batch.grid
-        some = np.bincount(grid.stay[answered & grid.in_stay], minlength=len(grid.stays)) > 0
-        self._stays[name] += int(some.sum())
-        unexplained = grid.in_stay & ~some[grid.stay]
+        stay_has_answer = np.bincount(grid.stay[answered & grid.in_stay], minlength=len(grid.stays)) > 0
+        self._stays[name] += int(stay_has_answer.sum())
+        unexplained = grid.in_stay & ~stay_has_answer[grid.stay]
         for reason, rows in {**(reasons or {}), "nothing is charted for it": grid.in_stay}.items():
             self._reasons[name][reason] += int((rows & unexplained).sum())
             unexplained &= ~rows
 
-    def runs(self) -> list[Availability]:
-        # Unary plus drops a Counter's zero counts.
-        why_not = {name: (+reasons).most_common(1) for name, reasons in self._reasons.items()}
-        return [
-            Availability(name, stays, why_not[name][0][0] if why_not.get(name) else "")
-            for name, stays in self._stays.items()
-        ]
+    def availability(self) -> list[Availability]:
+        """Return the counts, each with the commonest reason for having no answer."""
+        found = []
+        for name, stays in self._stays.items():
+            reason, rows = self._reasons[name].most_common(1)[0]
+            found.append(Availability(name, stays, reason if rows else ""))
+        return found
 
 
-def _add_scores(batch: Batch, answers: _AvailabilityTally) -> None:
+def _add_scores(batch: Batch, tally: _AvailabilityTally) -> None:
     course = batch.course
-    answers.add("state", batch, batch.state != CANNOT_ASSESS, batch.doubts)
+    tally.add("state", batch, batch.state != CANNOT_ASSESS, batch.doubts)
     for name, organ in course.sofa.organs.items():
-        answers.add(f"sofa_{name}", batch, ~np.isnan(organ.points) & ~course.child, {"under 18": course.child})
+        tally.add(f"sofa_{name}", batch, ~np.isnan(organ.points) & ~course.child, {"under 18": course.child})
     for name, points in course.bedside.items():
-        answers.add(name, batch, ~np.isnan(points))
+        tally.add(name, batch, ~np.isnan(points))
     if course.child.any():
         for name, score in (("phoenix", course.phoenix), ("psofa", course.psofa)):
-            answers.add(name, batch, ~np.isnan(score.total) & course.child, {"18 or over": ~course.child})
+            tally.add(name, batch, ~np.isnan(score.total) & course.child, {"18 or over": ~course.child})
 
 
-def _add_models(batch: Batch, answers: _AvailabilityTally) -> None:
+def _add_models(batch: Batch, tally: _AvailabilityTally) -> None:
     for name, scored in batch.risks.items():
-        answers.add(name, batch, ~np.isnan(scored.probability), scored.abstentions)
+        tally.add(name, batch, ~np.isnan(scored.probability), scored.abstentions)
     if batch.config.onset:
         # Each estimate is a search, so only a stay's first hour of suspected infection is tried.
         infected = (batch.course.episodes.state >= State.SUSPECTED_INFECTION) & batch.grid.in_stay
@@ -184,10 +192,10 @@ def _add_models(batch: Batch, answers: _AvailabilityTally) -> None:
         rows = rows[np.unique(batch.grid.stay[rows], return_index=True)[1]]
         answered = np.zeros(len(batch.grid), dtype=bool)
         answered[rows] = ~np.isnan(batch.onsets(rows).hours)
-        answers.add("onset", batch, answered, {"no suspected infection": ~infected, "no estimate": infected})
+        tally.add("onset", batch, answered, {"no suspected infection": ~infected, "no estimate": infected})
 
 
-def _cultures(records: list[PatientRecord], terminology: Terminology) -> CultureTiming:
+def _culture_timing(records: list[PatientRecord], terminology: Terminology) -> CultureTiming:
     """Count the cultures that appear only as a result, with no order or specimen.
 
     Suspicion dates from the order, so such a culture makes sepsis recognisable days late.
@@ -197,12 +205,14 @@ def _cultures(records: list[PatientRecord], terminology: Terminology) -> Culture
         orders: Filed = {
             kind: record.resources.get(kind, {}) for kind in (fhir.ServiceRequest, fhir.Procedure, fhir.Specimen)
         }
-        ordered = np.array([it.time for it in read_chart(replace(record, resources=orders), terminology).cultures])
+        chart = read_chart(replace(record, resources=orders), terminology)
+        ordered_at = np.array([culture.time for culture in chart.cultures])
         for time, issued in _culture_results(record, terminology).items():
             found.results += 1
-            if not (abs(ordered - time) <= SAME_CULTURE).any():
+            if not (abs(ordered_at - time) <= SAME_CULTURE).any():
                 found.only_once_resulted += 1
-                delays += [(issued - time) / HOUR] if issued else []
+                if issued:
+                    delays.append((issued - time) / HOUR)
     found.median_delay_hours = round(float(np.median(delays)), 1) if delays else None
     return found
 

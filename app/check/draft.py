@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
-from app.check.inventory import CodeUsage, Inventory
+from app.check.code_usage import CodeUsage
+from app.check.inventory import Inventory
 from app.check.measurements import propose_observations
-from app.check.proposal import Proposal, evidence, plain
+from app.check.proposal import Proposal
 from app.check.treatments import name_systems, propose_care, propose_drugs
+from app.check.wording import evidence, one_line
 from app.sources.fhir.read.record import PatientRecord
 from app.terminology.catalog import CARE, DRUGS
 from app.terminology.lookup import CONCEPTS, Terminology
@@ -29,7 +31,7 @@ class DraftOverlay:
 
     inventory: Inventory
     proposals: list[Proposal]
-    name_systems: dict[str, int]
+    name_systems: dict[str, int]  # code systems whose codes are drug names, with how many of our drugs each names
 
     @property
     def is_empty(self) -> bool:
@@ -37,19 +39,32 @@ class DraftOverlay:
         return not self.name_systems and not self.ignored and not any(map(_has_a_line, self.proposals))
 
     @property
+    def has_effect(self) -> bool:
+        """Return True if the overlay, unreviewed, would change how a chart is read."""
+        has_sure_proposal = any(proposal.verdict == "proposed" for proposal in self.proposals)
+        return bool(self.name_systems or self.ignored or has_sure_proposal)
+
+    @property
     def ignored(self) -> list[Proposal]:
         """Return the look-alikes and copies that would raise doubts unless the overlay ignores them."""
-        return [it for it in self.proposals if it.raises_doubts and it.lookalike and it.row.code]
+        return [
+            proposal
+            for proposal in self.proposals
+            if proposal.raises_doubts and proposal.lookalike and proposal.usage.code
+        ]
 
     def toml(self) -> str:
         """Return the overlay's text."""
-        ordered = sorted(self.proposals, key=lambda it: (_ORDER[it.concept], it.rank, -it.row.count))
+        ordered = sorted(self.proposals, key=_place_in_file)
         ignored = self.ignored
-        kept = [it for it in ordered if _has_a_line(it)]
+        kept = list(filter(_has_a_line, ordered))
         lines = [HEADER, *self._name_systems(), *_tables([*kept, *map(_as_ignored, ignored)]), *_units(kept)]
-        if left_out := [it for it in ordered if not _has_a_line(it) and it not in ignored]:
+        if left_out := [proposal for proposal in ordered if not _has_a_line(proposal) and proposal not in ignored]:
             lines += ["", "# Left out, though named like a concept:"]
-            lines += [f"#   {it.concept}: {plain(it.row.code or '(no code)')}, {_comment(it)}" for it in left_out]
+            for proposal in left_out:
+                lines.append(
+                    f"#   {proposal.concept}: {one_line(proposal.usage.code or '(no code)')}, {_comment(proposal)}"
+                )
         return "\n".join(lines) + "\n"
 
     def _name_systems(self) -> Iterator[str]:
@@ -63,48 +78,56 @@ class DraftOverlay:
 def draft_overlay(records: Sequence[PatientRecord], terminology: Terminology) -> DraftOverlay:
     """Return proposals for everything in the records that the terminology does not know."""
     systems = name_systems(records, terminology)
-    reading_names = copy(terminology)
-    reading_names.name_systems = terminology.name_systems | systems.keys()
-    inventory = Inventory(records, reading_names)
+    with_name_systems = copy(terminology)
+    with_name_systems.name_systems = terminology.name_systems | systems.keys()
+    inventory = Inventory(records, with_name_systems)
     proposals = [
-        *propose_observations(inventory.rows("observation"), terminology),
-        *propose_drugs(inventory.rows("drug"), terminology),
-        *propose_care(inventory.rows("care")),
+        *propose_observations(inventory.usages("observation"), terminology),
+        *propose_drugs(inventory.usages("drug"), terminology),
+        *propose_care(inventory.usages("care")),
     ]
-    why = "it has no code and system, which an overlay needs"
-    proposals = [replace(it, raises_doubts=_raises_doubts(it.row, terminology)) for it in proposals]
-    return DraftOverlay(inventory, [it if can_be_written(it) else it.doubted(why) for it in proposals], systems)
+    finished = []
+    for proposal in proposals:
+        if not _can_be_written(proposal):
+            proposal = proposal.doubted("it has no code and system, which an overlay needs")
+        finished.append(replace(proposal, raises_doubts=_raises_doubts(proposal.usage, terminology)))
+    return DraftOverlay(inventory, finished, systems)
 
 
-def _raises_doubts(row: CodeUsage, terminology: Terminology) -> bool:
-    return row.kind == "observation" and any(terminology.guess(row.names, unit) for unit in row.values or [""])
+def _place_in_file(proposal: Proposal) -> tuple[int, int, int]:
+    return _ORDER[proposal.concept], proposal.rank, -proposal.usage.count
+
+
+def _raises_doubts(usage: CodeUsage, terminology: Terminology) -> bool:
+    """Return True if the chart reader takes this unknown code for something that may matter."""
+    return usage.kind == "observation" and any(terminology.guess(usage.names, unit) for unit in usage.values or [""])
 
 
 def _as_ignored(proposal: Proposal) -> Proposal:
-    return Proposal(proposal.row, IGNORE, why=f"not {proposal.concept}, but {proposal.why}")
+    return Proposal(proposal.usage, IGNORE, why=f"not {proposal.concept}, but {proposal.why}")
 
 
-def can_be_written(proposal: Proposal) -> bool:
+def _can_be_written(proposal: Proposal) -> bool:
     """Return True if an overlay can express the proposal.
 
     That takes a code. Drugs and organ support can also be mapped by name, if enough patients share the name that it
     cannot identify one.
     """
-    row, concept = proposal.row, proposal.concept
+    usage, concept = proposal.usage, proposal.concept
     by_name = concept in DRUGS or (concept in CARE and CARE[concept].role == "support")
-    return bool(row.code) or (by_name and row.is_shared(row.coded.text))
+    return bool(usage.code) or (by_name and usage.is_shared(usage.coded.text))
 
 
 def _has_a_line(proposal: Proposal) -> bool:
-    return proposal.verdict != "turned-down" and can_be_written(proposal)
+    return proposal.verdict != "turned-down" and _can_be_written(proposal)
 
 
 def _tables(proposals: list[Proposal]) -> Iterator[str]:
+    """Yield the lines of a `[codes.SYSTEM]` table for each system, and of `[names]`."""
     tables: dict[str, dict[str, list[Proposal]]] = defaultdict(lambda: defaultdict(list))
     for proposal in proposals:
-        tables[f"codes.{_quoted(proposal.row.system)}" if proposal.row.system else "names"][proposal.concept].append(
-            proposal
-        )
+        table = f"codes.{_quoted(proposal.usage.system)}" if proposal.usage.system else "names"
+        tables[table][proposal.concept].append(proposal)
     for table, concepts in tables.items():
         yield f"\n[{table}]"
         for concept, entries in concepts.items():
@@ -117,7 +140,7 @@ def _tables(proposals: list[Proposal]) -> Iterator[str]:
 
 
 def _entry(proposal: Proposal) -> str:
-    code = _quoted(proposal.row.code or proposal.row.names[0])
+    code = _quoted(proposal.usage.code or proposal.usage.names[0])
     details = []
     if proposal.unit:
         details.append(f"unit = {_quoted(proposal.unit)}")
@@ -129,10 +152,11 @@ def _entry(proposal: Proposal) -> str:
 
 
 def _units(proposals: list[Proposal]) -> Iterator[str]:
+    """Yield the lines of a `[units.CONCEPT]` table for each concept that needs new spellings."""
     lines: dict[str, dict[str, str]] = defaultdict(dict)
     for proposal in proposals:
         for unit, factor in proposal.units.items():
-            line = f"{_quoted(unit)} = {factor!r}  # as in {plain(proposal.row.label)}"
+            line = f"{_quoted(unit)} = {factor!r}  # as in {one_line(proposal.usage.label)}"
             lines[proposal.concept].setdefault(unit, line if proposal.verdict == "proposed" else f"# {line}")
     for concept, units in lines.items():
         yield f"\n[units.{concept}]"
@@ -141,16 +165,10 @@ def _units(proposals: list[Proposal]) -> Iterator[str]:
 
 def _comment(proposal: Proposal) -> str:
     remark = f"{'Doubtful' if proposal.verdict == 'doubtful' else 'Note'}: {proposal.why}" if proposal.why else ""
-    return ". ".join(filter(None, [f"{plain(proposal.row.label)}: {evidence(proposal.row)}", remark]))
+    return ". ".join(filter(None, [f"{one_line(proposal.usage.label)}: {evidence(proposal.usage)}", remark]))
 
 
 def _quoted(text: str) -> str:
     """Return the text as a TOML string, with quotes, backslashes and control characters escaped."""
-    return (
-        '"'
-        + "".join(
-            character if character.isprintable() and character not in '"\\' else f"\\U{ord(character):08X}"
-            for character in text
-        )
-        + '"'
-    )
+    escaped = (char if char.isprintable() and char not in '"\\' else f"\\U{ord(char):08X}" for char in text)
+    return '"' + "".join(escaped) + '"'

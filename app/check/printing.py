@@ -1,20 +1,28 @@
 """Prints a check's result as plain text, with long lists cut short."""
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from app.check.advice import ESSENTIAL
-from app.check.proposal import counted, duration, plain
 from app.check.results import Availability, CheckResult, Coverage, UnitProblem, Unrecognised
+from app.check.wording import counted, duration, one_line
 
 WIDTH = 110
 SHOWN = 5  # of each list that can be long
+# By verdict or, for a code with no likely match, by kind.
+_UNRECOGNISED_TITLES = {
+    "proposed": "Proposed in the draft",
+    "doubtful": "Doubtful, so not used",
+    "turned-down": "Turned down as look-alikes",
+    "observation": "Frequent observations with no match",
+    "drug": "Frequent drugs with no match (most are of no interest)",
+}
 
 
 def as_text(result: CheckResult) -> str:
     """Return the result as text, one paragraph for each section."""
     now = result.coverage
-    best = result.coverage_with_draft or now
+    best = result.best_coverage
     read = f"{counted(result.patients, 'patient')} ({result.chosen})"
     sections = {
         "Source": [
@@ -28,7 +36,7 @@ def as_text(result: CheckResult) -> str:
         "Not recognised": _unrecognised(result.unrecognised),
         "Units": [*_units(result.unknown_units, "in a unit we do not know"), *_units(result.wrong_units, "labelled")],
         "Cultures": _cultures(best),
-        "Scores and models": _runs(result, best),
+        "Scores and models": _availability(result, best),
         "What to do next": (
             line for place, step in enumerate(result.next_steps, 1) for line in _wrapped(f"{place}. {step}")
         ),
@@ -46,16 +54,19 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     return ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
 
 
-def _truncated(lines: Iterable[str]) -> list[str]:
-    every = list(lines)
-    return every if len(every) <= SHOWN + 1 else [*every[:SHOWN], f"and {len(every) - SHOWN:,} more (see --json)"]
+def _truncated(lines: list[str]) -> list[str]:
+    """Return the first few lines, and a count of the rest."""
+    if len(lines) <= SHOWN + 1:
+        return lines
+    return [*lines[:SHOWN], f"and {len(lines) - SHOWN:,} more (see --json)"]
 
 
 def _searches(result: CheckResult) -> Iterator[str]:
-    if honoured := [it.name for it in result.searches if it.outcome == "honoured"]:
+    if honoured := [search.name for search in result.searches if search.outcome == "honoured"]:
         yield from _wrapped(f"Honoured: {', '.join(honoured)}.")
-    others = sorted((it for it in result.searches if it.outcome != "honoured"), key=lambda it: it.outcome)
-    yield from _table([(f"{it.outcome.capitalize()}:", it.name, it.detail) for it in others])
+    others = [search for search in result.searches if search.outcome != "honoured"]
+    others.sort(key=lambda search: search.outcome)
+    yield from _table([(f"{search.outcome.capitalize()}:", search.name, search.detail) for search in others])
 
 
 def _warnings(result: CheckResult) -> Iterator[str]:
@@ -70,12 +81,12 @@ def _concepts(result: CheckResult, best: Coverage) -> Iterator[str]:
     heading = ["", "patients", "every"]
     cells = [
         [
-            it.concept,
-            f"{it.patients:,}" if best is now else f"{now.patients_with(it.concept):,} > {it.patients:,}",
-            duration(it.every_hours) if it.every_hours else "",
+            found.concept,
+            f"{found.patients:,}" if best is now else f"{now.patients_with(found.concept):,} > {found.patients:,}",
+            duration(found.every_hours) if found.every_hours else "",
         ]
-        for it in best.concepts
-        if it.patients
+        for found in best.concepts
+        if found.patients
     ]
     half = (len(cells) + 1) // 2
     if best is not now:
@@ -84,14 +95,15 @@ def _concepts(result: CheckResult, best: Coverage) -> Iterator[str]:
         pairs = zip(cells[:half], [*cells[half:], ["", "", ""]], strict=False)
         yield from _table([[*heading, " ", *heading], *([*left, " ", *right] for left, right in pairs)])
     essential = {concept for group in ESSENTIAL.values() for concept in group}
-    absent = sorted((it.concept for it in best.concepts if not it.patients), key=lambda it: it not in essential)
-    yield from _wrapped(f"In no patient: {', '.join(absent)}.") if absent else ()
+    if absent := [found.concept for found in best.concepts if not found.patients]:
+        essential_first = sorted(absent, key=lambda concept: concept not in essential)
+        yield from _wrapped(f"In no patient: {', '.join(essential_first)}.")
 
 
 def _doubts(coverage: Coverage) -> list[str]:
     rows = [
-        (it.reason, f"{it.count:,}", f"{it.patients:,}", f"{it.stays_affected:,}", plain(it.text, 60))
-        for it in coverage.doubts
+        (doubt.reason, f"{doubt.count:,}", f"{doubt.patients:,}", f"{doubt.stays_affected:,}", one_line(doubt.text, 60))
+        for doubt in coverage.doubts
     ]
     if not rows:
         return ["Nothing."]
@@ -100,36 +112,27 @@ def _doubts(coverage: Coverage) -> list[str]:
 
 
 def _unrecognised(found: list[Unrecognised]) -> Iterator[str]:
-    groups = {
-        "Proposed in the draft": [it for it in found if it.verdict == "proposed"],
-        "Doubtful, so not used": [it for it in found if it.verdict == "doubtful"],
-        "Turned down as look-alikes": [it for it in found if it.verdict == "turned-down"],
-        "Frequent observations with no match": [it for it in found if not it.verdict and it.kind == "observation"],
-        "Frequent drugs with no match (most are of no interest)": [
-            it for it in found if not it.verdict and it.kind == "drug"
-        ],
-    }
-    for title, group in groups.items():
-        if group:
-            commonest = sorted(group, key=lambda it: -it.count)[:SHOWN]
+    for verdict_or_kind, title in _UNRECOGNISED_TITLES.items():
+        if group := [code for code in found if (code.verdict or code.kind) == verdict_or_kind]:
+            commonest = sorted(group, key=lambda code: -code.count)[:SHOWN]
             yield f"{title}: {len(group):,}" + (", the commonest being" if len(group) > SHOWN else "")
-            yield from _table([_line(it) for it in commonest])
+            yield from _table([_cells(code) for code in commonest])
 
 
-def _line(code: Unrecognised) -> tuple[str, ...]:
-    named = (" ", plain(code.code or "", 14), plain(code.name, 32))
+def _cells(code: Unrecognised) -> tuple[str, ...]:
+    named = (" ", one_line(code.code or "", 14), one_line(code.name, 32))
     if code.verdict in ("doubtful", "turned-down"):
         return *named, f"{'not ' if code.verdict == 'turned-down' else ''}{code.concept}: {code.why}"
     return *named, f"{code.concept}: {code.evidence}" if code.concept else code.evidence
 
 
 def _units(problems: list[UnitProblem], how: str) -> list[str]:
-    return _truncated(
-        f"{it.concept} ({it.code}): {counted(it.values, 'value')} "
-        + (f'{how} "{it.unit}"' if it.unit else "with no unit")
-        + (f"; they look like {it.looks_like}" if it.looks_like else "")
-        for it in sorted(problems, key=lambda it: -it.values)
-    )
+    lines = []
+    for problem in sorted(problems, key=lambda problem: -problem.values):
+        unit = f'{how} "{problem.unit}"' if problem.unit else "with no unit"
+        guess = f"; they look like {problem.looks_like}" if problem.looks_like else ""
+        lines.append(f"{problem.concept} ({problem.code}): {counted(problem.values, 'value')} {unit}{guess}")
+    return _truncated(lines)
 
 
 def _cultures(coverage: Coverage) -> Iterator[str]:
@@ -141,15 +144,20 @@ def _cultures(coverage: Coverage) -> Iterator[str]:
         yield "All appear as orders or specimens, before any result."
 
 
-def _runs(result: CheckResult, best: Coverage) -> Iterator[str]:
+def _availability(result: CheckResult, best: Coverage) -> Iterator[str]:
     def listed(coverage: Coverage) -> dict[str, Availability]:
-        return {it.name: it for it in coverage.scores} | {f"{it.name} model": it for it in coverage.models}
+        scores = {score.name: score for score in coverage.scores}
+        return scores | {f"{model.name} model": model for model in coverage.models}
 
-    now = {name: it.stays for name, it in listed(result.coverage).items()}
+    now = {name: entry.stays for name, entry in listed(result.coverage).items()}
     drafted = best is not result.coverage
     rows = [
-        (name, f"{now.get(name, 0):,} > {it.stays:,}" if drafted else f"{it.stays:,}", plain(it.why_not, 64))
-        for name, it in listed(best).items()
+        (
+            name,
+            f"{now.get(name, 0):,} > {entry.stays:,}" if drafted else f"{entry.stays:,}",
+            one_line(entry.why_not, 64),
+        )
+        for name, entry in listed(best).items()
     ]
     heading = f"of {counted(best.stays, 'stay')}"
     yield from _table([("Can run in", heading, "otherwise, mostly"), *rows]) if rows else ["None: there is no stay."]

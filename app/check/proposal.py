@@ -1,11 +1,9 @@
-"""A proposed mapping from a local code to a concept, and how its evidence is worded."""
+"""A proposed mapping from a local code to a concept."""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-import numpy as np
-
-from app.check.inventory import CodeUsage
+from app.check.code_usage import CodeUsage
 from app.terminology.concepts import Vessel
 
 ProposalVerdict = Literal["proposed", "doubtful", "turned-down"]
@@ -16,10 +14,10 @@ VERDICTS: tuple[ProposalVerdict, ...] = ("proposed", "doubtful", "turned-down")
 class Proposal:
     """A code, the concept that it may stand for, and how sure that is."""
 
-    row: CodeUsage
+    usage: CodeUsage
     concept: str
     verdict: ProposalVerdict = "proposed"
-    why: str = ""
+    why: str = ""  # the reason for the verdict, or a note for the reviewer
     unit: str | None = None  # to assume where a value has none
     factor: float = 1
     vessel: Vessel = "any"
@@ -39,31 +37,3 @@ class Proposal:
     def rank(self) -> int:
         """Return the verdict as a sort key: proposed, then doubtful, then turned down."""
         return VERDICTS.index(self.verdict)
-
-
-def plain(text: str, longest: int = 70) -> str:
-    """Return outside text as one short line, with no character that a terminal or a TOML parser would act on."""
-    line = " ".join("".join(it if it.isprintable() else " " for it in text).split())
-    return line if len(line) <= longest else line[: longest - 3] + "..."
-
-
-def counted(number: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 stay" or "1,200 stays"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(hours: float) -> str:
-    """Return a duration in hours, or in days from 48 h on."""
-    return f"{hours:.2g} h" if hours < 48 else f"{hours / 24:.0f} days"
-
-
-def evidence(row: CodeUsage) -> str:
-    """Describe a code's use in a phrase: how often it was seen, its typical value and its frequency."""
-    facts = [f"{row.count:,} in {counted(len(row.patients), 'patient')}"]
-    for unit, values in list(row.values.items())[:2]:
-        facts.append(f"median {np.median(values):g} {plain(unit, 20) or '(no unit)'}")
-    if not row.values and (shared := [text for text, _ in row.answers.most_common(2) if row.is_shared(text)]):
-        facts.append("such as " + " or ".join(f'"{plain(it, 24)}"' for it in shared))
-    if hours := row.every_hours:
-        facts.append(f"every {duration(hours)}")
-    return ", ".join(facts)

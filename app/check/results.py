@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from app.check.inventory import Kind
+from app.check.code_usage import CodeKind
 from app.check.proposal import ProposalVerdict
 
 SearchOutcome = Literal["honoured", "ignored", "refused", "failed", "untested"]
@@ -70,13 +70,13 @@ class Coverage(Struct):
 
     def patients_with(self, concept: str) -> int:
         """Return how many sampled patients have this concept."""
-        return next((it.patients for it in self.concepts if it.concept == concept), 0)
+        return next((found.patients for found in self.concepts if found.concept == concept), 0)
 
 
 class Unrecognised(Struct):
     """A code that the terminology does not know, with its likely concept if there is one."""
 
-    kind: Kind
+    kind: CodeKind
     system: str | None
     code: str | None
     name: str
@@ -99,7 +99,7 @@ class UnitProblem(Struct):
 
 
 class ServerWarning(Struct):
-    """An OperationOutcome's issue that came inside a successful answer."""
+    """An OperationOutcome's issue that came inside a successful response."""
 
     code: str
     text: str
@@ -110,8 +110,8 @@ class CheckResult(Struct, kw_only=True):
     """Everything that one run of `check` found."""
 
     patients: int
-    chosen: str
-    connection: str | None
+    chosen: str  # how the patients were chosen, in words
+    connection: str | None  # how the server took our credentials, in words
     searches: list[SearchResult]
     coverage: Coverage
     coverage_with_draft: Coverage | None
@@ -123,3 +123,8 @@ class CheckResult(Struct, kw_only=True):
     warnings: list[ServerWarning] = []
     draft: str | None = None  # where it was written
     next_steps: list[str] = []
+
+    @property
+    def best_coverage(self) -> Coverage:
+        """Return the coverage with the draft overlay, or as it is now if the draft changes nothing."""
+        return self.coverage_with_draft or self.coverage

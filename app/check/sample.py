@@ -14,8 +14,8 @@ from msgspec import Raw
 from msgspec.structs import force_setattr
 
 from app.chart.chart import Chart
-from app.check.proposal import plain
 from app.check.results import SearchResult, ServerWarning
+from app.check.wording import one_line
 from app.sources.clif.schema import holds_clif_tables
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.profiles import Profile, WarningRules
@@ -26,7 +26,7 @@ from app.sources.fhir_files import FhirFiles
 from app.sources.files import FileSource
 from app.terminology.lookup import Terminology
 
-MOST_WARNINGS = 30
+MAX_WARNINGS = 30
 
 
 @dataclass
@@ -46,7 +46,7 @@ class SiteSample:
     @property
     def vendor(self) -> Profile | None:
         """Return the profile of the EHR vendor that the records appear to come from, if any."""
-        return next(filter(None, (it.vendor() for it in self.records)), None)
+        return next(filter(None, (record.vendor() for record in self.records)), None)
 
     def warnings(self, outcomes: WarningRules) -> list[ServerWarning]:
         """Return each distinct warning, without any sampled patient's id that it quotes."""
@@ -56,8 +56,8 @@ class SiteSample:
             for record in self.records:
                 text = re.sub(rf"\b{re.escape(record.id)}\b", "(id)", text)
             code = ", ".join(sorted(vendor_codes(issue))) or issue.code or "no code"
-            found.add((not gap_from(issue, outcomes), plain(code), plain(text, 300)))
-        return [ServerWarning(code, text, not harmless) for harmless, code, text in sorted(found)[:MOST_WARNINGS]]
+            found.add((not gap_from(issue, outcomes), one_line(code), one_line(text, 300)))
+        return [ServerWarning(code, text, not harmless) for harmless, code, text in sorted(found)[:MAX_WARNINGS]]
 
     def charts(self, terminology: Terminology) -> Iterator[Chart]:
         """Yield each patient's chart: the FHIR records in order, then the research charts."""
@@ -84,7 +84,7 @@ class _EveryObservation(FhirFiles):
         return True
 
 
-class _WholeFiles(FileSource):
+class _RecordCollector(FileSource):
     """A file source that collects each patient's raw record instead of reading it into a chart."""
 
     def __init__(self, path: Path, terminology: Terminology) -> None:
@@ -109,16 +109,17 @@ def sample_files(path: Path, terminology: Terminology, limit: int | None = None,
         tables = ClifSource(path, terminology, keep_unknown=True)
         chosen, how = _choose(tables.patient_ids(), limit, ids)
         return SiteSample(how, list(map(tables.record, chosen)), caveats=tables.caveats)
-    source = _WholeFiles(path, terminology)
+    source = _RecordCollector(path, terminology)
     chosen, how = _choose(source.patient_ids(), limit, ids)
     research = [chart for chart in map(source.chart, chosen) if chart.patient.id not in source.records]
     records = list(source.records.values())
     return SiteSample(how, records, research, source.unreadable_lines, caveats=source.caveats, issues=source.issues)
 
 
-def _choose(every: list[str], limit: int | None, ids: Sequence[str]) -> tuple[list[str], str]:
+def _choose(all_ids: list[str], limit: int | None, ids: Sequence[str]) -> tuple[list[str], str]:
     """Return the patients to read, and in words how they were chosen."""
-    chosen = list(dict.fromkeys(ids)) or sorted(Random(0).sample(every, min(limit or len(every), len(every))))
-    if len(chosen) == len(every):
+    total = len(all_ids)
+    chosen = list(dict.fromkeys(ids)) or sorted(Random(0).sample(all_ids, min(limit or total, total)))
+    if len(chosen) == total:
         return chosen, "all that it holds"
-    return chosen, f"{'named' if ids else 'at random'}, of {len(every):,}"
+    return chosen, f"{'named' if ids else 'at random'}, of {total:,}"

@@ -2,17 +2,20 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import httpx
 
 from app.chart.chart import Chart, Patient
 from app.chart.stays import earliest_relevant
 from app.chart.time import DAY, iso
-from app.check.probes import PageClient, Probes
-from app.check.proposal import counted
+from app.check.page_client import PageClient
+from app.check.probes import Probes
 from app.check.sample import SiteSample
+from app.check.wording import counted
 from app.errors import FhirServerError, InputError, PatientNotFoundError
 from app.site import Site
 from app.sources.fhir import resources as fhir
@@ -27,10 +30,18 @@ from app.terminology.lookup import Terminology
 
 DEFAULT_PATIENTS = 30
 RECENT = 90 * DAY
-MOST_PAGES = 5  # of each search for patients
+MAX_PAGES = 5  # of each search for patients
+ENCOUNTERS_PER_PATIENT, LARGEST_PAGE = 4, 1000  # for the size of those pages
 CATEGORIES = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy", "LDA")
 _PATIENT_AND_ENCOUNTER = {"Patient", "Encounter"}
 _TOKEN_HELP = "Set SEPSIS_CDS_FHIR_URL to this address, and SEPSIS_CDS_FHIR_CLIENT_ID or SEPSIS_CDS_FHIR_TOKEN."
+
+
+class _ObservationSearches(NamedTuple):
+    """The searches that together bring all of a patient's Observations from one server."""
+
+    queries: list[Query]  # one that is empty, unless the server demands a category
+    take_dates: bool
 
 
 def sample_server(
@@ -44,20 +55,20 @@ def sample_server(
 
     async def run() -> SiteSample:
         endpoint = site.endpoint(url)
-        token = bool(endpoint.credentials)
+        has_token = bool(endpoint.credentials)
         async with connection_pool(BATCH_TIMEOUT, transport) as http:
             client = PageClient(http, endpoint, concurrency=4)
             await _require_reachable(client)
-            chosen = dict.fromkeys(ids, "named") or await _choose(client, limit or DEFAULT_PATIENTS, token)
-            selections, dated = await _observation_queries(client, next(iter(chosen)))
-            records, issues = await _read(client, site, list(chosen), selections, dated, token)
-            origins = [chosen[it.id] for it in records]
+            chosen = dict.fromkeys(ids, "named") or await _choose(client, limit or DEFAULT_PATIENTS, has_token)
+            searches = await _observation_searches(client, next(iter(chosen)))
+            records, issues = await _read(client, site, list(chosen), searches, has_token)
+            origins = Counter(chosen[record.id] for record in records)
+            access = "the token was accepted" if has_token else "it gives patient data without a token"
             return SiteSample(
-                ", ".join(f"{origins.count(origin):,} {origin}" for origin in dict.fromkeys(origins)),
+                ", ".join(f"{count:,} {origin}" for origin, count in origins.items()),
                 records,
-                connection="connected; "
-                + ("the token was accepted" if token else "it gives patient data without a token"),
-                searches=await Probes(client, records, needs_code=any(selections)).run(),
+                connection=f"connected; {access}",
+                searches=await Probes(client, records, needs_code=any(searches.queries)).run(),
                 profile=client.profile,
                 issues=issues,
             )
@@ -88,12 +99,12 @@ async def _choose(client: PageClient, limit: int, has_token: bool) -> dict[str, 
     ]
     chosen: dict[str, str] = {}
     errors = []
-    for origin, kind, query in searches:
+    for origin, resource_type, query in searches:
         if len(chosen) >= limit:
             break
         try:
-            for id in await _patients_found(client, kind, query, limit):
-                chosen.setdefault(id, origin)
+            for patient_id in await _patients_found(client, resource_type, query, limit):
+                chosen.setdefault(patient_id, origin)
         except FhirServerError as error:
             errors.append(error)
     if chosen:
@@ -103,29 +114,33 @@ async def _choose(client: PageClient, limit: int, has_token: bool) -> dict[str, 
     raise _with_advice(client, errors[-1], has_token, "would not list its patients")
 
 
-async def _patients_found(client: PageClient, kind: str, query: Query, limit: int) -> list[str]:
+async def _patients_found(client: PageClient, resource_type: str, query: Query, limit: int) -> list[str]:
+    """Return the patients that a search finds, without `_sort` if the server refuses that."""
     try:
-        page: fhir.Bundle | None = await client.page(kind, query, min(4 * limit, 1000))
+        page: fhir.Bundle | None = await client.page(
+            resource_type, query, min(ENCOUNTERS_PER_PATIENT * limit, LARGEST_PAGE)
+        )
     except FhirServerError as error:
-        unsorted = [it for it in query if it[0] != "_sort"]
+        unsorted = [(name, value) for name, value in query if name != "_sort"]
         if error.status != 400 or unsorted == query:
             raise
-        return await _patients_found(client, kind, unsorted, limit)
+        return await _patients_found(client, resource_type, unsorted, limit)
     wanted = dict(query).get("class")
     ids: dict[str, None] = {}
     with suppress(FhirServerError):  # a later page that fails costs only its own patients
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             if page is None:
                 break
-            ids |= dict.fromkeys(filter(None, (_patient_of(it.resource, wanted) for it in page.entry)))
+            ids |= dict.fromkeys(filter(None, (_patient_of(entry.resource, wanted) for entry in page.entry)))
             page = await client.page_after(page) if len(ids) < limit else None
     return list(ids)
 
 
 def _patient_of(resource: fhir.AnyResource | None, wanted_class: str | None) -> str | None:
+    """Return the id of a Patient, or of the subject of an Encounter of the wanted class."""
     if isinstance(resource, fhir.Encounter) and wanted_class in (None, resource.class_ and resource.class_.code):
-        kind, _, id = target(resource.subject).partition("/")
-        return id if kind == "Patient" else None
+        resource_type, _, patient_id = target(resource.subject).partition("/")
+        return patient_id if resource_type == "Patient" else None
     return str(resource.id) if isinstance(resource, fhir.Patient) and resource.id else None
 
 
@@ -140,23 +155,24 @@ def _with_advice(client: PageClient, error: FhirServerError, has_token: bool, wh
 
 
 async def _read(
-    client: PageClient, site: Site, ids: list[str], selections: list[Query], dated: bool, has_token: bool
+    client: PageClient, site: Site, ids: list[str], searches: _ObservationSearches, has_token: bool
 ) -> tuple[list[PatientRecord], set[fhir.Issue]]:
     """Return the patients' records, and the warnings that came with them."""
     records, failures, issues = [], [], set()
-    for id in ids:
+    for patient_id in ids:
         found = Records()
-        fetch = ChartFetch(client, site.terminology, id, found)
+        fetch = ChartFetch(client, site.terminology, patient_id, found)
         try:
             await fetch.run(None, _PATIENT_AND_ENCOUNTER.intersection(site.parts))
         except PatientNotFoundError:
             continue
-        at, since = _last_admission(found.of(id), site.terminology) if dated else (None, None)
-        # The service asks for the codes that it knows. We are after the others too.
+        at, since = _last_admission(found.of(patient_id), site.terminology) if searches.take_dates else (None, None)
+        # The service asks for the codes that it knows. A check needs the others too.
         window: Query = [] if since is None else _since(since, client)
-        await asyncio.gather(*(fetch.search("Observation", [*selection, *window]) for selection in selections))
+        await asyncio.gather(*(fetch.search("Observation", [*query, *window]) for query in searches.queries))
         await fetch.run(at, set(site.parts) - _PATIENT_AND_ENCOUNTER - {"Observation"})
-        records += [found.of(id)] if id in found.patient_ids() else []
+        if patient_id in found.patient_ids():
+            records.append(found.of(patient_id))
         failures += fetch.failures
         issues |= found.warnings
     if records:
@@ -166,20 +182,20 @@ async def _read(
     raise PatientNotFoundError(f"{client.base} has none of the {counted(len(ids), 'patient')} asked for.")
 
 
-async def _observation_queries(client: PageClient, patient: str) -> tuple[list[Query], bool]:
-    """Return the searches that together bring every Observation, and whether they accept a date limit."""
+async def _observation_searches(client: PageClient, patient: str) -> _ObservationSearches:
+    """Find out, by trying them on one patient, which searches for Observations the server accepts."""
 
     async def accepts(*query: tuple[str, str]) -> bool:
         try:
-            await client.page("Observation", [("patient", patient), *query], 1)
+            await client.page("Observation", [("patient", patient), *query], count=1)
         except FhirServerError:
             return False
         return True
 
-    selections: list[Query] = [[]]
+    queries: list[Query] = [[]]
     if not await accepts():
-        selections = [[("category", it)] for it in CATEGORIES if await accepts(("category", it))] or selections
-    return selections, await accepts(*selections[0], *_since(time.time(), client))
+        queries = [[("category", name)] for name in CATEGORIES if await accepts(("category", name))] or queries
+    return _ObservationSearches(queries, take_dates=await accepts(*queries[0], *_since(time.time(), client)))
 
 
 def _since(start: float, client: PageClient) -> Query:
@@ -194,8 +210,8 @@ def _last_admission(record: PatientRecord, terminology: Terminology) -> tuple[fl
     encounters, _ = read_encounters(record, terminology)
     if not encounters:
         return None, None
-    at = max(encounters, key=lambda it: (it.kind == "icu", it.start)).start
+    at = max(encounters, key=lambda encounter: (encounter.kind == "icu", encounter.start)).start
     since = earliest_relevant(Chart(Patient(record.id), encounters), at)
-    for earlier in (it for it in encounters if it.end < since):
+    for earlier in (encounter for encounter in encounters if encounter.end < since):
         del record.resources[fhir.Encounter][earlier.id]  # unread, it would pass for a stay with no charting
     return at, since

@@ -31,7 +31,7 @@ def proposals(tmp_path):
     def of(story):
         standard = Terminology([])
         sample = sample_files(write(story.resources, tmp_path / "site.ndjson"), standard)
-        return {it.row.code: it for it in draft_overlay(sample.records, standard).proposals}
+        return {it.usage.code: it for it in draft_overlay(sample.records, standard).proposals}
 
     return of
 

@@ -151,8 +151,11 @@ def patient_parameter(resource_type: str, patient_id: str) -> tuple[str, str]:
 
 def includes(resource_type: str, profile: Profile) -> Query:
     """Return the `_include` parameters that bring Medications with orders and doses, if the server takes them."""
-    if not (profile.includes and resource_type.startswith("Medication")):
-        return []
+    return medication_includes(resource_type) if profile.includes and resource_type.startswith("Medication") else []
+
+
+def medication_includes(resource_type: str) -> Query:
+    """Return the `_include` parameters that bring the Medications of this type's resources, and their ingredients."""
     return [("_include", f"{resource_type}:medication"), ("_include:iterate", "Medication:ingredient")]
 
 
