@@ -1,4 +1,4 @@
-"""Conditions to diagnoses, each with the time that the chart first said so."""
+"""Reads Conditions as diagnoses, each with the time that the chart first said so."""
 
 import re
 from contextlib import suppress
@@ -23,6 +23,7 @@ from app.terminology.diagnoses import groups_of
 from app.terminology.lookup import SNOMED
 
 _LONGEST_SEPSIS = 30 * DAY
+_NO_CODE = ("", "")  # the system and code of a diagnosis that has only a name
 _UNTRUE = {"refuted", "entered-in-error"}
 _OVER = {"resolved", "inactive", "remission"}
 _CODE_FORMS = {
@@ -44,47 +45,58 @@ def is_untrue(condition: fhir.Condition) -> bool:
 
 def read_condition(findings: ChartFindings, visits: Visits, condition: fhir.Condition) -> ReadOutcome:
     """Add a diagnosis for each of a condition's codings, or one for its name alone."""
-    own_groups = tuple(sorted(groups(condition.code)))
     if is_untrue(condition):
         return ReadOutcome.IRRELEVANT
-    outcome, known, ended = ReadOutcome.USED, FOREVER, FOREVER
-    recorded = condition.recorded_date or condition.onset_date_time or ends_of(condition.onset_period)[0]
+    own_groups = tuple(sorted(groups(condition.code)))
+    is_sepsis, recorded = "sepsis" in own_groups, condition.recorded_date or _onset(condition)
+    known, doubt = FOREVER, None
     if recorded and not own_groups and _may_be_sepsis(condition.code):
-        outcome = findings.doubt(Reason.UNKNOWN_CODE, [doubts.INFECTION], findings.span(recorded), detail="Condition")
-    elif not recorded and "sepsis" in own_groups:
-        # With the patient still in hospital it is no discharge code.
-        for stay in visits.named(condition.encounter)[:1]:
-            if stay.end == FOREVER:
-                outcome = findings.doubt(Reason.NO_TIME, [doubts.INFECTION], (stay.start, FOREVER), detail="Condition")
+        doubt = Reason.UNKNOWN_CODE, findings.span(recorded)
+    elif is_sepsis and not recorded:
+        encounters = visits.named(condition.encounter)
+        if encounters and encounters[0].end == FOREVER:  # with the patient still in hospital, it is no discharge code
+            doubt = Reason.NO_TIME, (encounters[0].start, FOREVER)
     try:
-        known = _known(findings, visits, condition, recorded)
+        known = _known_from(findings, visits, condition, recorded)
     except UnusableError as error:
-        span = findings.span(recorded)
-        if "sepsis" in own_groups:
-            outcome = findings.doubt(error.reason, [doubts.INFECTION], span, detail="Condition")
+        if is_sepsis:
+            doubt = error.reason, findings.span(recorded)
         else:
-            known = span[1]
-    if "sepsis" in own_groups:
-        with suppress(UnusableError):
-            began = day_or_instant(condition.onset_date_time or ends_of(condition.onset_period)[0], findings.zone)
-            # A year or a month alone is taken at its start, so it must be clear of the recording by that much more.
-            vague = {len("2027"): YEAR, len("2027-01"): 31 * DAY}.get(len(condition.onset_date_time or ""), 0)
-            if began + vague + _LONGEST_SEPSIS < known < FOREVER:
-                known = began  # a past illness, written down when the history was taken
+            known = findings.span(recorded)[1]
+    if is_sepsis:
+        known = _backdated_if_past(findings, condition, known)
+
+    ended = FOREVER
     with suppress(UnusableError):
         ended = latest_moment(condition.abatement_date_time, findings.zone)
     if ended == FOREVER and codes_in(condition.clinical_status) & _OVER and not condition.encounter:
         known = FOREVER  # it is over, and nothing says when it held
-    if not (own_groups or codings(condition.code)):
-        return outcome if outcome == ReadOutcome.DOUBT else ReadOutcome.IRRELEVANT
+    codes = codings(condition.code) or ([_NO_CODE] if own_groups else [])
     encounter = findings.record.id_of(condition.encounter)
-    for system, code in codings(condition.code) or [("", "")]:
-        findings.diagnoses.append(Diagnosis(system, code, encounter, known, own_groups, ended))
-    return outcome
+    findings.diagnoses += [Diagnosis(system, code, encounter, known, own_groups, ended) for system, code in codes]
+    if doubt:
+        reason, span = doubt
+        return findings.doubt(reason, [doubts.INFECTION], span, detail="Condition")
+    return ReadOutcome.USED if codes else ReadOutcome.IRRELEVANT
+
+
+def _onset(condition: fhir.Condition) -> str | None:
+    return condition.onset_date_time or ends_of(condition.onset_period)[0]
+
+
+def _backdated_if_past(findings: ChartFindings, sepsis: fhir.Condition, known: float) -> float:
+    """Return the onset in place of `known` for a sepsis of long ago, written down when the history was taken."""
+    try:
+        began = day_or_instant(_onset(sepsis), findings.zone)
+    except UnusableError:
+        return known
+    # A year or a month alone is taken at its start, so it must be clear of the recording by that much more.
+    imprecision = {len("2027"): YEAR, len("2027-01"): 31 * DAY}.get(len(sepsis.onset_date_time or ""), 0)
+    return began if began + imprecision + _LONGEST_SEPSIS < known < FOREVER else known
 
 
 def _may_be_sepsis(concept: fhir.CodeableConcept | None) -> bool:
-    """Return True for a nameless code that is sepsis under the system it looks to be from, or is from none we know."""
+    """Return True for a nameless code that is mistyped, has no known form, or is sepsis in the system it resembles."""
     if names(concept):
         return False
     coded = codings(concept)
@@ -93,7 +105,8 @@ def _may_be_sepsis(concept: fhir.CodeableConcept | None) -> bool:
     return mistyped or not alike or "sepsis" in groups_of(alike)
 
 
-def _known(findings: ChartFindings, visits: Visits, condition: fhir.Condition, recorded: str | None) -> float:
+def _known_from(findings: ChartFindings, visits: Visits, condition: fhir.Condition, recorded: str | None) -> float:
+    """Return when the chart first showed a condition."""
     if not recorded and condition.recorded_date is None:
         # An undated problem has always been on the list. An undated code of an encounter was assigned at discharge.
         listed = "problem-list-item" in codes_in(*condition.category)
