@@ -1,4 +1,4 @@
-"""Reads Conditions as diagnoses, each with the time that the chart first said so."""
+"""Reads Conditions and reasons for admission as diagnoses, each with the time that the chart first said so."""
 
 import re
 from contextlib import suppress
@@ -78,6 +78,35 @@ def read_condition(findings: ChartFindings, visits: Visits, condition: fhir.Cond
         reason, span = doubt
         return findings.doubt(reason, [doubts.INFECTION], span, detail="Condition")
     return ReadOutcome.USED if codes else ReadOutcome.IRRELEVANT
+
+
+def read_reasons_for_admission(findings: ChartFindings, visits: Visits) -> None:
+    """Add a sepsis that an Encounter gives as its reason, known from the Encounter's start.
+
+    A transfer often repeats the admission's reason, so only the first counts. The diagnosis gets no code, since labels
+    and quality figures take a coded one for a discharge diagnosis.
+    """
+    diagnosed = set()  # admissions
+    for encounter in visits.in_hospital:
+        resource = findings.record.get(fhir.Encounter, encounter.id)
+        if resource and encounter.admission not in diagnosed and (own_groups := _sepsis_as_reason(findings, resource)):
+            diagnosed.add(encounter.admission)
+            findings.diagnoses.append(Diagnosis(*_NO_CODE, encounter.id, encounter.start, own_groups))
+    for resource, reason, span in visits.undated:
+        if _sepsis_as_reason(findings, resource):
+            findings.doubt(reason, [doubts.INFECTION], span, detail="Encounter")
+
+
+def _sepsis_as_reason(findings: ChartFindings, encounter: fhir.Encounter) -> tuple[str, ...]:
+    """Return the groups of an Encounter's reason that is sepsis, if any. A dated Condition keeps its own time."""
+    reasons = list(fhir.checked(encounter.reason_code, tuple[fhir.CodeableConcept, ...]) or ())
+    for reference in fhir.checked(encounter.reason_reference, tuple[fhir.Reference, ...]) or ():
+        condition = findings.record.follow(reference, fhir.Condition)
+        if condition is None:
+            reasons.append(fhir.CodeableConcept(text=reference.display))
+        elif condition.code and not (is_untrue(condition) or condition.recorded_date or _onset(condition)):
+            reasons.append(condition.code)
+    return next((tuple(sorted(found)) for found in map(groups, reasons) if "sepsis" in found), ())
 
 
 def _onset(condition: fhir.Condition) -> str | None:

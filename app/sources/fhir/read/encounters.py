@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from app.chart import doubts
 from app.chart.chart import Encounter
+from app.chart.doubts import Reason
 from app.chart.stays import LEAD_IN, TRANSFER
 from app.chart.time import DAY, FOREVER, HOUR
 from app.sources.fhir import resources as fhir
@@ -29,6 +28,7 @@ class Visits:
     def __init__(self, findings: ChartFindings) -> None:
         self._findings, self._record = findings, findings.record
         self.in_hospital: list[Encounter] = []
+        self.undated: list[tuple[fhir.Encounter, Reason, Span]] = []  # those whose period cannot be used, and why
         self._icu_periods: list[Encounter] = []  # from the locations of an encounter that is more than its ICU time
         self._clinic_times: list[tuple[float, float]] = []
         resources: dict[str, fhir.Encounter] = self._record.resources.get(fhir.Encounter, {})  # type: ignore[assignment]
@@ -103,6 +103,7 @@ class Visits:
         except UnusableError as error:
             start, end = self._findings.span(began, ended)
             span = start, end if ended or finished else FOREVER
+            self.undated.append((resource, error.reason, span))
             return self._findings.doubt(error.reason, [doubts.ENCOUNTER], span, detail="Encounter")
         admission = self._record.id_of(resource.part_of) or name
         self._place(Encounter(start, max(start, end), name, admission, "ward", "", _disposition(resource)), resource)
@@ -211,10 +212,7 @@ class Visits:
 
 
 def _disposition(resource: fhir.Encounter) -> Disposition:
-    given = resource.hospitalization and resource.hospitalization.discharge_disposition
-    try:
-        concept = msgspec.convert(given or {}, fhir.CodeableConcept)
-    except msgspec.ValidationError:
-        return ""
+    sent = resource.hospitalization and resource.hospitalization.discharge_disposition
+    concept = fhir.checked(sent, fhir.CodeableConcept) or fhir.CodeableConcept()
     texts = [concept.text, *(text for coding in concept.coding for text in (coding.code, coding.display))]
     return disposition_of([str(text) for text in texts if text])

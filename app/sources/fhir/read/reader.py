@@ -13,7 +13,7 @@ from app.chart.time import FOREVER, YEAR
 from app.chart.untrusted import as_doubts, with_future_doubts
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.administrations import AdministrationReader
-from app.sources.fhir.read.conditions import read_condition
+from app.sources.fhir.read.conditions import read_condition, read_reasons_for_admission
 from app.sources.fhir.read.elements import UnusableError, day_or_instant, latest_moment
 from app.sources.fhir.read.encounters import Visits
 from app.sources.fhir.read.findings import ChartFindings, ReadOutcome
@@ -48,6 +48,7 @@ def read_with_outcomes(record: PatientRecord, terminology: Terminology) -> tuple
     StatementReader(findings, visits, products).read()
     OrderReader(findings, visits).read()
     findings.read_each(fhir.Condition, partial(read_condition, findings, visits))
+    read_reasons_for_admission(findings, visits)
     findings.read_each(fhir.Unreadable, partial(_read_malformed, findings))
     _doubt_strays(findings)
 

@@ -45,6 +45,10 @@ class PatientRecord:
         """Return every resource of a type."""
         return self.resources.get(kind, {}).values()  # type: ignore[return-value]
 
+    def get(self, resource_type: type[R], resource_id: str) -> R | None:
+        """Return the resource of this type and id, or None."""
+        return self.resources.get(resource_type, {}).get(resource_id)  # type: ignore[return-value]
+
     def everything(self) -> dict[tuple[type, str], Any]:
         """Return every resource, Medications too, by type and id."""
         own = {(kind, id): it for kind, filed in self.resources.items() for id, it in filed.items()}
@@ -64,7 +68,7 @@ class PatientRecord:
 
     def follow(self, reference: fhir.Reference | None, kind: type[R]) -> R | None:
         """Return the resource that a reference names, if it is this patient's and of this type."""
-        return self.resources.get(kind, {}).get(self.id_of(reference))  # type: ignore[return-value]
+        return self.get(kind, self.id_of(reference))
 
 
 class Records:
