@@ -114,7 +114,9 @@ class Stakes:
             rows = rows | (lasting & self._of_sepsis(doubt, standing))
             if self._child:  # Phoenix's shock is a cardiovascular point, with or without a vasopressor
                 rows = rows | (lasting & self._within(doubt, DAY) & (self._state == State.SEPSIS))
-        if concept in ("neutrophils", "wbc"):  # with a fever, too few of either is an alert
+        if concept == "neutrophils_percent":  # it matters only as a way to the count
+            standing = standing & ~self._superseded("neutrophils", doubt)
+        if concept in roles.WHITE_COUNTS:
             rows = rows | (standing & self._within(doubt, DAY) & self._feverish & ~self._treated)
         if concept in roles.SIGNS:
             rows = rows | (standing & self._within(doubt, DAY) & self._vulnerable & ~self._treated)

@@ -13,6 +13,7 @@ import numpy as np
 
 from app.chart.arrays import Bools, Floats, Ints, argmax_by, expand_ranges, last_marked, pick, pick_index
 from app.chart.chart import Measurements
+from app.chart.derived import DERIVATIONS, with_derived
 from app.chart.series import Readings, Series, Spans
 from app.chart.stays import Stay
 from app.chart.time import HOUR, YEAR
@@ -20,8 +21,6 @@ from app.terminology.catalog import MEASUREMENTS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# The totals that are worked out from their parts, where they were not charted.
-_SUMS = {"map": {"sbp": 1 / 3, "dbp": 2 / 3}, "gcs": {"gcs_eye": 1.0, "gcs_verbal": 1.0, "gcs_motor": 1.0}}
 _FEW = 1000  # times
 _DENSE = 4  # readings a row, as from a monitor
 _HOLD_HOURS = np.array([it.hold_hours for it in MEASUREMENTS.values()])
@@ -123,7 +122,9 @@ class Grid:
     def concepts(self) -> list[str]:
         """Return the concepts that may have a reading in some stay."""
         _, bounds = self._measurements
-        return [name for name, it in MEASUREMENTS.items() if bounds[it.index] < bounds[it.index + 1] or name in _SUMS]
+        charted = {name for index, name in enumerate(MEASUREMENTS) if bounds[index] < bounds[index + 1]}
+        possible = charted.union(name for name, derivation in DERIVATIONS.items() if derivation.parts[0] in charted)
+        return [name for name in MEASUREMENTS if name in possible]
 
     @once_a_grid
     def charted(self, concept: str) -> Series:
@@ -134,31 +135,10 @@ class Grid:
 
     @once_a_grid
     def series(self, concept: str) -> Series:
-        """Return a concept's readings, with a missing MAP or GCS total worked out from its parts."""
-        return self._with_sum(self.charted(concept), _SUMS[concept]) if concept in _SUMS else self.charted(concept)
-
-    def _with_sum(self, totals: Series, weights: dict[str, float]) -> Series:
-        """Add a weighted sum wherever all its parts share a moment that has no total of its own."""
-
-        def lacking(parts: Series) -> Bools:
-            total = totals.known_by(totals.latest(parts.stay, parts.time), parts.known)
-            return pick(totals.time, total) != parts.time
-
-        (first, weight), *others = weights.items()
-        anchor = self.charted(first)
-        if not len(anchor) or _charted_together(anchor, totals):
-            return totals
-        anchor = anchor.where(lacking(anchor)) if len(totals) else anchor
-        if not len(anchor):
-            return totals
-        value, known = anchor.value * weight, anchor.known
-        for concept, weight in others:
-            reading = _at_the_same_moment(self.charted(concept), anchor)
-            value = value + reading.value * weight
-            known = np.fmax(known, reading.known)
-        sums = Series(anchor.stay, anchor.time, known, value.round(1))
-        whole = ~np.isnan(value)
-        return totals.merged(sums.where(whole & lacking(sums) if len(totals) else whole))
+        """Return a concept's readings. A missing MAP, GCS total or neutrophil count is derived from its parts."""
+        if derivation := DERIVATIONS.get(concept):
+            return with_derived(self.charted(concept), [self.charted(part) for part in derivation.parts], derivation)
+        return self.charted(concept)
 
     @once_a_grid
     def _arrival(self, series: Series) -> Ints:
@@ -196,8 +176,8 @@ class Grid:
         kind = np.arange(len(indices)).repeat(np.diff(bounds)[indices])
         held = self._unexpired(every, self._newest_of_each(every, kind, len(indices)), _HOLD_HOURS[indices, None])
         each = dict(zip(self.concepts, map(Readings, *held), strict=True))
-        for name in _SUMS:
-            if self.series(name) is not self.charted(name):
+        for name in DERIVATIONS:
+            if name in each and self.series(name) is not self.charted(name):
                 each[name] = self.hold(self.series(name), MEASUREMENTS[name].hold_hours)
         return dict.fromkeys(MEASUREMENTS, self._nothing) | each
 
@@ -332,25 +312,3 @@ def _seen_in(stay: Stay) -> Measurements:
     every = stay.chart.measurements
     seen = (every.time >= stay.read_from) & (every.known <= stay.end)
     return every if seen.all() else Measurements._make(column[seen] for column in every)
-
-
-def _charted_together(one: Series, other: Series) -> bool:
-    """Return True if two series have just the same moments, one reading at each, which became known together."""
-    if len(one) != len(other):
-        return False
-    same = (one.time == other.time) & (one.known == other.known) & (one.stay == other.stay)
-    return bool(same.all() and (one.time[1:] != one.time[:-1]).all())
-
-
-def _at_the_same_moment(part: Series, anchor: Series) -> Readings:
-    """Return the reading of each of the anchor's moments.
-
-    Of two (cuff and line) it is the first to be known, so that a later one does not undo what was worked out from it.
-    """
-    if _charted_together(part, anchor):
-        return part.readings
-    owner, index = expand_ranges(
-        part.position(anchor.stay, anchor.time, "left"), part.position(anchor.stay, anchor.time)
-    )
-    first_known = argmax_by(owner, -np.maximum(part.known[index], anchor.known[owner]), len(anchor))
-    return part.readings.at(pick_index(index, first_known))

@@ -38,8 +38,10 @@ def _agrees_with_unit(candidate: Candidate, unit: str, scale: ScaleLookup) -> bo
 
 
 @lru_cache(maxsize=4096)
-def measurement_named(name: str) -> Measurement | None:
-    """Return the one measurement that accounts for every word of a name."""
-    exact = [it for it in candidates([name]) if not it.strange and not lookalike(it, words_of(name))]
-    fullest = {it.concept for it in exact if len(it.matched) == len(exact[0].matched)}
-    return MEASUREMENTS.get(fullest.pop()) if len(fullest) == 1 else None
+def measurement_named(name: str, unit: str, scale: ScaleLookup) -> Measurement | None:
+    """Return the one measurement that accounts for every word of a name. The unit tells a count from a percentage."""
+    exact = [found for found in candidates([name]) if not found.strange and not lookalike(found, words_of(name))]
+    best = {found.concept for found in exact if len(found.matched) == len(exact[0].matched)}
+    if len(best) > 1 and unit:
+        best = {concept for concept in best if concept in MEASUREMENTS and scale(MEASUREMENTS[concept], unit)}
+    return MEASUREMENTS.get(best.pop()) if len(best) == 1 else None

@@ -112,9 +112,9 @@ class Terminology:
         """Return the concepts that something with an unknown code might be. For doubts only, never for a value."""
         return guess_concepts(tuple(names), unit or "", self.scale)
 
-    def measurement_named(self, name: str) -> Measurement | None:
+    def measurement_named(self, name: str, unit: str = "") -> Measurement | None:
         """Return the measurement that a typed name ("Lactic Acid") means, if it can mean nothing else."""
-        return measurement_named(name)
+        return measurement_named(name, unit, self.scale)
 
     def scale(self, concept: Measurement, unit: str) -> Scale | None:
         """Return the conversion from a unit into the concept's own, or None if it is no unit of the concept."""

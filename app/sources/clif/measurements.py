@@ -237,7 +237,7 @@ class MeasurementRows:
         for called in (heading.category, heading.name):
             if listed := CATEGORIES["measurements"].get(category_key(called)):
                 return MEASUREMENTS[listed[0]], "" if heading.table == "labs" else listed[1]
-            named = MEASUREMENTS.get(category_key(called)) or self._terminology.measurement_named(called)
+            named = self._terminology.measurement_named(called, heading.unit) or MEASUREMENTS.get(category_key(called))
             if named:
                 return named, ""
         return None, ""
