@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from app.terminology.catalog import DRUGS, read_table
 from app.terminology.concepts import Drug
-from app.terminology.text import phrases, words
+from app.terminology.text import phrases
 
 SHORTEST_TRUNCATION = 7  # letters: "nitro" begins nitrofurantoin, and nitroglycerin too
 SHORTEST_GUESS = 5
@@ -49,9 +49,8 @@ class DrugNames:
         for phrase in filter(str.strip, phrases(names)):
             self._by_first_word.setdefault(phrase.split()[0], []).append((phrase, drug))
 
-    def drugs_in(self, name: str) -> Iterator[Drug]:
-        """Yield every drug and fluid that a name mentions."""
-        text = words(name)
+    def drugs_in(self, text: str) -> Iterator[Drug]:
+        """Yield every drug and fluid that a name mentions, given the name as `words` returns it."""
         for word in text.split():
             yield from (drug for phrase, drug in self._by_first_word.get(word, ()) if phrase in text)
             if drug := _by_generic_name(word):

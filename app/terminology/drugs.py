@@ -23,6 +23,7 @@ _FLUID_NAMES = phrases(name for drug in DRUGS.values() if drug.role == "fluid" f
 _OTHER_STRENGTHS = phrases(OTHER_WORDS["other_strengths"])
 _SUGARS = phrases(OTHER_WORDS["sugars"])
 _DILUENTS = phrases(OTHER_WORDS["diluents"])
+_OTHER_CLASSES = phrases(OTHER_WORDS["classes_named_after_a_vasopressor"])
 _PERCENT = re.compile(r"([\d.]+) %")
 _AMOUNT_OF_A_DRUG = re.compile(r"\d (?:mg|mcg|ug|g|gm|grams?|units?|mmol) (?!ml |l )")
 
@@ -61,8 +62,9 @@ class DrugDictionary:
         coded = [found for system, code in codings if (found := _standard_product(system, code or ""))]
         forms = {found.form for found in coded}
         by_code = [*mapped, *(found.drug for found in coded if found.drug)]
-        drug = min([*by_code, *(it for name in names for it in self._names.drugs_in(name))], key=_rank, default=None)
-        texts = [words(name) for name in names]
+        texts = [_without_other_classes(words(name)) for name in names]
+        by_name = [drug for text in texts for drug in self._names.drugs_in(text)]
+        drug = min([*by_code, *by_name], key=_rank, default=None)
         local = "local" in forms or _is_local(drug, texts)
         oral = "oral" in forms or (mentions("oral", texts) and not mentions("intravenous", texts))
         if drug and drug.role != "fluid":
@@ -119,6 +121,13 @@ def _is_telling(word: str) -> bool:
 def _without_site_of_infection(text: str) -> str:
     """Remove phrases such as "ear infection", so that a drug for one is not taken for an ear drop."""
     return re.sub(r"\w+ infections? ", "", text)
+
+
+def _without_other_classes(text: str) -> str:
+    """Replace phrases such as "angiotensin II receptor", so that losartan is not taken for a vasopressor."""
+    for phrase in _OTHER_CLASSES:
+        text = text.replace(phrase, " class ")
+    return text
 
 
 def _without_fluids(text: str) -> str:

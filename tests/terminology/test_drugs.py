@@ -23,7 +23,7 @@ def systemic(*names, codings=()):
 
 NAMES = {
     "norepinephrine": "Noradrenaline (Norepinefrine)|NORADRENALINA 8 mg|Noradrenalinperfusor|noradrénaline"
-    "|Noradrenaliini|Arterenol|NOREPINEPH 4MG/250|nor-epinephrine|NOREPInephrine 4 mg/250 mL NS",
+    "|Norepinephrine (hold beta blocker)|Noradrenaliini|Arterenol|NOREPINEPH 4MG/250|nor-epinephrine|NOREPInephrine 4 mg/250 mL NS",
     "epinephrine": "Adrenalina|Suprarenin|EPINEPHrine 8 MG in 250 mL NS",
     "phenylephrine": "Fenylefrine|fenilefrina|Phényléphrine",
     "vasopressin": "Empressin|argipressine|vasopresina",
@@ -83,6 +83,10 @@ def test_a_drug_is_known_however_it_is_spelt(name, drug):
         "Colchicine",
         "Adrenal extract",
         "D5W",
+        "Angiotensin II Receptor Blockers (ARBs)",
+        "Serotonin-Norepinephrine Reuptake Inhibitors",
+        "Norepinephrine and Dopamine Reuptake Inhibitors",
+        "Non-ergot Dopamine Agonist",
         "Ferrous sulfate|Phospho-Soda|Fluzone",
     ],
 )
