@@ -166,7 +166,7 @@ class Stakes:
 
     def _superseded(self, concept: str, doubt: Doubt) -> Bools:
         """Return the rows that know a good value from after the doubt, or at the bedside from just before it."""
-        if doubt.reason == Reason.FUTURE_TIME:
+        if doubt.reason == Reason.FUTURE_TIME and doubt.end < FOREVER:  # a wrong clock hides the newest values
             return self._never
         if concept not in self._newest:
             self._newest[concept] = self._course.grid.held(concept).time[self._rows]

@@ -37,7 +37,6 @@ _WHOLE_CHART = {
     Reason.WITHHELD: "the EHR withheld or could not return some data",
     Reason.VANISHED: "data that the EHR sent earlier is now missing",
     Reason.OUT_OF_DATE: "the chart may be out of date",
-    Reason.FUTURE_TIME: "some entries are dated in the future, so the EHR's clock or ours is wrong",
 }
 _GROUPS = {
     doubts.ANYTHING: "chart",
@@ -52,8 +51,8 @@ _GROUPS = {
 
 def plain_words(reason: Reason, concepts: Sequence[str], count: int = 1, detail: str = "") -> str:
     """Return a clause for a card, such as "2 drugs could not be identified", for this many doubts of one kind."""
-    if reason in _WHOLE_CHART:
-        return detail or _WHOLE_CHART[reason]
+    if account := _about_whole_chart(reason, detail):
+        return account
     if reason == Reason.UNREADABLE_FILE:
         return f"{detail or 'a file'} {_FAULTS[reason]}"
     if reason in (Reason.UNKNOWN_DRUG, Reason.MISSING_MEDICATION):
@@ -70,8 +69,8 @@ def plain_words(reason: Reason, concepts: Sequence[str], count: int = 1, detail:
 
 def heading(doubt: Doubt) -> str:
     """Return the heading that a doubt is counted under, such as "Platelets: unknown unit"."""
-    if doubt.reason in _WHOLE_CHART:
-        return doubt.detail or _WHOLE_CHART[doubt.reason]
+    if account := _about_whole_chart(doubt.reason, doubt.detail):
+        return account
     if doubt.reason == Reason.OTHER_PATIENT:
         return "not this patient's"
     subject = doubt.detail or " or ".join(map(_label, doubt.concepts)) or "Entry"
@@ -81,6 +80,13 @@ def heading(doubt: Doubt) -> str:
 def describe(reason: Reason) -> str:
     """Return a reason in a few words, such as "unknown unit"."""
     return _FAULTS[reason]
+
+
+def _about_whole_chart(reason: Reason, detail: str) -> str:
+    """Return the words for a doubt about the whole chart, or "" for a doubt about one entry."""
+    if reason in _WHOLE_CHART:
+        return detail or _WHOLE_CHART[reason]
+    return detail if reason == Reason.FUTURE_TIME else ""  # a wrong clock has a detail, and a mistyped date has none
 
 
 def _label(concept: str) -> str:

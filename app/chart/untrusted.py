@@ -13,6 +13,7 @@ from app.terminology.catalog import INOTROPES, MEASUREMENTS, VASOPRESSORS
 CLOCK_TOLERANCE = 15 * MINUTE  # a nurse may chart the hour's values a little before it
 WIDEST_ZONE_GAP = 26 * HOUR  # further ahead than this is a slip in one date, and no clock or zone
 
+_WRONG_CLOCK = "some entries are dated in the future, so the EHR's clock or ours is wrong"
 _NAMES = list(MEASUREMENTS)
 
 
@@ -29,6 +30,7 @@ def with_future_doubts(chart: Chart, now: float) -> Chart:
     """Return a chart that has just been read, with a doubt for whatever it says has already happened after `now`.
 
     No assessment looks ahead, so an EHR whose clock or zone is ahead of ours would otherwise hide its newest entries.
+    An entry that is further ahead than any zone could explain has a mistyped date, and may be from any time.
     """
     ahead = list(_events(chart, Reason.FUTURE_TIME, now + CLOCK_TOLERANCE))
     ahead += [
@@ -38,9 +40,9 @@ def with_future_doubts(chart: Chart, now: float) -> Chart:
     ]
     if not ahead:
         return chart
-    skewed = sorted({name for doubt in ahead if doubt.start <= now + WIDEST_ZONE_GAP for name in doubt.concepts})
-    found = [Doubt(Reason.FUTURE_TIME, tuple(skewed), now - HOUR, now)] if skewed else []
-    found += [Doubt(Reason.UNREADABLE_TIME, doubt.concepts) for doubt in ahead if doubt.start > now + WIDEST_ZONE_GAP]
+    found = [Doubt(Reason.FUTURE_TIME, doubt.concepts) for doubt in ahead if doubt.start > now + WIDEST_ZONE_GAP]
+    if skewed := {name for doubt in ahead if doubt.start <= now + WIDEST_ZONE_GAP for name in doubt.concepts}:
+        found.append(Doubt(Reason.FUTURE_TIME, tuple(sorted(skewed)), now - HOUR, now, detail=_WRONG_CLOCK))
     return replace(chart, doubts=[*chart.doubts, *found])
 
 

@@ -82,3 +82,13 @@ def test_a_baseline_needs_no_hour():
     assert story.assess().state == "sepsis"
     add_result(story, coded("2160-0"), 2.5, "mg/dL", effectiveDateTime=when(-1000)[:10])
     assert story.assess().state == "suspected-infection"
+
+
+@pytest.mark.parametrize(
+    ("mistyped", "shown"),
+    [({"lactate": 5}, ["1 lactate result could not be used (dated in the future)"]), ({"map": 50}, [])],
+)
+def test_a_date_far_in_the_future_is_a_doubt_about_that_entry_which_a_good_value_supersedes(mistyped, shown):
+    record = records_of(Story().vitals().measure(24 * 365, **mistyped).resources).of("p")
+    assessment = assess(read_chart(record, TERMINOLOGY, read_at=seconds(0)), seconds(0), AssessmentConfig())
+    assert (assessment.cannot_assess, [doubt.reason for doubt in assessment.doubts]) == (shown, ["future-time"])
