@@ -27,7 +27,7 @@ def patient(rows: list[schema.Patient], admissions: list[schema.Hospitalization]
     category = fhir.Extension(url="ombCategory", value_coding=fhir.Coding(display=race))
     died = fhir_time(row.death_dttm)
     return fhir.Patient(
-        gender={"f": "female", "m": "male"}.get((row.sex_category or row.sex_name)[:1].lower()),
+        gender=CATEGORIES["sexes"].get(category_key(row.sex_category or row.sex_name)),
         birth_date=fhir_time(next(filter(math.isfinite, births), math.nan)),
         deceased_date_time=died and died.removesuffix("T00:00:00Z"),  # midnight stands for a date with no hour
         extension=(fhir.Extension(url=_RACE, extension=(category,)),) if race else (),

@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+import unicodedata
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ _YEAR_1, _YEAR_9999 = -62e9, 253e9
 @lru_cache(maxsize=8192)
 def category_key(text: str) -> str:
     """Return a category as `categories.toml` spells it: "High Flow NC" is high_flow_nc."""
-    return "_".join(re.findall(r"[^\W_]+", text.lower()))
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
 
 
 @lru_cache(maxsize=8192)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,6 +29,7 @@ _LINES_ABOVE_THE_HEADER = 20
 _HEADER_WITHIN_BYTES = 2**16
 _YEAR_1901, _YEAR_9000 = -69 * YEAR, 7030 * YEAR
 _EMPTY = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n")
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _HOUR = r"\d[T ]\d\d?:?\d\d"
 _ZONE = _HOUR + r"[\d:.]* ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
@@ -155,6 +157,7 @@ class TableFile:
             if kind is Label:
                 hashes = np.where(texts == "", 0, pd.util.hash_array(texts.to_numpy(object)) >> 12)
                 return np.append(hashes.astype(float), 0)[position]
+            texts = _with_plain_digits(texts)
             values = self._numbers(texts) if kind is float else self._times(texts, name, kind)
             values = np.where(np.isnan(values) & (texts != "").to_numpy(), UNREADABLE, values)
             converted = np.append(values, np.nan)[position]
@@ -199,7 +202,12 @@ class TableFile:
 
 
 def _column_name(heading: str) -> str:
-    return re.sub(r"\W+", "_", heading.strip().lower())
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", heading).strip().lower())
+
+
+def _with_plain_digits(texts: pd.Series) -> pd.Series:
+    """Turn full-width characters into ASCII. Superscripts stay, or 10³ would read as 103."""
+    return texts.str.translate(_FROM_FULL_WIDTH) if texts.str.contains("[\uff01-\uff5e]").any() else texts
 
 
 def _as_texts(cells: pd.Index) -> pd.Series:

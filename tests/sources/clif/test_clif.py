@@ -193,6 +193,17 @@ def test_moves_between_icu_beds_are_one_stay_and_only_a_dated_diagnosis_is_known
     assert [(it.known, "sepsis" in it.groups) for it in chart.diagnoses] == [(np.inf, True), (seconds(-900), False)]
 
 
+@pytest.mark.parametrize(("written", "sex"), [("F", "female"), ("MALE", "male"), ("Missing", None), ("Unknown", None)])
+def test_sex_is_read_by_the_whole_word(chart_of, written, sex):
+    tables = in_shock()
+    tables["patient"][0]["sex_category"] = written
+    assert chart_of(tables).patient.sex == sex
+
+
+def full_width(text):
+    return "".join(chr(ord(character) + 0xFEE0) for character in text)
+
+
 def rewritten(folder, change):
     for file in folder.iterdir():
         file.write_bytes(change(file.read_text()).encode())
@@ -209,8 +220,11 @@ def rewritten(folder, change):
         lambda text: re.sub(r"T(\d\d:\d\d:\d\d)(Z|\+00:00)", r" \1.000 UTC", text),
         lambda text: re.sub(r"T(\d\d:\d\d:\d\d)(Z|\+00:00)", r" \1", text),
         lambda text: text.replace(",", " , ").replace(",  ,", ", NULL ,"),
+        lambda text: re.sub(
+            r"Male|icu|lactate|sex_category|4\.5(?=$)|2027", lambda found: full_width(found[0]), text, flags=re.M
+        ),
     ],
-    ids=["semicolons", "tabs", "a title", "headings", "UTC", "no zones", "spaces"],
+    ids=["semicolons", "tabs", "a title", "headings", "UTC", "no zones", "spaces", "full width"],
 )
 def test_tables_as_people_save_them(chart_of, tmp_path, saved):
     expected = contents(chart_of(in_shock()))
