@@ -23,7 +23,8 @@ def systemic(*names, codings=()):
 
 NAMES = {
     "norepinephrine": "Noradrenaline (Norepinefrine)|NORADRENALINA 8 mg|Noradrenalinperfusor|noradrénaline"
-    "|Norepinephrine (hold beta blocker)|Noradrenaliini|Arterenol|NOREPINEPH 4MG/250|nor-epinephrine|NOREPInephrine 4 mg/250 mL NS",
+    "|Norepinephrine (hold beta blocker)"
+    "|Noradrenaliini|Arterenol|NOREPINEPH 4MG/250|nor-epinephrine|NOREPInephrine 4 mg/250 mL NS",
     "epinephrine": "Adrenalina|Suprarenin|EPINEPHrine 8 MG in 250 mL NS",
     "phenylephrine": "Fenylefrine|fenilefrina|Phényléphrine",
     "vasopressin": "Empressin|argipressine|vasopresina",
