@@ -5,7 +5,6 @@ python benchmarks/preshock.py odds PHYSIONET_2012
 python benchmarks/preshock.py stability MIMIC_FHIR
 """
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,63 +24,50 @@ from app.evaluation.outcomes import run_starts
 from app.predictors.base import Predictor
 from app.predictors.preshock import PREDICTOR
 from app.reports.document import markdown_table
-from app.sources.files import FileSource
-from app.terminology.lookup import Terminology
 from app.training.cohort import build_rows
 from app.training.fitting import out_of_fold
 from app.training.rows import Rows
 from app.training.train import split
+from benchmarks.icu_charts import read_icu_charts
 
 SEED = 0
 Row = dict[str, Any]
-cli = typer.Typer(help=__doc__)
-
-
-def read(folder: Path) -> list[Chart]:
-    source = FileSource(folder, Terminology())
-    return [source.chart(patient) for patient in source.patient_ids()]
-
-
-def read_icu(folder: Path) -> list[Chart]:
-    """Without the admissions that never reached an ICU."""
-    charts = []
-    for chart in read(folder):
-        admissions = {it.admission for it in chart.encounters if it.kind == "icu"}
-        charts.append(replace(chart, encounters=[it for it in chart.encounters if it.admission in admissions]))
-    return charts
+main = typer.Typer(help=__doc__)
 
 
 def grid_of(charts: list[Chart]) -> tuple[Grid, Bootstrap]:
+    """Return the grid of every stay, and a bootstrap of its rows by patient."""
     grid = Grid([stay for chart in charts for stay in all_stays(chart)])
     _, patient = np.unique([stay.chart.patient.id for stay in grid.stays], return_inverse=True)
     return grid, Bootstrap(patient[grid.stay])
 
 
-def unseen_scores(predictor: Predictor, charts: list[Chart]) -> tuple[Rows, Floats]:
-    """Out of fold, among the training patients: the fifth that is set aside has no part in any choice."""
+def out_of_fold_scores(predictor: Predictor, charts: list[Chart]) -> tuple[Rows, Floats]:
+    """Return the training patients' rows and out-of-fold scores. The held-out fifth has no part in any choice."""
     rows, _ = split(build_rows(predictor, charts), SEED)
     return rows, out_of_fold(predictor, rows, SEED, progress=lambda step: None)
 
 
 def at_nearest_corner(outcomes: Outcomes, score: Floats, lead: float) -> Row:
+    """Return the alerting figures at the point of the ROC curve nearest its corner, as the paper does."""
     threshold = nearest_corner_threshold(outcomes, score, lead)
     assert threshold is not None
-    it = evaluate(outcomes, score, threshold, probabilities=False, lead=lead).alerting
+    alerting = evaluate(outcomes, score, threshold, probabilities=False, lead=lead).alerting
     return {
-        "Sensitivity": f"{it.sensitivity:.2f}",
-        "Specificity": f"{it.specificity:.2f}",
-        "PPV": f"{it.ppv:.2f}",
-        "Median warning, h": f"{it.median_warning_hours:.0f}",
+        "Sensitivity": f"{alerting.sensitivity:.2f}",
+        "Specificity": f"{alerting.specificity:.2f}",
+        "PPV": f"{alerting.ppv:.2f}",
+        "Median warning, h": f"{alerting.median_warning_hours:.0f}",
     }
 
 
-@cli.command()
+@main.command()
 def learners(physionet_2012: Path) -> None:
-    """Each learner on each set of inputs, by stay."""
-    charts, ranking, alerting = read(physionet_2012), [], []
+    """Compare the four learners on both sets of inputs, by stay."""
+    charts, ranking, alerting = read_icu_charts(physionet_2012), [], []
     for inputs in ("paper", "extended"):
         for learner in ("glm", "xgboost", "gru", "cox"):
-            rows, score = unseen_scores(PREDICTOR(learner=learner, inputs=inputs), charts)
+            rows, score = out_of_fold_scores(PREDICTOR(learner=learner, inputs=inputs), charts)
             outcomes, tested = rows.outcomes, rows.subgroups["Stays with a lactate"]
             name = {"Inputs": inputs, "Learner": learner}
             ranking.append(
@@ -93,20 +79,20 @@ def learners(physionet_2012: Path) -> None:
     print(rows.summary, markdown_table(ranking), markdown_table(alerting), sep="\n\n")
 
 
-@cli.command()
+@main.command()
 def odds(physionet_2012: Path) -> None:
-    """The lasso chooses among the paper's candidates, and the patients set aside give the odds ratios."""
+    """Print odds ratios, from the held-out patients, for the inputs that the lasso chooses among the paper's."""
     predictor = PREDICTOR(learner="glm", inputs="paper")
-    learning, held_out = split(build_rows(predictor, read(physionet_2012)), SEED)
+    learning, held_out = split(build_rows(predictor, read_icu_charts(physionet_2012)), SEED)
     predictor.fit(learning.features, learning.outcomes, SEED)
     held_out = held_out.select(held_out.scorable)
     print(*map(markdown_table, predictor.findings(held_out.features, held_out.outcomes).values()))
 
 
-@cli.command()
+@main.command()
 def stability(mimic_fhir: Path) -> None:
-    """How often each definition changes its mind. Sepsis-2 is given the default Sepsis-3's suspected infection."""
-    grid, bootstrap = grid_of(read_icu(mimic_fhir))
+    """Count how often each definition's label changes in a stay. Sepsis-2 uses Sepsis-3's suspected infection."""
+    grid, bootstrap = grid_of(read_icu_charts(mimic_fhir))
     course = Course(grid)
     infected = course.episodes.state >= State.SUSPECTED_INFECTION
     labels = {
@@ -124,12 +110,12 @@ def stability(mimic_fhir: Path) -> None:
         figures.append(
             {"Definition": name, "Changes a stay": f"{bootstrap.ratio(entered & ~first, first, rows):.1f}"}
             | {
-                f"Mean hours in {words}": f"{bootstrap.ratio(state == it, entered & (state == it), rows):.1f}"
-                for words, it in states.items()
+                f"Mean hours in {words}": f"{bootstrap.ratio(state == wanted, entered & (state == wanted), rows):.1f}"
+                for words, wanted in states.items()
             }
         )
     print(f"{first.sum()} ICU stays with a suspected infection", markdown_table(figures), sep="\n\n")
 
 
 if __name__ == "__main__":
-    cli()
+    main()

@@ -34,19 +34,18 @@ from app.predictors.storage import SHIPPED, load_model, save_model
 from app.reports.document import markdown_table
 from app.reports.model.cards import model_card
 from app.reports.model.risk_card import describe_cohort
-from app.settings import Settings
-from app.site import Site
 from app.sources.physionet import read_2019
 from app.training.cohort import build_rows
 from app.training.fitting import learn
 from app.training.rows import Rows
 from app.training.threshold import choose_threshold, default_rule
+from benchmarks.icu_charts import read_icu_charts
 
 MODELS = ("sepsis", "preshock", "insight")
 MIMIC, EICU = "the MIMIC-IV demo", "the eICU demo"
 BUDGET = 0.1  # false alerts a patient-day
 LOCAL_ALERTS, DRAWS = 200, 1000
-Line = dict[str, str]
+Row = dict[str, str]
 
 
 def shock_of_any_cause(course: Course) -> Target:
@@ -66,31 +65,21 @@ def labelled_by_key(charts: list[Chart], key: Path) -> list[Chart]:
     """Return the stays of YAIB's cohort, each with its onset of sepsis."""
     cohort = pd.read_csv(key, dtype={"hospitalization_id": str}).query("in_sepsis3_cohort")
     onset = {
-        id: FOREVER if pd.isna(time) else pd.Timestamp(time).timestamp()
-        for id, time in zip(cohort["hospitalization_id"], cohort["sepsis3_onset_dttm"], strict=True)
+        admission: FOREVER if pd.isna(time) else pd.Timestamp(time).timestamp()
+        for admission, time in zip(cohort["hospitalization_id"], cohort["sepsis3_onset_dttm"], strict=True)
     }
-    return [
-        replace(chart, labelled_onset=onset[id]) for chart in charts if (id := chart.encounters[0].admission) in onset
-    ]
+    in_cohort = [chart for chart in charts if chart.encounters[0].admission in onset]
+    return [replace(chart, labelled_onset=onset[chart.encounters[0].admission]) for chart in in_cohort]
 
 
-def counted(place: str, rows: Rows, probability: Floats, threshold: float, lead: float = 0) -> AlertCounts:
+def alert_counts(place: str, rows: Rows, probability: Floats, threshold: float, lead: float = 0) -> AlertCounts:
     """Count the stays alerted in time, and those among them that had the outcome."""
     stays, peak = rows.outcomes.peaks(probability, lead)
     scored = ~np.isnan(peak)
     return AlertCounts.of(place, rows.outcome, threshold, peak[scored], rows.outcomes.case[stays][scored])
 
 
-def icu_charts(folder: Path) -> list[Chart]:
-    """Read a source, without the admissions that never reached an ICU."""
-    source, charts = Site(Settings.model_construct()).open(str(folder)), []
-    for chart in map(source.chart, source.patient_ids()):
-        if admissions := {visit.admission for visit in chart.encounters if visit.kind == "icu"}:
-            charts.append(replace(chart, encounters=[it for it in chart.encounters if it.admission in admissions]))
-    return charts
-
-
-def beside_news2(place: str, rows: Rows, probability: Floats) -> Line:
+def beside_news2(place: str, rows: Rows, probability: Floats) -> Row:
     """Compare the septic stays flagged at the same burden. Each score's curve is read between its own thresholds."""
     outcomes, news2 = rows.outcomes, rows.comparators["NEWS2"][0]
     stays = outcomes.first_of_each_stay(outcomes.in_time(0))
@@ -101,7 +90,7 @@ def beside_news2(place: str, rows: Rows, probability: Floats) -> Line:
     def flagged(weight: Floats) -> list[float]:
         shares = []
         for caught, false_alerts in curves:
-            burden = np.maximum.accumulate(false_alerts @ weight / (weight @ (days * ~case)))
+            burden = np.maximum.accumulate(false_alerts @ weight / (weight @ np.where(case, 0, days)))
             shares.append(np.interp(BUDGET, [0, *burden], [0, *(caught @ weight / (weight @ case))]))
         return [*shares, shares[0] - shares[1]]
 
@@ -133,33 +122,34 @@ def at_the_other_hospital(model: Model, folder: Path) -> Iterator[tuple[str, Row
         for name in "AB"
     }
     for source, judged in ("AB", "BA"):
-        own, unseen, predictor = rows[source].select(rows[source].scorable), rows[judged], model.predictor.untrained()
+        training, unseen = rows[source].select(rows[source].scorable), rows[judged]
+        predictor = model.predictor.untrained()
         # A quarter of the first hospital's patients set the calibration and the threshold.
-        quarter = own.fold(4, seed=0) == 0
-        fitting, setting = own.select(~quarter), own.select(quarter)
+        quarter = training.fold(4, seed=0) == 0
+        fitting, calibrating = training.select(~quarter), training.select(quarter)
         predictor.fit(fitting.features, fitting.outcomes, seed=0)
-        fitted = learn("recalibrate", predictor, Model(predictor, model.card), setting, 0, lambda step: None)
-        threshold = choose_threshold(default_rule(predictor), setting.outcomes, fitted.probability)
+        fitted = learn("recalibrate", predictor, Model(predictor, model.card), calibrating, 0, lambda step: None)
+        threshold = choose_threshold(default_rule(predictor), calibrating.outcomes, fitted.probability)
         trained = Model(predictor, msgspec.structs.replace(model.card, calibration=fitted.calibration))
         yield f"PhysioNet 2019's hospital {judged}, trained at {source}", unseen, unseen.probability(trained), threshold
 
 
-def after_local_alerts(model: Model, place: str, outcomes: Outcomes, probability: Floats, threshold: float) -> Line:
+def after_local_alerts(model: Model, place: str, outcomes: Outcomes, probability: Floats, threshold: float) -> Row:
     """Draw 200 of a hospital's alerts, and see how near the PPV then stated is to that of all its alerts."""
     stays, peak = outcomes.peaks(probability, lead=0)
     case, alerted = outcomes.case[stays], np.flatnonzero(peak >= threshold)
     card = msgspec.structs.replace(model.card, threshold=threshold)
     random, errors = np.random.default_rng(0), []
     for _ in range(DRAWS):
-        seen = random.choice(alerted, LOCAL_ALERTS)
-        stated = stated_ppv(card, [AlertCounts.of(place, "sepsis", threshold, peak[seen], case[seen])])
+        sample = random.choice(alerted, LOCAL_ALERTS)
+        stated = stated_ppv(card, [AlertCounts.of(place, "sepsis", threshold, peak[sample], case[sample])])
         assert stated
         errors.append(abs((stated.overall.value or 0) - case[alerted].mean()))
     within = wilson(int((np.array(errors) <= 0.05).sum()), DRAWS)
     return {"Hospital": place, "Mean error": f"{np.mean(errors):.3f}", "Within 5 points": f"{within:.0%}"}
 
 
-def left_out_in_turn(name: str, model: Model) -> Iterator[Line]:
+def left_out_in_turn(name: str, model: Model) -> Iterator[Row]:
     """Yield each hospital's PPV beside the range that the other hospitals alone would have given."""
     card = model.card
     for counts in card.elsewhere:
@@ -178,7 +168,7 @@ def left_out_in_turn(name: str, model: Model) -> Iterator[Line]:
         }
 
 
-def against_shock(model: Model, place: str, charts: list[Chart]) -> Iterator[Line]:
+def against_shock(model: Model, place: str, charts: list[Chart]) -> Iterator[Row]:
     """Yield the pre-shock model's AUROC by hour beside lactate's."""
     for outcome in (septic_shock, shock_of_any_cause):
         rows = rows_before(outcome, model, charts)
@@ -198,26 +188,26 @@ def main() -> None:
     for name in ("physionet", "mimic", "eicu", "eicu_key"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--record", action="store_true", help="write the counts to the shipped cards")
-    asked = parser.parse_args()
+    options = parser.parse_args()
     models = {name: load_model(name) for name in MODELS}
     sepsis, elsewhere = models["sepsis"], {name: list[AlertCounts]() for name in MODELS}
     flagging, local, shock = [], [], []
 
-    for place, rows, probability, threshold in at_the_other_hospital(sepsis, asked.physionet):
-        counts = counted(place, rows, probability, threshold)
+    for place, rows, probability, threshold in at_the_other_hospital(sepsis, options.physionet):
+        counts = alert_counts(place, rows, probability, threshold)
         # That model's own threshold stands for the shipped one's, since the same rule chose both.
         elsewhere["sepsis"].append(msgspec.structs.replace(counts, threshold=sepsis.card.threshold))
         flagging.append(beside_news2(place, rows, probability))
         local.append(after_local_alerts(sepsis, place, rows.outcomes, probability, threshold))
-    for place, folder in {MIMIC: asked.mimic, EICU: asked.eicu}.items():
-        charts = icu_charts(folder)
-        rows = build_rows(sepsis.predictor, labelled_by_key(charts, asked.eicu_key) if place == EICU else charts)
+    for place, folder in {MIMIC: options.mimic, EICU: options.eicu}.items():
+        charts = read_icu_charts(folder)
+        rows = build_rows(sepsis.predictor, labelled_by_key(charts, options.eicu_key) if place == EICU else charts)
         judged = {"sepsis": rows.select(rows.outcomes.in_time(0))}
         judged |= {name: rows_before(stand_in_shock, models[name], charts) for name in ("preshock", "insight")}
         for name, rows in judged.items():
             model = models[name]
             probability = rows.probability(model)
-            elsewhere[name].append(counted(place, rows, probability, model.card.threshold, model.predictor.lead))
+            elsewhere[name].append(alert_counts(place, rows, probability, model.card.threshold, model.predictor.lead))
         flagging.append(beside_news2(place, judged["sepsis"], judged["sepsis"].probability(sepsis)))
         shock += against_shock(models["preshock"], place, charts)
 
@@ -227,13 +217,13 @@ def main() -> None:
     }
     tables = {
         "Sepsis risk beside NEWS2": flagging,
-        "PPV at each hospital": [line for name, model in models.items() for line in left_out_in_turn(name, model)],
+        "PPV at each hospital": [row for name, model in models.items() for row in left_out_in_turn(name, model)],
         f"The site's own PPV after {LOCAL_ALERTS} alerts": local,
         "Pre-shock against true shock": shock,
     }
-    for title, lines in tables.items():
-        print(f"## {title}\n\n{markdown_table(lines)}\n")
-    if asked.record:
+    for title, table in tables.items():
+        print(f"## {title}\n\n{markdown_table(table)}\n")
+    if options.record:
         for name, model in models.items():
             save_model(model, SHIPPED / name)
             (SHIPPED / name / "README.md").write_text(model_card(model), "utf-8")
