@@ -1,4 +1,4 @@
-"""What each way of adapting gains: hospital A's sepsis model, given some of hospital B's stays, judged on others of B.
+"""Compares the ways to adapt hospital A's sepsis model to hospital B, by how many of B's stays each is given.
 
     python benchmarks/adaptation.py PHYSIONET_2019_FOLDER
 
@@ -27,41 +27,46 @@ from app.training.threshold import choose_threshold, default_rule
 from app.training.train import train
 
 SIZES = (200, 500, 1000, 5000)
-WAYS = ("recalibrate", "continue", "new")
+ADAPTATIONS = ("recalibrate", "continue", "new")
 Scores = tuple[Floats, float]  # probabilities, and the threshold
 
 
 def rows_of(folder: Path) -> Rows:
+    """Return the sepsis model's rows for one hospital's records."""
     return build_rows(SepsisPredictor(), map(read_2019, sorted(folder.glob("*.psv"))))
 
 
 def samples(pool: Rows, size: int, draws: int) -> Iterator[Rows]:
+    """Yield `draws` random samples of `size` stays."""
     stays = np.unique(pool.outcomes.stay)
     for draw in range(draws):
         chosen = np.random.default_rng([size, draw]).choice(stays, size, replace=False)
         yield pool.select(np.isin(pool.outcomes.stay, chosen) & pool.scorable)
 
 
-def adapted(way: str, parent: Model, sample: Rows, judged: Rows) -> Scores:
-    """As `train` does it, but with no refusal for too few events, and no fifth set aside."""
-    it = learn(way, SepsisPredictor(), None if way == "new" else parent, sample, 0, lambda step: None)
+def adapted(adaptation: str, parent: Model, sample: Rows, held_out: Rows) -> Scores:
+    """Adapt as `train` does, but with no refusal for too few events, and no fifth set aside."""
+    fitted = learn(adaptation, SepsisPredictor(), None if adaptation == "new" else parent, sample, 0, lambda step: None)
     try:
-        threshold = choose_threshold(default_rule(it.predictor), sample.outcomes, it.probability)
+        threshold = choose_threshold(default_rule(fitted.predictor), sample.outcomes, fitted.probability)
     except ModelError:
         threshold = np.nan  # so few rows that the trees give nearly all of them one score
-    return calibrated(it.predictor.predict(judged.features), it.calibration), threshold
+    return calibrated(fitted.predictor.predict(held_out.features), fitted.calibration), threshold
 
 
 def figures(outcomes: Outcomes, draws: list[Scores], unchanged: Floats) -> dict[str, str]:
+    """Return the mean figures over the draws, and their gain over the unchanged model."""
     bootstrap, positive, well = Bootstrap(outcomes.patient), outcomes.positive, ~outcomes.case
     before, rankings = Ranking(positive, unchanged), [Ranking(positive, score) for score, _ in draws]
 
     def areas_and_gains(weight: Floats) -> Floats:
-        areas = np.mean([it.areas(weight) for it in rankings], axis=0)
+        areas = np.mean([ranking.areas(weight) for ranking in rankings], axis=0)
         return np.concatenate([areas, areas - before.areas(weight)])
 
     auroc, auprc, auroc_gain, auprc_gain = bootstrap.estimates(areas_and_gains)
-    alerts = np.mean([alert_starts(outcomes.stay, outcomes.hour, it >= limit) & well for it, limit in draws], axis=0)
+    starts = [alert_starts(outcomes.stay, outcomes.hour, score >= limit) & well for score, limit in draws]
+    alerts = np.mean(starts, axis=0)
+    mean_probability = np.mean([score for score, _ in draws], axis=0)
     no_intervals = Bootstrap(outcomes.patient, replicates=0)
     slopes = [calibration(outcomes, score, no_intervals).slope.value or np.nan for score, _ in draws]
     unset = any(np.isnan(limit) for _, limit in draws)
@@ -70,8 +75,8 @@ def figures(outcomes: Outcomes, draws: list[Scores], unchanged: Floats) -> dict[
         "AUROC gain": f"{auroc_gain:+.3f}",
         "AUPRC": f"{auprc:.3f}",
         "AUPRC gain": f"{auprc_gain:+.3f}",
-        "Observed over expected": f"{bootstrap.ratio(positive, np.mean([it for it, _ in draws], axis=0)):.2f}",
-        "Slope, each draw": ", ".join(f"{it:.2f}" for it in slopes),
+        "Observed over expected": f"{bootstrap.ratio(positive, mean_probability):.2f}",
+        "Slope, each draw": ", ".join(f"{slope:.2f}" for slope in slopes),
         "False alerts a day": "no threshold fits" if unset else f"{bootstrap.ratio(alerts, well / 24):.3f}",
     }
 
@@ -85,21 +90,22 @@ def main() -> None:
     parent = train(SepsisPredictor(), rows_of(options.folder / "training_setA"), data="hospital A", population="")
     hospital_b = rows_of(options.folder / "training_setB")
     in_pool = hospital_b.fold(2, seed=7) == 0
-    pool, judged = hospital_b.select(in_pool), hospital_b.select(~in_pool & hospital_b.scorable)
-    print(f"Learned at A from {parent.card.trained_on}.\nJudged at B on {judged.summary}.\n", flush=True)
+    pool, held_out = hospital_b.select(in_pool), hospital_b.select(~in_pool & hospital_b.scorable)
+    print(f"Learned at A from {parent.card.trained_on}.\nJudged at B on {held_out.summary}.\n", flush=True)
 
-    unchanged = parent.probability(judged.features)
-    lines = [{"Stays": "0", "Events": "", "Way": "unchanged"}]
-    lines[0] |= figures(judged.outcomes, [(unchanged, parent.card.threshold)], unchanged)
+    unchanged = parent.probability(held_out.features)
+    table = [{"Stays": "0", "Events": "", "Adaptation": "unchanged"}]
+    table[0] |= figures(held_out.outcomes, [(unchanged, parent.card.threshold)], unchanged)
     for size in SIZES:
         drawn = list(samples(pool, size, options.draws))
-        events = round(np.mean([it.summary.cases for it in drawn]))
-        for way in WAYS:
-            name = f"**{way}**" if way == recommended_adaptation(events, can_continue=True) else way
-            scores = [adapted(way, parent, sample, judged) for sample in drawn]
-            lines.append({"Stays": f"{size:,}", "Events": f"{events}", "Way": name})
-            lines[-1] |= figures(judged.outcomes, scores, unchanged)
-    print(markdown_table(lines))
+        events = round(np.mean([sample.summary.cases for sample in drawn]))
+        for adaptation in ADAPTATIONS:
+            recommended = adaptation == recommended_adaptation(events, can_continue=True)
+            name = f"**{adaptation}**" if recommended else adaptation
+            scores = [adapted(adaptation, parent, sample, held_out) for sample in drawn]
+            table.append({"Stays": f"{size:,}", "Events": f"{events}", "Adaptation": name})
+            table[-1] |= figures(held_out.outcomes, scores, unchanged)
+    print(markdown_table(table))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 python benchmarks/onset.py MIMIC_FOLDER
 
-No open data has true times of infection. So the moment that is shown is judged only on how still it holds, and the
+No open data has true times of infection. So the estimated onset is judged only on how steady it is, and the
 paper's nearest neighbour against the charted time since suspicion. Prints Markdown.
 """
 
@@ -31,7 +31,7 @@ SEED = 0
 
 
 def cross_validated(hours: Hours, spacing: int) -> dict[str, Accuracy]:
-    """Each patient against a library of the other folds, with that library's own biomarker search."""
+    """Return the accuracy of matching each patient against a library built from the other folds."""
     points = hours.at_time_points
     guesses: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(points.patient), np.nan))
     for patients in np.array_split(np.random.default_rng(SEED).permutation(np.unique(points.patient)), FOLDS):

@@ -1,6 +1,6 @@
 """Method check: physiomarkers on real minute vitals. No open set has sepsis labels, so the outcome is hypotension.
 
-    .venv/bin/python benchmarks/physiomarkers.py FOLDER [--seed N] [--fit paper]
+    python benchmarks/physiomarkers.py FOLDER [--seed N] [--fit paper]
 
 FOLDER holds the PhysioNet 2009 Challenge's training records as `records/NAME.csv.gz`, a row a minute with its time as
 `min_from_t0`, and `index.csv` with each `record` and its `group`. Groups H1 and H2 have an acute hypotensive episode
@@ -30,10 +30,12 @@ PERIODS = {"At t0": (0, 0), "1 to 6 h before": (1, 6), "7 to 22 h before": (7, H
 
 
 def chart(file: Path, hypotensive: bool) -> Chart:
-    """The day up to t0. The records give no age, and the method needs only to know that they are adults."""
+    """Return a chart of the day up to t0. The records give no age, so each is given an adult's."""
     record = pd.read_csv(file).query("-24 * 60 < min_from_t0 <= 0")
-    samples = record.melt("min_from_t0", [it for it in STREAMS if it in record]).query("value > 0")  # 0 is no signal
-    concept = np.array([MEASUREMENTS[STREAMS[it]].index for it in samples["variable"]], dtype=np.int64)
+    samples = record.melt("min_from_t0", [name for name in STREAMS if name in record]).query(
+        "value > 0"
+    )  # 0 is no signal
+    concept = np.array([MEASUREMENTS[STREAMS[name]].index for name in samples["variable"]], dtype=np.int64)
     time = T0 + samples["min_from_t0"].to_numpy() * MINUTE
     return Chart(
         Patient(file.name, born=T0 - 60 * YEAR, origin="public"),

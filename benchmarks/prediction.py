@@ -1,8 +1,8 @@
-"""How well the sepsis model predicts on PhysioNet 2019's unseen stays. For other hospitals, see travel.py.
+"""How well the sepsis model predicts on PhysioNet 2019's held-out stays. For other hospitals, see travel.py.
 
     python benchmarks/prediction.py PHYSIONET_2019_FOLDER [--only shipped utility stay-time]
 
-Unseen stays are the fifth that `train` sets aside. Every threshold comes from out-of-fold scores of the other stays.
+Those are the fifth that `train` sets aside. Every threshold comes from out-of-fold scores of the other stays.
 """
 
 import argparse
@@ -26,28 +26,30 @@ from app.training.threshold import choose_threshold, default_rule, parse_rule
 from app.training.train import split
 
 PARTS = ("shipped", "utility", "stay-time")
-Line = dict[str, str]
+Row = dict[str, str]
 
 
-def figures(outcomes: Outcomes, probability: Floats, threshold: float) -> Line:
-    it, alert = evaluate(outcomes, probability, threshold, probabilities=True), probability >= threshold
-    assert it.calibration
+def figures(outcomes: Outcomes, probability: Floats, threshold: float) -> Row:
+    """Return the discrimination, utility, alerting and calibration of these probabilities."""
+    result = evaluate(outcomes, probability, threshold, probabilities=True)
+    alert = probability >= threshold
+    assert result.calibration
     late = ~outcomes.case & (outcomes.hour > 48)
     return {
-        "AUROC within bands": f"{it.auroc_within_bands:.3f}",
-        "AUROC by hour": f"{it.auroc_by_hour:.3f}",
+        "AUROC within bands": f"{result.auroc_within_bands:.3f}",
+        "AUROC by hour": f"{result.auroc_by_hour:.3f}",
         "Utility": f"{physionet_utility(outcomes, alert):.3f}",
-        "Flagged before onset": f"{it.alerting.sensitivity:.2f}",
-        "False alerts a day": f"{it.alerting.false_alerts_per_day:.3f}",
+        "Flagged before onset": f"{result.alerting.sensitivity:.2f}",
+        "False alerts a day": f"{result.alerting.false_alerts_per_day:.3f}",
         "Alerting hours after day 2, no sepsis": f"{Bootstrap(outcomes.patient).ratio(alert & late, late):.1%}",
-        "Calibration slope": f"{it.calibration.slope:.2f}",
-        "Observed over expected": f"{it.calibration.observed_over_expected:.2f}",
-        "Abstained": f"{it.abstained:.1%}",
+        "Calibration slope": f"{result.calibration.slope:.2f}",
+        "Observed over expected": f"{result.calibration.observed_over_expected:.2f}",
+        "Abstained": f"{result.abstained:.1%}",
     }
 
 
 def ppv_at_half(outcomes: Outcomes, probability: Floats) -> Estimate:
-    """A point of the curve, read off the stays judged."""
+    """Return the PPV at the threshold that flags half of these stays' cases."""
     stays, peak = outcomes.peaks(np.nan_to_num(probability), lead=0)
     case = outcomes.case[stays]
     flagged = peak >= np.median(peak[case])
@@ -55,17 +57,20 @@ def ppv_at_half(outcomes: Outcomes, probability: Floats) -> Estimate:
 
 
 def with_stay_time(learning: Rows, judged: Rows) -> tuple[Floats, float]:
-    """The probabilities and threshold that `train` would give, from all of these rows."""
+    """Return the probabilities and threshold that `train` would give, from all of these rows."""
     learning = learning.select(learning.scorable)
-    it = learn("new", predictor_for("sepsis", {"stay_time": True}), None, learning, 0, lambda step: None)
-    threshold = choose_threshold(default_rule(it.predictor), learning.outcomes, it.probability)
-    answered = judged.scorable & ~it.predictor.unfamiliar(judged.features)
-    return np.where(answered, calibrated(it.predictor.predict(judged.features), it.calibration), np.nan), threshold
+    fitted = learn("new", predictor_for("sepsis", {"stay_time": True}), None, learning, 0, lambda step: None)
+    threshold = choose_threshold(default_rule(fitted.predictor), learning.outcomes, fitted.probability)
+    answered = judged.scorable & ~fitted.predictor.unfamiliar(judged.features)
+    return np.where(
+        answered, calibrated(fitted.predictor.predict(judged.features), fitted.calibration), np.nan
+    ), threshold
 
 
-def shipped(model: Model, unseen: Rows) -> Iterator[Line]:
-    outcomes, probability = unseen.outcomes, unseen.probability(model)
-    clock, after = unseen.comparators[CLOCK]
+def shipped(model: Model, held_out: Rows) -> Iterator[Row]:
+    """Yield the shipped model's figures at its own threshold."""
+    outcomes, probability = held_out.outcomes, held_out.probability(model)
+    clock, after = held_out.comparators[CLOCK]
     found = figures(outcomes, probability, model.card.threshold) | {
         "PPV with half of septic stays flagged": f"{ppv_at_half(outcomes, probability):.2f}",
         "Utility of the clock alone": f"{physionet_utility(outcomes, clock >= after):.3f}",
@@ -73,34 +78,34 @@ def shipped(model: Model, unseen: Rows) -> Iterator[Line]:
     yield from ({"Figure": name, "Value": value} for name, value in found.items())
 
 
-def without_a_budget(model: Model, learning: Rows, unseen: Rows) -> Line:
-    """The shipped model at `--threshold utility`."""
+def without_a_budget(model: Model, learning: Rows, held_out: Rows) -> Row:
+    """Return the shipped model's figures at `--threshold utility`."""
     learning = learning.select(learning.scorable)
-    it = learn("new", model.predictor.untrained(), None, learning, model.card.seed, lambda step: None)
-    threshold = choose_threshold(parse_rule("utility"), learning.outcomes, it.probability)
-    return figures(unseen.outcomes, unseen.probability(model), threshold)
+    fitted = learn("new", model.predictor.untrained(), None, learning, model.card.seed, lambda step: None)
+    threshold = choose_threshold(parse_rule("utility"), learning.outcomes, fitted.probability)
+    return figures(held_out.outcomes, held_out.probability(model), threshold)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("physionet", type=Path)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    asked = parser.parse_args()
-    model, parts = load_model("sepsis"), set(asked.only)
+    options = parser.parse_args()
+    model, parts = load_model("sepsis"), set(options.only)
 
-    def show(title: str, lines: Iterator[Line] | list[Line]) -> None:
-        print(f"## {title}\n\n{markdown_table(lines)}\n", flush=True)
+    def show(title: str, rows: Iterator[Row] | list[Row]) -> None:
+        print(f"## {title}\n\n{markdown_table(rows)}\n", flush=True)
 
-    charts = list(map(read_2019, sorted(asked.physionet.glob("*/*.psv"))))
+    charts = list(map(read_2019, sorted(options.physionet.glob("*/*.psv"))))
     if parts & {"shipped", "utility"}:
-        learning, unseen = split(build_rows(model.predictor.untrained(), charts), model.card.seed)
+        learning, held_out = split(build_rows(model.predictor.untrained(), charts), model.card.seed)
         if "shipped" in parts:
-            show(f"The shipped model on {describe_cohort(unseen.summary)}", shipped(model, unseen))
+            show(f"The shipped model on {describe_cohort(held_out.summary)}", shipped(model, held_out))
         if "utility" in parts:
-            show("The same with no budget of false alerts", [without_a_budget(model, learning, unseen)])
+            show("The same with no budget of false alerts", [without_a_budget(model, learning, held_out)])
     if "stay-time" in parts:
-        learning, unseen = split(build_rows(predictor_for("sepsis", {"stay_time": True}), charts), model.card.seed)
-        show("With stay time", [figures(unseen.outcomes, *with_stay_time(learning, unseen))])
+        learning, held_out = split(build_rows(predictor_for("sepsis", {"stay_time": True}), charts), model.card.seed)
+        show("With stay time", [figures(held_out.outcomes, *with_stay_time(learning, held_out))])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time `window_features` against tsfresh on the same features, on one thread.
 
-    .venv/bin/python benchmarks/signal_features.py
+    python benchmarks/signal_features.py
 
 tsfresh's calculators are called directly, which spares it the cost of its data frames.
 """
@@ -59,7 +59,7 @@ PLAIN = {
 
 
 def counterparts() -> dict[str, dict[str, dict[str, Any]]]:
-    """For each tsfresh calculator: our name for each of its features, and the parameters that give it."""
+    """Return, for each tsfresh calculator, our name for each of its features and the parameters that give it."""
     table: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
     for name, calculator in PLAIN.items():
         table[calculator][name] = {}
@@ -98,7 +98,7 @@ def counterparts() -> dict[str, dict[str, dict[str, Any]]]:
 
 
 def tsfresh_features(windows: Floats) -> Floats:
-    """The table that `window_features` gives, computed by tsfresh."""
+    """Return the table that `window_features` gives, computed by tsfresh."""
     calculators = [(getattr(feature_calculators, name), wanted) for name, wanted in counterparts().items()]
     rows = []
     with warnings.catch_warnings(action="ignore"):
@@ -115,7 +115,7 @@ def tsfresh_features(windows: Floats) -> Floats:
 
 
 def cpu_seconds(extract: Callable[[Floats], Floats], windows: Floats, repeats: int) -> float:
-    """The best of several runs, in processor time, which other work on the machine disturbs least."""
+    """Return the best of several runs, in processor time, which other work disturbs least."""
     runs = []
     for _ in range(repeats):
         start = time.process_time()

@@ -1,4 +1,4 @@
-"""Measures the same statistics on real and simulated ICU stays, and how hard simulated sepsis is to foresee.
+"""Measures the same statistics on real and simulated ICU stays, and how hard simulated sepsis is to predict.
 
 python benchmarks/simulator_fit.py --physionet2019 FOLDER --mimic FOLDER --minute-vitals FOLDER
 
@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from xgboost import XGBClassifier
 
+from app.evaluation import Bootstrap, Estimate, Ranking
 from app.simulator import SimulatedPatient, simulate_cohort
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
@@ -52,7 +52,7 @@ MIMIC_LABS = {"50912": "creatinine", "51265": "platelets", "51237": "inr", "5081
 
 
 def hourly(patient: SimulatedPatient) -> pd.DataFrame:
-    """The last value that became known in each hour of the ICU stay; hour 0 holds everything before it."""
+    """Return the last value that became known in each hour of the ICU stay. Hour 0 holds all before it."""
     arrival = patient.course.story.icu_arrival
     hours = (patient.course.end - arrival) // 60 + 1
     columns = {}
@@ -66,6 +66,7 @@ def hourly(patient: SimulatedPatient) -> pd.DataFrame:
 
 
 def physionet_stays(folder: Path, count: int, seed: int) -> Iterator[pd.DataFrame]:
+    """Yield the stays without sepsis among a random sample of PhysioNet 2019's."""
     paths = sorted(folder.rglob("*.psv"))
     for index in np.random.default_rng(seed).permutation(len(paths))[:count]:
         stay = pd.read_csv(paths[index], sep="|")
@@ -74,12 +75,14 @@ def physionet_stays(folder: Path, count: int, seed: int) -> Iterator[pd.DataFram
 
 
 def first_two_days(stays: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Return the rows of the first 48 hours of these stays, as one table."""
     rows = pd.concat(stays, ignore_index=True)
     rows["temperature"] = rows["temperature"].where(rows["temperature"] < 45)  # Fahrenheit slips would swamp the SD
     return rows[rows["hour"] <= 48]
 
 
 def vital_statistics(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return each vital sign's level, spread, autocorrelation and frequency of charting."""
     table = {}
     for name in VITALS.values():
         stays = rows[name].groupby(rows["stay"])
@@ -95,6 +98,7 @@ def vital_statistics(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def lab_statistics(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return each lab's level, spread and frequency."""
     table = {}
     for name in LABS.values():
         logs = np.log(rows[name].where(rows[name] > 0)).dropna()
@@ -110,7 +114,7 @@ def lab_statistics(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def minute_statistics(records: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Medians over records, each cut into two-hour windows."""
+    """Return each stream's variability, as medians over records that are cut into two-hour windows."""
     rows = []
     for record in records:
         for name in record.columns.intersection(list(STREAMS.values())):
@@ -133,6 +137,7 @@ def minute_statistics(records: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 
 def mimic_turnarounds(folder: Path) -> Iterator[tuple[str, float]]:
+    """Yield the name of each of MIMIC's results, and its minutes from draw to issue."""
     with gzip.open(folder / "MimicObservationLabevents.ndjson.gz", "rt", encoding="utf-8") as lines:
         for result in map(json.loads, lines):
             name = MIMIC_LABS.get(result["code"]["coding"][0]["code"])
@@ -142,6 +147,7 @@ def mimic_turnarounds(folder: Path) -> Iterator[tuple[str, float]]:
 
 
 def simulated_turnarounds(patients: list[SimulatedPatient]) -> Iterator[tuple[str, float]]:
+    """Yield the name of each simulated result, and its minutes from draw to issue."""
     for patient in patients:
         for name in MIMIC_LABS.values():
             series = patient.chart[name]
@@ -150,12 +156,13 @@ def simulated_turnarounds(patients: list[SimulatedPatient]) -> Iterator[tuple[st
 
 
 def turnaround_statistics(delays: Iterable[tuple[str, float]]) -> pd.DataFrame:
+    """Return each test's centiles of turnaround time."""
     minutes = pd.DataFrame(delays, columns=["test", "minutes"]).groupby("test")["minutes"]
     return pd.DataFrame({f"{centile}th centile": minutes.quantile(centile / 100) for centile in (10, 50, 90)})
 
 
-def difficulty(patients: list[SimulatedPatient], stays: list[pd.DataFrame]) -> dict[int, float]:
-    """Out-of-fold AUROC, over ICU hours before onset, for sepsis within 6 and 12 h. Onset is the first culture."""
+def sepsis_aurocs(patients: list[SimulatedPatient], stays: list[pd.DataFrame]) -> dict[int, Estimate]:
+    """Return XGBoost's out-of-fold AUROC by hour for sepsis within 6 and 12 h. Onset is the first culture."""
     rows = pd.concat(stays, ignore_index=True)
     onsets = {
         patient.id: (patient.suspected_at - patient.admitted) / timedelta(hours=1)
@@ -170,18 +177,21 @@ def difficulty(patients: list[SimulatedPatient], stays: list[pd.DataFrame]) -> d
     features = pd.concat([held, recent, recent - day, changes], axis=1).sort_index().to_numpy()
 
     at_risk = (hours_left > 0).to_numpy()
-    model = XGBClassifier(n_estimators=150, max_depth=4, learning_rate=0.06, min_child_weight=10, n_jobs=2)
+    model = XGBClassifier(n_estimators=150, max_depth=4, learning_rate=0.06, min_child_weight=10)
+    bootstrap = Bootstrap(pd.factorize(rows["stay"][at_risk])[0])
     aurocs = {}
     for horizon in (6, 12):
         labels = (hours_left <= horizon)[at_risk]
         risks = cross_val_predict(
             model, features[at_risk], labels, groups=rows["stay"][at_risk], cv=GroupKFold(3), method="predict_proba"
         )
-        aurocs[horizon] = roc_auc_score(labels, risks[:, 1])
+        aurocs[horizon] = bootstrap.estimate(Ranking(labels.to_numpy(), risks[:, 1]).auroc)
     return aurocs
 
 
 def show(title: str, real: pd.DataFrame, simulated: pd.DataFrame) -> None:
+    """Print real and simulated figures side by side, as a Markdown table."""
+
     def figure(value: float) -> str:
         return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 3 else f"{value:.2f}"
 
@@ -221,8 +231,8 @@ def main() -> None:
     children = list(simulate_cohort(options.patients, seed=options.seed, start=START, children=1))
     print("\n| Simulated AUROC | Sepsis within 6 h | Within 12 h |\n|---|---|---|")
     for group, aurocs in (
-        ("Adults", difficulty(patients, stays)),
-        ("Children", difficulty(children, [hourly(child) for child in children])),
+        ("Adults", sepsis_aurocs(patients, stays)),
+        ("Children", sepsis_aurocs(children, [hourly(child) for child in children])),
     ):
         print(f"| {group} | {aurocs[6]:.2f} | {aurocs[12]:.2f} |")
 

@@ -1,9 +1,8 @@
+"""InSight: its outcome, its features, its score and the shipped model."""
+
 import numpy as np
 import pytest
 
-from app.chart.grid import Grid
-from app.chart.stays import stay_at
-from app.clinical.course import Course
 from app.clinical.sepsis2 import sepsis2_states
 from app.clinical.sepsis3 import State
 from app.errors import ModelError
@@ -12,13 +11,10 @@ from app.predictors.insight import PREDICTOR
 from app.predictors.insight.features import INPUTS
 from app.predictors.insight.score import TRENDS, InsightScore, RiskCurve
 from app.predictors.storage import load_model, save_model
+from tests.predictors.courses import course_of
 from tests.support.story import Story, coded, quantity, seconds
 
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
-
-
-def course_of(story, at=0):
-    return Course(Grid([stay_at(story.chart(), seconds(at))]))
 
 
 def shocked(*, sirs=True, infection="J18.9", creatinine=2.5, low_for=3, fluid_ml=1500, weight=80):
@@ -48,11 +44,11 @@ def test_the_papers_shock_needs_all_five_parts(lacking):
 def test_a_culture_and_antibiotic_stand_in_only_where_the_admission_has_no_codes():
     story = shocked(infection="I21.9").infection(-20)
     assert PREDICTOR().target(course_of(story)).onset.tolist() == [np.inf]
-    story.resources = [it for it in story.resources if it["resourceType"] != "Condition"]
+    story.resources = [resource for resource in story.resources if resource["resourceType"] != "Condition"]
     assert PREDICTOR().target(course_of(story)).onset.tolist() == [seconds(-5)]
 
 
-def test_sepsis_2_lets_go_the_hour_that_the_pressure_recovers():
+def test_sepsis_2_shock_ends_in_the_hour_that_the_pressure_recovers():
     course = course_of(shocked())
     states = sepsis2_states(course, np.ones(len(course.grid), dtype=bool))
     assert states[-7:-2].tolist() == [State.SEPSIS, State.SEPTIC_SHOCK, State.SEPTIC_SHOCK, State.SEPSIS, State.SEPSIS]

@@ -1,4 +1,4 @@
-"""Time since infection: the match, what is said of it, and a library's life from training to serving."""
+"""Time since infection: the match, the answers, and training and loading a library."""
 
 import shutil
 from dataclasses import replace
@@ -10,10 +10,7 @@ import pytest
 from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
 from app.chart.chart import NO_MEASUREMENTS, CodedProcedure
-from app.chart.grid import Grid
-from app.chart.stays import all_stays, stay_at
 from app.chart.time import HOUR, YEAR
-from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT
 from app.errors import InputError, ModelError
 from app.evaluation.names import NEIGHBOUR, NULL
@@ -30,6 +27,7 @@ from app.training.onset import OnsetTrainer
 from app.training.onset.cases import Hours
 from app.training.onset.fit import fit
 from app.training.onset.times_file import read_times
+from tests.predictors.courses import batch_course, live_course
 from tests.support.story import Story, seconds
 
 NAN = np.nan
@@ -39,7 +37,7 @@ PATIENTS = 40
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
     folder, admitted = tmp_path_factory.mktemp("cohort"), datetime(2026, 3, 1, 8, 20, tzinfo=UTC)
-    write_ndjson((simulate_patient(5, it, admitted=admitted, scenario="sepsis") for it in range(PATIENTS)), folder)
+    write_ndjson((simulate_patient(5, n, admitted=admitted, scenario="sepsis") for n in range(PATIENTS)), folder)
     with (folder / "infection_times.csv").open("a") as times:
         times.write("stranger,2026-03-01T08:00:00Z\n")
     return folder
@@ -73,7 +71,7 @@ def train(options, charts, folder):
 
 
 def timeline(model, charts, ungated=False):
-    course = Course(Grid([stay for chart in charts for stay in all_stays(chart)]))
+    course = batch_course(*charts)
     return course, model.estimate(course, np.arange(len(course.grid)), ungated=ungated)
 
 
@@ -126,15 +124,15 @@ def test_no_one_is_their_own_neighbour():
         return rng.normal(size=(30, len(BIOMARKERS), POINTS))[patient] + hours[:, None, None] / 1e4
 
     fitted = fit(made_up_cases(values_of), spacing=4, coverage=0.9, seed=0)
-    assert max(it.value for accuracy in fitted.search.values() for it in accuracy) < 0.5
+    assert max(share.value for accuracy in fitted.search.values() for share in accuracy) < 0.5
     assert sum(fitted.tolerances.margins[-1]) > 24
 
 
-# What is said
+# The answers
 
 
 @pytest.mark.parametrize(
-    ("matched", "distance", "points", "since_suspicion", "said"),
+    ("matched", "distance", "points", "since_suspicion", "expected"),
     [
         (24, 0.5, 4, 2, (24, 14, 30, "estimate")),
         (24, 0.5, 4, 20, (24, 20, 30, "estimate")),
@@ -147,10 +145,10 @@ def test_no_one_is_their_own_neighbour():
         (NAN, NAN, 0, 2, (NAN, NAN, NAN, "not-estimated")),
     ],
 )
-def test_answers(matched, distance, points, since_suspicion, said):
+def test_answers(matched, distance, points, since_suspicion, expected):
     matches = Matches(np.array([matched], dtype=float), np.array([distance]), np.array([points]))
     onsets = answer(matches, np.array([since_suspicion], dtype=float), 48, Tolerances([0.3, 1, 1, 1], [(10, 6)] * 5))
-    np.testing.assert_equal((*(it[0] for it in onsets[:3]), KINDS[onsets.kind[0]]), said)
+    np.testing.assert_equal((*(column[0] for column in onsets[:3]), KINDS[onsets.kind[0]]), expected)
 
 
 @pytest.mark.parametrize("model", ["shipped", "as_published"])
@@ -172,7 +170,7 @@ def test_a_live_row_equals_the_batch_row(request, model, charts, ungated):
     rows = np.flatnonzero(grid.time % HOUR == 0)[::7]
     assert (batch.kind[rows] == KINDS.index("estimate")).sum() > 20
     for row in rows:
-        live = Course(Grid([stay_at(grid.stays[grid.stay[row]].chart, grid.time[row])]))
+        live = live_course(grid.stays[grid.stay[row]].chart, grid.time[row])
         onsets = shipped.estimate(live, np.array([len(live.grid) - 1]), ungated=ungated)
         np.testing.assert_array_equal(np.ravel(onsets), [column[row] for column in batch])
 
@@ -184,7 +182,7 @@ def test_only_adults_are_estimated_unless_ungated(shipped, charts, age):
     assert timeline(shipped, [chart], ungated=True)[1].kind.any()
 
 
-def test_the_moment_is_set_at_suspicion_and_refined_once(shipped, charts):
+def test_the_onset_is_set_at_suspicion_and_refined_once(shipped, charts):
     course, onsets = timeline(shipped, charts)
     suspected = course.episodes.state > 0
     assert (onsets.kind[suspected] == KINDS.index("estimate")).all()
@@ -210,7 +208,7 @@ def test_a_later_fever_means_a_later_onset(shipped):
 
 def test_without_vital_signs_the_papers_method_has_no_estimate(as_published, charts):
     onsets = timeline(as_published, [replace(charts[0], measurements=NO_MEASUREMENTS)], ungated=True)[1]
-    assert {KINDS[it] for it in onsets.kind} <= {"not-estimated", "at-least"}
+    assert {KINDS[kind] for kind in onsets.kind} <= {"not-estimated", "at-least"}
 
 
 def test_a_patient_like_no_one_in_the_library_has_no_close_match(as_published, charts):
@@ -234,8 +232,11 @@ def test_a_library_from_a_csv_or_a_procedure_is_the_same_and_names_no_one(cohort
 
     known = read_times(cohort / "infection_times.csv")
     operated = [
-        replace(it, procedures=[CodedProcedure(known[it.patient.id][0], "urn:x", "1"), CodedProcedure(0, "urn:x", "2")])
-        for it in charts
+        replace(
+            chart,
+            procedures=[CodedProcedure(known[chart.patient.id][0], "urn:x", "1"), CodedProcedure(0, "urn:x", "2")],
+        )
+        for chart in charts
     ]
     assert train({"index_procedure": "urn:x|1"}, operated, tmp_path / "procedure")[0] == version
 

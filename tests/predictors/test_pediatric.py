@@ -1,3 +1,5 @@
+"""The pediatric model: its inputs, its 2005 label, serving and training."""
+
 import subprocess
 import sys
 from dataclasses import replace
@@ -6,10 +8,7 @@ import numpy as np
 import pytest
 
 from app.chart.chart import Antibiotic, Beats, Chart, Culture, Encounter, Measurements, Patient, Treatment
-from app.chart.grid import Grid
-from app.chart.stays import all_stays, stay_at
 from app.chart.time import DAY, FOREVER, HOUR, YEAR
-from app.clinical.course import Course
 from app.errors import ModelError
 from app.evaluation import Outcomes, auroc
 from app.predictors.pediatric import PREDICTOR
@@ -17,6 +16,7 @@ from app.predictors.pediatric.inputs import NAMES
 from app.predictors.signals import dfa_slope
 from app.predictors.storage import SHIPPED, load_model
 from app.terminology.catalog import MEASUREMENTS
+from tests.predictors.courses import batch_course, live_course
 
 ADMITTED = 20_000 * DAY
 
@@ -26,7 +26,7 @@ def at(hour):
 
 
 def child(*readings, hours=24, age=4, **events):
-    """Well by the hourly chart, but for these readings: each (concept, hours, values), known at once or as given."""
+    """Return a well child's chart with extra readings, each (concept, hours, values) and perhaps the hour known."""
     hourly = np.arange(hours + 1)
     columns = []
     for concept, hour, value, *known in [("heart_rate", hourly, 100), ("respiratory_rate", hourly, 20), *readings]:
@@ -46,10 +46,10 @@ def on_monitor(seed=0):
     random, hour = np.random.default_rng(seed), (np.arange(8 * 60) + 0.5) / 60
     streams = {"heart_rate": 100, "respiratory_rate": 20, "spo2": 95, "sbp": 95, "dbp": 55}
     return child(
-        *((it, hour, random.normal(mean, 1, len(hour)), np.ceil(hour * 1.2) / 1.2) for it, mean in streams.items()),
+        *((name, hour, random.normal(mean, 1, len(hour)), np.ceil(hour * 1.2) / 1.2) for name, mean in streams.items()),
         ("wbc", 2, 14, 5.5),
         hours=8,
-        beats=[Beats(at(it), at(it + 1 / 6), tuple(random.normal(600, 15, 200))) for it in np.arange(24) / 3],
+        beats=[Beats(at(start), at(start + 1 / 6), tuple(random.normal(600, 15, 200))) for start in np.arange(24) / 3],
     )
 
 
@@ -65,12 +65,8 @@ def febrile(hour):
     return ("temperature", [hour, hour + 1], [39.2, 37]), ("heart_rate", hour, 170)
 
 
-def whole(*charts):
-    return Course(Grid([stay for chart in charts for stay in all_stays(chart)]))
-
-
 def live(chart, hour):
-    return Course(Grid([stay_at(chart, at(hour))]))
+    return live_course(chart, at(hour))
 
 
 def inputs(course, row=-1, **options):
@@ -93,19 +89,19 @@ def test_a_live_row_is_the_batch_row_and_knows_nothing_later(hour):
     so_far = replace(
         chart,
         measurements=Measurements(*(column[seen] for column in chart.measurements)),
-        beats=[it for it in chart.beats if it.known <= at(hour)],
+        beats=[run for run in chart.beats if run.known <= at(hour)],
     )
     ended = replace(chart, encounters=[chart.encounters[0]._replace(end=at(hour))])
 
     assert np.isfinite(now[:16]).all()
     np.testing.assert_array_equal(now, features(live(so_far, hour))[-1])
-    np.testing.assert_array_equal(now, features(whole(on_monitor(1), ended))[-1])
+    np.testing.assert_array_equal(now, features(batch_course(on_monitor(1), ended))[-1])
     if hour == int(hour):
-        np.testing.assert_array_equal(now, features(whole(chart, on_monitor(1)))[hour])
+        np.testing.assert_array_equal(now, features(batch_course(chart, on_monitor(1)))[hour])
 
 
 def test_a_steady_newborn_looks_the_same_on_any_day_but_for_noise_that_tells_nothing():
-    features = PREDICTOR().features(whole(child(hours=60 * 24, age=0.01)))[:, : len(NAMES)]
+    features = PREDICTOR().features(batch_course(child(hours=60 * 24, age=0.01)))[:, : len(NAMES)]
     noise = features[:, NAMES.index("noise")]
 
     np.testing.assert_array_equal(features[1, :-1], features[-1, :-1])
@@ -142,7 +138,7 @@ def test_beat_measures_come_from_the_strip_and_cosen_only_on_request():
 
 
 def test_hourly_charting_gives_means_and_no_dynamics_and_labs_last_48_hours():
-    course = whole(child(("bun", 1, 20), ("creatinine", 1, 0.5), ("temperature", 1, 38), hours=60))
+    course = batch_course(child(("bun", 1, 20), ("creatinine", 1, 0.5), ("temperature", 1, 38), hours=60))
 
     assert inputs(course)["heart_rate mean"] == 100
     assert np.isnan(inputs(course)["heart_rate SD"])
@@ -168,7 +164,7 @@ def test_hourly_charting_gives_means_and_no_dynamics_and_labs_last_48_hours():
     ids=["all three", "fleeting", "old SIRS", "late SIRS", "late dose", "by mouth", "urine", "seen by the next row"],
 )
 def test_an_event_is_a_blood_culture_after_sirs_and_before_a_parenteral_dose(chart, onset):
-    course = whole(child(), chart)
+    course = batch_course(child(), chart)
     target = PREDICTOR().target(course)
     assert target.onset.tolist() == [FOREVER, onset]
     np.testing.assert_array_equal(target.rows, course.grid.time < target.onset[course.grid.stay])
@@ -183,7 +179,7 @@ def test_fourteen_days_after_sepsis_on_admission_and_time_on_ecmo_are_censored()
         treatments=[Treatment(at(349.5), at(359.5), "ecmo")],
         **{kind: first[kind] + second[kind] for kind in first},
     )
-    target = PREDICTOR().target(whole(chart))
+    target = PREDICTOR().target(batch_course(chart))
 
     assert target.onset.tolist() == [at(400.5)]
     assert np.flatnonzero(target.rows).tolist() == [*range(336, 350), *range(360, 401)]
@@ -209,12 +205,12 @@ def test_it_abstains_outside_its_population(shipped, chart, reason):
 
 
 def test_a_culture_stops_the_score_only_once_the_dose_is_known(shipped):
-    scored = shipped.score(whole(child(*febrile(10), **treated(15.5, 17))))
+    scored = shipped.score(batch_course(child(*febrile(10), **treated(15.5, 17))))
     assert np.flatnonzero(np.isnan(scored.probability))[0] == 17
 
 
 def test_from_hourly_charting_a_fever_raises_the_risk_and_is_the_reason(shipped):
-    well, ill = (shipped.score(live(child(("temperature", 5, it), ("wbc", 1, 10)), 6)) for it in (36.9, 39.3))
+    well, ill = (shipped.score(live(child(("temperature", 5, degrees), ("wbc", 1, 10)), 6)) for degrees in (36.9, 39.3))
     risk = ill.probability[-1]
 
     assert risk > 2 * well.probability[-1]
@@ -230,7 +226,7 @@ def test_the_shipped_model_is_simulated_small_and_needs_neither_scikit_learn_nor
 
 
 def test_the_method_check_takes_only_records_with_their_own_label():
-    course = whole(child(age=70, has_care_data=False, labelled_onset=at(20)), child())
+    course = batch_course(child(age=70, has_care_data=False, labelled_onset=at(20)), child())
     check = PREDICTOR(adults=True)
 
     np.testing.assert_array_equal(check.target(course).onset, [at(20), np.nan])
@@ -272,5 +268,5 @@ def test_each_learner_finds_a_u_shaped_risk_and_survives_saving(learner, tmp_pat
     marker, _, importance, profiles = loaded.findings(features, outcomes).values()
     assert float(marker[0]["AUROC, SIRS marker"].split()[0]) == 0.5
     assert (importance[0]["Input"], importance[0]["Above the noise"]) == ("wbc", "yes")
-    low, middle, high = (float(profiles[0][f"{it}th centile"].split()[2]) for it in (5, 50, 95))
+    low, middle, high = (float(profiles[0][f"{centile}th centile"].split()[2]) for centile in (5, 50, 95))
     assert low > 2 * middle < high

@@ -1,3 +1,5 @@
+"""The pediatric model's forest and spline logistic regression."""
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -51,8 +53,8 @@ def test_the_aic_prefers_the_true_inputs_to_none_and_to_noise(rows):
 
 def test_repeating_each_patients_row_adds_no_certainty(rows):
     once = (*rows, np.arange(3000))
-    repeated = [np.repeat(it, 10, axis=0) for it in once]
-    first, second = (np.diag(robust_covariance(*it, fit_logistic(*it[:2]))) for it in (once, repeated))
+    repeated = [np.repeat(array, 10, axis=0) for array in once]
+    first, second = (np.diag(robust_covariance(*data, fit_logistic(*data[:2]))) for data in (once, repeated))
     np.testing.assert_allclose(first, second, rtol=0.03)
 
 

@@ -1,3 +1,5 @@
+"""The physiomarkers model: its windows, its two fits and the shipped model."""
+
 import shutil
 import subprocess
 import sys
@@ -9,10 +11,7 @@ from sklearn.kernel_approximation import RBFSampler
 from sklearn.svm import SVC
 
 from app.chart.chart import Chart, Encounter, Measurements, Patient
-from app.chart.grid import Grid
-from app.chart.stays import all_stays, stay_at
 from app.chart.time import DAY, FOREVER, HOUR, MINUTE, YEAR
-from app.clinical.course import Course
 from app.errors import ModelError
 from app.evaluation import Outcomes, auroc
 from app.predictors.physiomarkers import PREDICTOR
@@ -22,6 +21,7 @@ from app.predictors.physiomarkers.svm import RANDOM_FEATURES, KernelSvm, Scaler
 from app.predictors.storage import SHIPPED, load_model, predictor_for
 from app.terminology.catalog import MEASUREMENTS
 from app.training.cohort import build_rows
+from tests.predictors.courses import batch_course, live_course
 
 ADMITTED = 20_000 * DAY
 TYPICAL = {"heart_rate": 85, "respiratory_rate": 18, "sbp": 120, "dbp": 65, "map": 83}
@@ -43,12 +43,8 @@ def monitored(hours=8, *, seed=0, age=60, every=None, block=30, rhythm=None):
     )
 
 
-def whole(*charts):
-    return Course(Grid([stay for chart in charts for stay in all_stays(chart)]))
-
-
 def live(chart, hours):
-    return Course(Grid([stay_at(chart, ADMITTED + hours * HOUR)]))
+    return live_course(chart, ADMITTED + hours * HOUR)
 
 
 def known_by(chart, hours):
@@ -69,14 +65,14 @@ def test_a_live_row_is_the_batch_row_and_knows_nothing_later(hours):
 
     assert np.isfinite(now).sum() > 990
     np.testing.assert_array_equal(now, PREDICTOR().features(live(known_by(chart, hours), hours))[-1])
-    np.testing.assert_array_equal(now, PREDICTOR().features(whole(monitored(seed=1), ended))[-1])
+    np.testing.assert_array_equal(now, PREDICTOR().features(batch_course(monitored(seed=1), ended))[-1])
     if hours == int(hours):
-        np.testing.assert_array_equal(now, PREDICTOR().features(whole(chart, monitored(seed=1)))[hours])
+        np.testing.assert_array_equal(now, PREDICTOR().features(batch_course(chart, monitored(seed=1)))[hours])
 
 
 def test_the_same_two_hours_look_the_same_on_any_day():
     chart = monitored(30, rhythm=lambda minute: np.random.default_rng(0).integers(-5, 5, 60)[minute % 60])
-    features = PREDICTOR().features(whole(chart))
+    features = PREDICTOR().features(batch_course(chart))
     np.testing.assert_array_equal(features[2], features[-1])
 
 
@@ -119,7 +115,7 @@ def test_a_source_without_minute_data_is_refused():
 
 
 def test_a_fitted_model_computes_only_what_it_reads_and_scores_the_same(shipped):
-    course = whole(monitored())
+    course = batch_course(monitored())
     scored = shipped.score(course)
 
     assert np.isfinite(scored.features[-1]).sum() <= 71
@@ -173,7 +169,9 @@ def cohort(seed, patients=60):
     patient, hour = np.divmod(np.arange(4 * patients), 4)
     to_onset = np.where(patient % 2, 4.0 - hour, FOREVER)
     features = np.random.default_rng(seed).normal(size=(len(patient), len(COLUMNS)))
-    marked = [COLUMNS.index(Physiomarker("heart_rate", it)) for it in ("sd", "variance", "energy", "maximum", "mean")]
+    marked = [
+        COLUMNS.index(Physiomarker("heart_rate", name)) for name in ("sd", "variance", "energy", "maximum", "mean")
+    ]
     features[np.ix_(to_onset <= 4, marked)] += 3
     features[np.ix_(to_onset <= 2, PREDICTOR().feature_groups()["map"])] += 6
     return features, Outcomes(patient, patient, hour.astype(float), to_onset, PREDICTOR.horizon)

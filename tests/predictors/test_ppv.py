@@ -12,13 +12,12 @@ from app.errors import ModelError
 from app.evaluation import wilson
 from app.predictors.card import AlertCounts, PpvBand
 from app.predictors.storage import load_model
-from tests.predictors.released.patients import worsening
-from tests.predictors.test_released import RELEASED
+from tests.predictors.released.patients import RELEASED, worsening
 from tests.support.command import timeline
 from tests.support.story import bundle, shipped_models
 
-BARE = load_model("sepsis", RELEASED / "sepsis")  # it has no counts from anywhere
-THRESHOLD = BARE.card.threshold
+WITHOUT_COUNTS = load_model("sepsis", RELEASED / "sepsis")
+THRESHOLD = WITHOUT_COUNTS.card.threshold
 
 
 def counts(right, flagged, place="there", outcome="sepsis"):
@@ -27,11 +26,11 @@ def counts(right, flagged, place="there", outcome="sepsis"):
 
 
 def model(*local, **card):
-    return replace(BARE, card=msgspec.structs.replace(BARE.card, **card), local_counts=local)
+    return replace(WITHOUT_COUNTS, card=msgspec.structs.replace(WITHOUT_COUNTS.card, **card), local_counts=local)
 
 
-def line(stating):
-    return ppv_line(worsening().assess(models={"sepsis": stating}).risks["sepsis"])
+def card_line(sepsis_model):
+    return ppv_line(worsening().assess(models={"sepsis": sepsis_model}).risks["sepsis"])
 
 
 ELSEWHERE = [counts(300, 1000), counts(9, 100), counts(200, 1000), counts(8, 16), counts(3, 3)]
@@ -42,7 +41,9 @@ def test_without_local_outcomes_the_interval_spans_every_other_hospital_and_the_
     assert (stated.basis, stated.alerts, stated.overall.value) == ("elsewhere", 2116, 0.2)
     assert (stated.overall.low, stated.overall.high) == (wilson(9, 100).low, wilson(8, 16).high)
     assert all(band.ppv.low < 0.09 and band.ppv.high > 0.5 for band in stated.bands)
-    assert re.fullmatch(r"..PPV \d+ to \d+%.. at other hospitals, typically 2\d%.", line(model(elsewhere=ELSEWHERE)))
+    assert re.fullmatch(
+        r"..PPV \d+ to \d+%.. at other hospitals, typically 2\d%.", card_line(model(elsewhere=ELSEWHERE))
+    )
 
 
 def test_it_moves_to_the_hospitals_own_and_says_on_how_many_alerts():
@@ -50,8 +51,8 @@ def test_it_moves_to_the_hospitals_own_and_says_on_how_many_alerts():
     own = model(counts(24, 200), elsewhere=ELSEWHERE)
     assert (own.ppv.basis, own.ppv.overall, own.card.threshold) == ("site", wilson(24, 200), THRESHOLD)
     assert np.mean([band.ppv.value for band in own.ppv.bands]) == pytest.approx(0.12, abs=0.005)
-    assert line(own).endswith("here, from 200 alerts.")
-    assert "for septic shock here" in line(model(counts(24, 200, outcome="septic shock")))
+    assert card_line(own).endswith("here, from 200 alerts.")
+    assert "for septic shock here" in card_line(model(counts(24, 200, outcome="septic shock")))
 
 
 @pytest.mark.parametrize(("monitored", "used"), [(60, 900), (199, 900), (200, 200)])
@@ -87,11 +88,11 @@ def test_a_changed_threshold_gets_the_ppv_that_was_observed_at_it(threshold, who
 
 
 def test_at_a_threshold_where_nothing_was_counted_it_alerts_with_no_ppv():
-    risk = worsening().assess(models={"sepsis": BARE.with_threshold(0.1)}).risks["sepsis"]
+    risk = worsening().assess(models={"sepsis": WITHOUT_COUNTS.with_threshold(0.1)}).risks["sepsis"]
     assert (risk.alert, risk.threshold, risk.ppv, risk.overall_ppv) == (True, 0.1, None, None)
     assert model(elsewhere=ELSEWHERE).with_threshold(1e-5).ppv is None
     with pytest.raises(ModelError, match="between 0 and 1"):
-        BARE.with_threshold(20)
+        WITHOUT_COUNTS.with_threshold(20)
 
 
 def test_the_shipped_sepsis_model_gives_a_range_from_four_hospitals_in_the_timeline(tmp_path):

@@ -1,10 +1,12 @@
+"""Pre-shock: its outcome, its features and the shipped model."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from app.chart.grid import Grid
-from app.chart.stays import all_stays, stay_at
+from app.chart.stays import stay_at
 from app.clinical.course import Course
 from app.errors import ModelError
 from app.predictors.preshock import PREDICTOR
@@ -12,14 +14,11 @@ from app.predictors.preshock.features import CANDIDATES, EXTENDED, SELECTED, STE
 from app.predictors.storage import load_model
 from app.sources.files import FileSource
 from app.sources.physionet import ADMITTED, read_2012
+from tests.predictors.courses import batch_course, course_of
 from tests.support.story import TERMINOLOGY, Story, seconds, shipped_models
 
 
-def course_of(story, at=0):
-    return Course(Grid([stay_at(story.chart(), seconds(at))]))
-
-
-def sinking():
+def worsening_sepsis():
     """In sepsis, with a falling pressure and a lactate that is an hour coming back."""
     story = Story().vitals(end=-5).vitals(-5, heart_rate=118, sbp=92, dbp=48, map=63).infection(-12)
     return story.measure(-12, creatinine=2.4, lactate=1.4, urine=60).measure(-3, issued=-2, lactate=4.8, urine=10)
@@ -30,7 +29,7 @@ def record(tmp_path):
     def course(*lines):
         path = tmp_path / "1.txt"
         path.write_text("\n".join(["Time,Parameter,Value", "00:00,Age,60", *lines, "47:30,HR,80"]))
-        return Course(Grid(all_stays(read_2012(path))))
+        return batch_course(read_2012(path))
 
     return course
 
@@ -74,7 +73,7 @@ def test_records_with_different_outcomes_are_not_mixed():
 
 def test_the_papers_inputs():
     assert (len(set(CANDIDATES)), len(SELECTED)) == (28, 10)
-    course = course_of(sinking().infuse(rate=0.05))
+    course = course_of(worsening_sepsis().infuse(rate=0.05))
     now = dict(zip(map(str, CANDIDATES), PREDICTOR(inputs="paper").features(course)[-1, :-1], strict=True))
     assert (now["cardiovascular SOFA"], now["renal SOFA"], now["heart_rate"]) == (3, 2, 118)
     assert now["urine rate 24 h"] == pytest.approx(70 / 13, abs=0.001)
@@ -84,8 +83,8 @@ def test_the_papers_inputs():
 
 @pytest.mark.parametrize("learner", ["xgboost", "gru"])
 def test_features_know_neither_the_future_nor_the_length_of_the_stay(learner):
-    features, story = PREDICTOR(learner=learner).features, sinking()
-    batch = features(Course(Grid([stay_at(it.chart(), seconds(0)) for it in (Story().in_shock(), story)])))
+    features, story = PREDICTOR(learner=learner).features, worsening_sepsis()
+    batch = features(Course(Grid([stay_at(each.chart(), seconds(0)) for each in (Story().in_shock(), story)])))
     for hours_ago in (0, 2, 3, 6):
         np.testing.assert_array_equal(features(course_of(story, -hours_ago))[-1], batch[-1 - hours_ago])
 
@@ -102,27 +101,29 @@ def test_features_know_neither_the_future_nor_the_length_of_the_stay(learner):
 def test_nothing_older_than_two_days_counts(learner):
     plain = Story(-70).vitals()
     once_ill = Story(-70).vitals().measure(-48.5, lactate=9, pao2=50, fio2=80, creatinine=5, urine=5, map=40, gcs=3)
-    np.testing.assert_array_equal(*(PREDICTOR(learner=learner).features(course_of(it))[-1] for it in (plain, once_ill)))
+    np.testing.assert_array_equal(
+        *(PREDICTOR(learner=learner).features(course_of(each))[-1] for each in (plain, once_ill))
+    )
 
 
 def test_the_shipped_model_ignores_what_its_training_data_lacks():
     model = load_model("preshock")
-    features = model.predictor.features(course_of(sinking()))
+    features = model.predictor.features(course_of(worsening_sepsis()))
     lacking = [*map(ShockInput, ("respiratory_rate", "cvp", "hemoglobin")), ShockInput("map", "cardiovascular SOFA")]
     for value in (np.nan, 4, 40):
         changed = features.copy()
-        changed[:, [EXTENDED.index(it) for it in lacking]] = value
+        changed[:, [EXTENDED.index(column) for column in lacking]] = value
         np.testing.assert_array_equal(model.probability(changed), model.probability(features))
     assert (model.card.grade, model.card.population) == ("proxy", "general ICU patients")
 
 
 def test_the_shipped_model_enters_pre_shock_when_the_lactate_is_back_and_says_why():
     model = load_model("preshock")
-    scored = model.score(course_of(sinking()))
+    scored = model.score(course_of(worsening_sepsis()))
     assert scored.alerting_since[-1] == seconds(-2)
     assert 0 < scored.ppv(-1).value < 1
     reasons = model.predictor.explain(scored.course, scored.features, len(scored.probability) - 1)
-    assert {it.concept for it in reasons[:2]} == {"lactate", "map"}
+    assert {reason.concept for reason in reasons[:2]} == {"lactate", "map"}
     assert not model.score(course_of(Story().septic())).alert.any()
 
 
@@ -163,7 +164,7 @@ def test_abstentions(story, reason):
 
 def test_both_shipped_models_alert_in_few_of_mimics_hours(shared_data):
     source = FileSource(shared_data / "mimic-iv-fhir", TERMINOLOGY)
-    course = Course(Grid([stay for it in source.patient_ids() for stay in all_stays(source.chart(it))]))
+    course = batch_course(*map(source.chart, source.patient_ids()))
     for name in ("preshock", "insight"):
         scored = load_model(name).score(course)
         assert 0.001 < scored.alert[course.grid.in_stay & ~np.isnan(scored.probability)].mean() < 0.06

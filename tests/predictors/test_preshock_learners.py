@@ -1,3 +1,5 @@
+"""The four pre-shock learners, and the lasso solver that two of them share."""
+
 import subprocess
 import sys
 from importlib.util import find_spec

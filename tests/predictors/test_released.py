@@ -1,17 +1,15 @@
 """Model folders written by release 0.1.0 still open, and score as they did."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
 from app.registry.archive import read_folder
-from tests.predictors.released.patients import HOURS, PATIENTS
+from tests.predictors.released.patients import HOURS, PATIENTS, RELEASED
 from tests.support.story import seconds
 
-RELEASED = Path(__file__).with_name("released")
 SCORES = json.loads((RELEASED / "scores.json").read_bytes())
 
 

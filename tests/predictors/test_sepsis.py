@@ -1,3 +1,5 @@
+"""The shipped sepsis model: how its risk responds to a patient, and when it abstains."""
+
 from itertools import pairwise
 
 import numpy as np
@@ -19,9 +21,8 @@ def risk(story, at=0):
 
 
 def scored(story):
-    return Batch([stay_at(story.chart(), seconds(0))], AssessmentConfig({"sepsis": shipped_models()["sepsis"]})).risks[
-        "sepsis"
-    ]
+    config = AssessmentConfig({"sepsis": shipped_models()["sepsis"]})
+    return Batch([stay_at(story.chart(), seconds(0))], config).risks["sepsis"]
 
 
 @pytest.mark.parametrize("vitals", [{}, ILL])
@@ -41,10 +42,10 @@ def test_a_steady_patients_risk_is_the_same_at_every_hour_from_12_to_240(vitals,
 @pytest.mark.parametrize(
     "steps",
     [
-        [{"temperature": it} for it in (38.7, 39, 39.6, 40.4, 41.5)],
-        [{"heart_rate": it} for it in (118, 126, 140, 160, 185)],
-        [{"sbp": 98 - 1.5 * it, "dbp": 52 - it * 0.75, "map": 67 - it} for it in (0, 4, 10, 18, 28)],
-        [{}, *({"lactate": it} for it in (1.8, 2.5, 4, 8, 15))],
+        [{"temperature": degrees} for degrees in (38.7, 39, 39.6, 40.4, 41.5)],
+        [{"heart_rate": rate} for rate in (118, 126, 140, 160, 185)],
+        [{"sbp": 98 - 1.5 * fall, "dbp": 52 - fall * 0.75, "map": 67 - fall} for fall in (0, 4, 10, 18, 28)],
+        [{}, *({"lactate": level} for level in (1.8, 2.5, 4, 8, 15))],
     ],
     ids=["fever", "heart rate", "pressure", "lactate"],
 )
@@ -69,7 +70,7 @@ def test_charting_every_5_minutes_or_every_2_hours_moves_the_risk_little():
     assert charted(1 / 12) == pytest.approx(charted(2), rel=0.15)
 
 
-def test_a_tests_rhythm_and_change_go_by_its_own_readings():
+def test_a_tests_pace_and_change_come_from_its_own_readings():
     story = Story(-60).vitals().measure(-55, wbc=4).measure(-30, wbc=9).measure(-13, fio2=50).measure(-9, fio2=40)
     story.measure(-8, lactate=2).measure(-3, lactate=3.5)
     latest = ordering.features(HeldReadings(scored(story).course.grid))[:, -1]
@@ -126,11 +127,12 @@ def test_the_ppv_is_that_of_the_first_crossing_and_not_of_the_latest_score():
     story = Story(-30).vitals(end=-20).measure(-29, wbc=19, bun=45, fio2=60).measure(-9, fio2=60)
     for hour in range(-20, 1):
         story.measure(hour, heart_rate=140 + 2 * hour, temperature=40 + hour / 8, respiratory_rate=36 + hour, map=62)
-    alerts = [it for at in range(-20, 1) if (it := risk(story, at)).alert]
+    risks = [risk(story, at) for at in range(-20, 1)]
+    alerts = [each for each in risks if each.alert]
     bands = shipped_models()["sepsis"].ppv.bands
     first = [band for band in bands if band.lowest <= alerts[0].probability][-1]
     assert alerts[-1].probability > bands[bands.index(first) + 1].lowest
-    assert {it.ppv for it in alerts} == {round(first.ppv.value, 3)}
+    assert {alert.ppv for alert in alerts} == {round(first.ppv.value, 3)}
 
 
 @pytest.mark.parametrize("vitals", [{}, ILL])

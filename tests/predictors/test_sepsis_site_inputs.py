@@ -3,17 +3,11 @@
 import numpy as np
 import pytest
 
-from app.chart.grid import Grid
-from app.chart.stays import stay_at
-from app.clinical.course import Course
 from app.evaluation import Outcomes, auroc
 from app.predictors.base import RiskFactor
 from app.predictors.sepsis import SepsisPredictor
-from tests.support.story import Story, seconds, shipped_models
-
-
-def course_of(story):
-    return Course(Grid([stay_at(story.chart(), seconds(0))]))
+from tests.predictors.courses import course_of
+from tests.support.story import Story, shipped_models
 
 
 def latest(story):

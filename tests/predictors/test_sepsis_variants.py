@@ -1,7 +1,5 @@
 """Sepsis models other than the shipped kind: those of an earlier format, and those that read the length of stay."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -11,10 +9,9 @@ from app.predictors.storage import load_model
 from app.training.cohort import build_rows
 from app.training.dispatch import trainer_for
 from app.training.plan import Plan
+from tests.predictors.released.patients import RELEASED
 from tests.support.command import run
 from tests.support.hospital import charts
-
-RELEASED = Path(__file__).with_name("released") / "sepsis"
 
 
 def trained(folder, patients, plan, *options):
@@ -24,10 +21,10 @@ def trained(folder, patients, plan, *options):
     return load_model("sepsis", folder)
 
 
-@pytest.mark.parametrize(("way", "format"), [("recalibrate", 2), ("continue", 2), ("new", 3)])
-def test_a_model_stored_in_format_2_can_be_adapted_or_replaced(tmp_path, way, format):
-    model = trained(tmp_path, charts(0, 250), Plan(way, RELEASED))
-    assert (model.card.format, model.card.adaptation) == (format, way)
+@pytest.mark.parametrize(("adaptation", "format"), [("recalibrate", 2), ("continue", 2), ("new", 3)])
+def test_a_model_stored_in_format_2_can_be_adapted_or_replaced(tmp_path, adaptation, format):
+    model = trained(tmp_path, charts(0, 250), Plan(adaptation, RELEASED / "sepsis"))
+    assert (model.card.format, model.card.adaptation) == (format, adaptation)
     assert model.card.evaluation.model.auroc_by_hour.value > 0.7
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app.simulator import simulate_cohort, simulate_patient
-from benchmarks.simulator_fit import difficulty, hourly
+from benchmarks.simulator_fit import hourly, sepsis_aurocs
 
 
 def worst_sofa(patient):
@@ -103,8 +103,8 @@ def test_beat_variability_falls_in_some_septic_children_and_not_in_all(admitted)
     assert np.median(ratios) < 0.9 < max(ratios)
 
 
-def test_sepsis_can_be_foreseen_but_not_easily(admitted):
+def test_sepsis_can_be_predicted_but_not_easily(admitted):
     patients = list(simulate_cohort(700, seed=11, start=admitted))
-    aurocs = difficulty(patients, [hourly(patient) for patient in patients])
-    assert 0.7 < aurocs[12] < 0.9
-    assert 0.7 < aurocs[6] < 0.9
+    aurocs = sepsis_aurocs(patients, [hourly(patient) for patient in patients])
+    assert 0.7 < aurocs[12].value < 0.9
+    assert 0.7 < aurocs[6].value < 0.9

@@ -1,8 +1,12 @@
 """The patients whose scores, as release 0.1.0 gave them with the model folders beside this file, are in scores.json."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tests.support.story import Story
+
+RELEASED = Path(__file__).parent
 
 
 def worsening(years=60):

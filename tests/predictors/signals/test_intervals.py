@@ -1,3 +1,5 @@
+"""The measures of heartbeat intervals, against reference values and antropy."""
+
 import math
 
 import numpy as np

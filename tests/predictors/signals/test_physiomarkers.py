@@ -1,3 +1,5 @@
+"""The features of a window of minute vitals, against tsfresh and antropy."""
+
 import subprocess
 import sys
 import tracemalloc

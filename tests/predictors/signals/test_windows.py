@@ -1,3 +1,5 @@
+"""The statistics of windows with gaps, against pandas."""
+
 import numpy as np
 import pandas as pd
 
