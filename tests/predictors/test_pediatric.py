@@ -1,5 +1,6 @@
 """The pediatric model: its inputs, its 2005 label, serving and training."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +12,7 @@ from app.chart.chart import Antibiotic, Beats, Chart, Culture, Encounter, Measur
 from app.chart.time import DAY, FOREVER, HOUR, YEAR
 from app.errors import ModelError
 from app.evaluation import Outcomes, auroc
+from app.predictors.array_files import read_arrays
 from app.predictors.pediatric import PREDICTOR
 from app.predictors.pediatric.inputs import NAMES
 from app.predictors.signals import dfa_slope
@@ -270,3 +272,12 @@ def test_each_learner_finds_a_u_shaped_risk_and_survives_saving(learner, tmp_pat
     assert (importance[0]["Input"], importance[0]["Above the noise"]) == ("wbc", "yes")
     low, middle, high = (float(profiles[0][f"{centile}th centile"].split()[2]) for centile in (5, 50, 95))
     assert low > 2 * middle < high
+
+
+def test_a_forest_whose_branches_loop_is_refused_and_never_scored(tmp_path):
+    file = shutil.copytree(SHIPPED / "pediatric", tmp_path / "model") / "learner.npz"
+    arrays = read_arrays(file)
+    arrays["left"][0] = 0
+    np.savez(file, **arrays)
+    with pytest.raises(ModelError, match="not a tree"):
+        load_model("pediatric", file.parent)

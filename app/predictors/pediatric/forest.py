@@ -59,6 +59,12 @@ class Forest(NamedTuple):
             np.array(prior),
         )
 
+    def check(self) -> None:
+        """Raise ValueError unless every branch leads to a later node. Scoring a loop would never end."""
+        branches = np.flatnonzero(self.left >= 0)
+        if (self.left[branches] <= branches).any():
+            raise ValueError("its forest holds something that is not a tree")
+
     def votes(self, features: Floats) -> Ints:
         """Count, for each row, the trees that vote for an event."""
         rounded = features.astype(np.float32).astype(float, order="C")  # as the trees saw their training rows

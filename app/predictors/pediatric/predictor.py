@@ -184,6 +184,8 @@ class PediatricPredictor(Predictor):
         self._medians = arrays["medians"]
         self._marker = LogisticFit(arrays["marker"], np.nan)
         self._learner = kind(*(arrays[name] for name in kind._fields))
+        if isinstance(self._learner, Forest):
+            self._learner.check()
 
     def _imputed(self, features: Floats) -> Floats:
         predictors = features[:, PREDICTORS]
