@@ -115,7 +115,7 @@ def _information(situation: Situation, policy: Policy) -> Message | None:
 
     A chart that could not be read is a warning, though no alert: it is the feed that needs attention.
     """
-    indicator: Indicator = "warning" if situation.read_failed else "info"
+    indicator: Indicator = "warning" if situation.feed_fault else "info"
     if situation.state in SEPTIC:
         return Message(Topic.SEPSIS, indicator, level=LEVELS[Topic.SEPSIS], policy=policy)
     if situation.state == "cannot-assess" or situation.incomplete:

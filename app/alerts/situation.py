@@ -7,6 +7,7 @@ import numpy as np
 
 from app.assessment.assessment import Assessment, Risk, StateName
 from app.assessment.batch import STATES, Batch
+from app.assessment.doubts import hides_vitals
 from app.assessment.signs import Signs, signs_at
 from app.chart.arrays import Bools, Ints
 from app.predictors.card import Grade
@@ -25,7 +26,7 @@ class Situation(NamedTuple):
     deceased: bool
     comfort_care: bool
     incomplete: bool  # something that could not be read might change the picture
-    read_failed: bool
+    feed_fault: bool  # part of the chart never arrived, or none of its vital signs can be used
     alerting_grade: Grade | None  # the best grade of the models over their thresholds; the policy decides if it counts
 
 
@@ -40,7 +41,7 @@ def situation_of(assessment: Assessment) -> Situation:
         assessment.deceased,
         assessment.comfort_care,
         bool(assessment.cannot_assess),
-        assessment.read_failed,
+        assessment.read_failed or (assessment.vitals_age_hours is None and hides_vitals(assessment.doubts)),
         leading.grade if leading else None,
     )
 
@@ -56,7 +57,7 @@ def situations_at(batch: Batch, rows: Ints) -> list[Situation]:
         batch.deceased,
         batch.grid.running("comfort_care"),
         any_of(list(batch.doubts.values())),
-        any_of(list(batch.gaps.values())),
+        any_of([*batch.gaps.values(), batch.vitals_unusable]),
     )
     times, states = batch.grid.time[rows].tolist(), [STATES[state] for state in batch.state[rows].tolist()]
     signs, grades = signs_at(batch.course, rows), alerting_grades(batch, rows, batch.config.models.values())

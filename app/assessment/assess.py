@@ -136,7 +136,12 @@ def _findings(batch: Batch, row: int) -> Assessment:
 def _without_a_stay(chart: Chart, at: float, config: AssessmentConfig) -> Assessment:
     died = at >= chart.patient.died
     unread = doubts.without_a_stay(chart, at)
-    reasons = [DIED] if died else unread.cannot_assess if unread.read_failed else [NOT_ADMITTED, *unread.cannot_assess]
+    if died:
+        reasons = [DIED]
+    elif unread.read_failed or unread.vitals_unusable:  # the patient may well be in hospital
+        reasons = unread.cannot_assess
+    else:
+        reasons = [NOT_ADMITTED, *unread.cannot_assess]
     return Assessment(
         patient_id=chart.patient.id,
         time=to_datetime(at),

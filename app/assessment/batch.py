@@ -9,6 +9,7 @@ import numpy as np
 
 from app.assessment.assessment import StateName
 from app.assessment.doubts import Unread, Weighed, summarise, weigh
+from app.assessment.stakes import may_be_core_vitals
 from app.chart.arrays import Bools, Ints
 from app.chart.doubt_wording import heading
 from app.chart.grid import Grid
@@ -23,6 +24,7 @@ from app.predictors.onset import OnsetModel, Onsets
 STATES: tuple[StateName, ...] = ("no-sepsis", "suspected-infection", "sepsis", "septic-shock", "cannot-assess")
 CANNOT_ASSESS = STATES.index("cannot-assess")
 DIED = "the patient has died"
+NO_VITALS = "no heart rate or blood pressure in the last 24 h"
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,20 @@ class Batch:
         """Return the rows where the chart lacks something that the criteria cannot do without, by cause."""
         grid = self.grid
         return {
-            "no heart rate or blood pressure in the last 24 h": ~self.course.observed,
+            NO_VITALS: ~self.course.observed,
             "the patient's age is unknown": np.isnan(grid.age_years),
             "the source has no drugs or cultures": grid.per_row([not it.chart.has_care_data for it in grid.stays]) > 0,
         }
+
+    @cached_property
+    def vitals_unusable(self) -> Bools:
+        """Return the rows with no heart rate or blood pressure, where an entry that could not be used may be one."""
+        offsets, rows = self.grid.offsets, np.zeros(len(self.grid), dtype=bool)
+        for index, weighed in enumerate(self.weighed):
+            for doubt, matters in weighed:
+                if may_be_core_vitals(doubt.concepts):
+                    rows[offsets[index] : offsets[index + 1]] |= matters
+        return rows & ~self.course.observed
 
     @cached_property
     def doubts(self) -> dict[str, Bools]:
@@ -84,10 +96,13 @@ class Batch:
                 (doubt, bool(matters[step]))
                 for doubt, matters in self.weighed[self.grid.stay[row]]
                 if matters[step] or max(doubt.start, doubt.known) <= now
-            ]
+            ],
+            has_vitals=bool(self.course.observed[row]),
         )
         died = [DIED] if self.deceased[row] else []
         blind_spots = [cause for cause, rows in self.blind_spots.items() if rows[row]]
+        if unread.vitals_unusable:
+            blind_spots.remove(NO_VITALS)  # they were charted, as the first reason says
         return unread._replace(cannot_assess=[*died, *unread.cannot_assess, *blind_spots])
 
     def _rows_in_doubt(self, *, never_arrived: bool) -> dict[str, Bools]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.assessment.assessment import DoubtCount
-from app.assessment.stakes import Stakes, can_ever_matter
+from app.assessment.stakes import Stakes, can_ever_matter, may_be_core_vitals
 from app.chart.arrays import Bools
 from app.chart.chart import Chart
 from app.chart.doubt_wording import heading, plain_words
@@ -34,15 +34,21 @@ class Unread(NamedTuple):
     cannot_assess: list[str]
     read_failed: bool
     set_aside: dict[str, int]
+    vitals_unusable: bool  # there is no heart rate or blood pressure, and some entry that could not be used may be one
 
 
 def without_a_stay(chart: Chart, at: float) -> Unread:
     """Summarise the doubts of a patient who seems not to be in hospital: what is unread may say that they are."""
     current = (doubt for doubt in chart.doubts if max(doubt.start, doubt.known) <= at <= doubt.end + LONGEST_SILENCE)
-    return summarise([(doubt, can_ever_matter(doubt)) for doubt in current])
+    return summarise([(doubt, can_ever_matter(doubt)) for doubt in current], has_vitals=False)
 
 
-def summarise(doubts: Sequence[tuple[Doubt, bool]]) -> Unread:
+def hides_vitals(counts: Sequence[DoubtCount]) -> bool:
+    """Return True if an entry that matters might be a heart rate or a blood pressure."""
+    return any(count.matters and may_be_core_vitals(count.concepts) for count in counts)
+
+
+def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool) -> Unread:
     """Count doubts, each given with whether it matters now, by kind. Those that matter come first."""
     groups = defaultdict(list)
     for doubt, matters in doubts:
@@ -60,9 +66,16 @@ def summarise(doubts: Sequence[tuple[Doubt, bool]]) -> Unread:
     ]
     counts.sort(key=lambda count: (not count.matters, count.reason == Reason.OUT_OF_DATE))  # a cause before its effect
     set_aside = Counter(heading(doubt) for doubt, _ in doubts if not doubt.never_arrived)
+    reasons = [count.text for count in counts if count.matters]
+    vitals_unusable = not has_vitals and bool(set_aside) and hides_vitals(counts)
+    if vitals_unusable:
+        lost = set_aside.total()
+        entries = "1 entry" if lost == 1 else f"{lost:,} entries"
+        reasons.insert(0, f"no usable heart rate or blood pressure, and {entries} could not be used")
     return Unread(
         counts,
-        cannot_assess=[count.text for count in counts if count.matters],
+        cannot_assess=reasons,
         read_failed=any(matters and doubt.never_arrived for doubt, matters in doubts),
         set_aside=dict(sorted(set_aside.items())),
+        vitals_unusable=vitals_unusable,
     )

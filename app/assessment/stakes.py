@@ -4,6 +4,7 @@ Each rule asks what would follow if the unread entry were the worst that it migh
 docs/reading.md gives the rules as a table.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from app.chart import doubts
 from app.chart.arrays import Bools, Floats, filled
 from app.chart.doubts import Doubt, Reason
 from app.chart.time import DAY, FOREVER, HOUR, MINUTE
-from app.clinical.course import Course
+from app.clinical.course import CORE_VITALS, Course
 from app.clinical.limits import LIMITS
 from app.clinical.sepsis3 import State
 from app.terminology import roles
@@ -42,6 +43,11 @@ _CAN_MATTER = {
 def can_ever_matter(doubt: Doubt) -> bool:
     """Return False for a doubt that could change nothing in any patient, such as a sodium in an unknown unit."""
     return not _CAN_MATTER.isdisjoint(doubt.concepts)
+
+
+def may_be_core_vitals(concepts: Iterable[str]) -> bool:
+    """Return True if a doubt with these concepts might be a heart rate or a blood pressure."""
+    return any(concept in CORE_VITALS for concept in concepts)
 
 
 class Stakes:
@@ -74,6 +80,8 @@ class Stakes:
             rows = rows & (np.maximum.accumulate(self._unwell) | (self._time >= self._first_sign_of_suspicion))
         if doubt.unremarkable:  # it can hide nothing, though in a sick patient it may be the test that we ask for
             rows = rows & self._vulnerable
+        if may_be_core_vitals(doubt.concepts):  # without them nothing can be assessed, whatever their values
+            rows = rows | (self._within(doubt, DAY) & ~self._course.observed[self._rows])
         return np.asarray(rows & (self._time >= max(doubt.start, doubt.known)))
 
     def _if_it_were(self, concept: str, doubt: Doubt) -> Bools:

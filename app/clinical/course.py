@@ -26,6 +26,7 @@ from app.clinical.sofa2 import sofa2
 from app.terminology.bands import SCORES, Bands
 
 ADULT_FROM_YEARS: int = LIMITS["sepsis"]["adult_from_years"]
+CORE_VITALS = ("heart_rate", "sbp", "map")  # with none of these, a patient cannot be assessed
 
 
 class Course:
@@ -52,7 +53,7 @@ class Course:
     @cached_property
     def vitals_age_hours(self) -> Floats:
         """Return the age of the last heart rate or blood pressure; NaN once they have expired."""
-        return np.fmin.reduce([self.grid.age_hours(concept) for concept in ("heart_rate", "sbp", "map")])
+        return np.fmin.reduce([self.grid.age_hours(concept) for concept in CORE_VITALS])
 
     @cached_property
     def observed(self) -> Bools:

@@ -1,8 +1,13 @@
 """A doubt reaches the card when it could change the state or hide an alert, and otherwise disturbs nobody."""
 
+import numpy as np
 import pytest
 
-from tests.support.story import Story, coded, quantity
+from app.alerts.situation import situation_of, situations_at
+from app.assessment.assess import assess
+from app.assessment.batch import AssessmentConfig, Batch
+from app.chart.stays import stay_at
+from tests.support.story import Story, coded, quantity, seconds
 
 
 def patient():
@@ -83,3 +88,35 @@ def test_a_doubt_is_unknown_until_its_result_is_issued():
 def test_shock_on_partial_data_is_shock():
     assessment = unread(Story().in_shock(), PLATELETS).assess()
     assert (assessment.state, len(assessment.cannot_assess)) == ("septic-shock", 1)
+
+
+def with_local_codes(story):
+    """Return the story with its Observations under codes that mean nothing to us."""
+    for resource in story.resources:
+        if resource["resourceType"] == "Observation":
+            resource["code"] = coded(f"local-{resource['code']['coding'][0]['code']}", "urn:local")
+    return story
+
+
+def test_a_chart_whose_codes_are_all_unknown_is_a_warning_that_gives_the_whole_loss():
+    story = with_local_codes(Story().vitals(temperature=39.2, heart_rate=125, map=58).measure(-2, lactate=4.4))
+    card = story.card()
+    assert (card.indicator, card.summary) == (
+        "warning",
+        "Sepsis cannot be assessed: no usable heart rate or blood pressure, and 169 entries could not be used",
+    )
+    assert "no heart rate or blood pressure in the last 24 h" not in card.detail
+
+
+def test_unusable_vital_signs_matter_for_as_long_as_they_would_have_been_held():
+    story = unread(Story(-40), "8867-4", at=-10)
+    assert [story.card(at).indicator for at in (-11, 0, 15)] == ["info", "warning", "info"]
+    assert unread(Story(), LACTATE).card().indicator == "info"
+
+
+def test_replay_and_a_live_assessment_agree_on_when_vital_signs_are_unusable():
+    chart = unread(Story(-60).vitals(end=-50), "8867-4", at=-30).chart()
+    batch = Batch([stay_at(chart, seconds(0))], AssessmentConfig())
+    replayed = situations_at(batch, np.arange(len(batch.grid)))
+    assert replayed == [situation_of(assess(chart, hour.time, AssessmentConfig())) for hour in replayed]
+    assert {hour.feed_fault for hour in replayed} == {True, False}
