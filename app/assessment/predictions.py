@@ -1,7 +1,7 @@
 """What the models say at some rows, as the assessment gives it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -60,7 +60,10 @@ def shadow_risks_at(batch: Batch, rows: Ints, model: Model, values: Sequence[dic
     try:
         return risks_at(batch, rows, model, values)
     except Exception as error:
-        return [abstaining(model, f"the model failed with {type(error).__name__}")] * len(rows)
+        if len(rows) == 1:
+            return [abstaining(model, f"the model failed with {type(error).__name__}")]
+    each = zip(_one_by_one(batch, rows), values, strict=True)
+    return [shadow_risks_at(alone, row, model, [held])[0] for (alone, row), held in each]
 
 
 def onsets_at(batch: Batch, rows: Ints) -> list[Onset]:
@@ -76,7 +79,16 @@ def shadow_onsets_at(batch: Batch, rows: Ints) -> Sequence[Onset | None]:
     try:
         return _onsets(batch, rows, model)
     except Exception:  # as for a risk on trial
-        return [Onset(grade=model.card.grade, version=model.card.version)] * len(rows)
+        if len(rows) == 1:
+            return [Onset(grade=model.card.grade, version=model.card.version)]
+    return [shadow_onsets_at(alone, row)[0] for alone, row in _one_by_one(batch, rows)]
+
+
+def _one_by_one(batch: Batch, rows: Ints) -> Iterator[tuple[Batch, Ints]]:
+    """Yield each row's stay as a batch of its own, with the row's index in it, to find out whom a model fails on."""
+    grid = batch.grid
+    for row in rows.tolist():
+        yield Batch([grid.stays[grid.stay[row]]], batch.config), grid.step[[row]]
 
 
 def _about(model: Model) -> dict[str, Any]:
