@@ -3,8 +3,9 @@
 from app.assessment.assessment import Assessment, Score
 from app.cards.phrases import capital, dated
 from app.cards.reasons import ORGANS
+from app.clinical.bedside import BEDSIDE_SCORES
 
-BEDSIDE = {"news2": "NEWS2", "qsofa": "qSOFA", "sirs": "SIRS", "psofa": "pSOFA"}
+BEDSIDE = {score.name: score.label for score in BEDSIDE_SCORES} | {"psofa": "pSOFA"}  # labels, by name
 AT_A_GLANCE = ("heart_rate", "sbp", "map", "respiratory_rate", "temperature", "spo2", "lactate")
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from app.chart.arrays import Bools, Floats
 from app.chart.grid import Grid
-from app.clinical import bedside, newborns, pediatric_sirs, phoenix
+from app.clinical import newborns, phoenix
 from app.clinical.antimicrobials import Antimicrobials
 from app.clinical.baseline import chronic_baseline
+from app.clinical.bedside import BEDSIDE_SCORES
 from app.clinical.bundle import BundleProgress
 from app.clinical.clocks import PatientCondition, clocks
 from app.clinical.consciousness import Consciousness, consciousness
@@ -81,18 +82,14 @@ class Course:
 
     @cached_property
     def bedside(self) -> dict[str, Floats]:
-        """Return the bedside scores by name. For a child SIRS goes by age, and the others abstain."""
+        """Return each bedside score by name. One that has no version for children is NaN for them."""
         grid, gcs = self.grid, self.gcs.latest
-        scores = {
-            "sirs": bedside.sirs(grid),
-            "qsofa": bedside.qsofa(grid, gcs),
-            "mews": bedside.mews(grid, gcs),
-            "news2": bedside.news2(grid, gcs),
-        }
-        if not self.child.any():
-            return scores
-        by_age = {"sirs": pediatric_sirs.count(grid)}
-        return {name: np.where(self.child, by_age.get(name, np.nan), adult) for name, adult in scores.items()}
+        scores = {score.name: score.adult(grid, gcs) for score in BEDSIDE_SCORES}
+        if self.child.any():
+            for score in BEDSIDE_SCORES:
+                for_child = score.child(grid) if score.child else np.nan
+                scores[score.name] = np.where(self.child, for_child, scores[score.name])
+        return scores
 
     @cached_property
     def phoenix(self) -> OrganScore:

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.chart.arrays import Bools, Floats
 from app.chart.grid import Grid
-from app.clinical.bedside import band_percent
+from app.clinical.differential import band_percent
 from app.clinical.tables.points import total
 from app.terminology.bands import SCORES
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from app.chart.arrays import Bools, Ints
 from app.chart.grid import Grid
-from app.clinical.bedside import POSITIVE_FROM
 from app.clinical.course import Course
 from app.clinical.intake_output import fluid_volume
 from app.clinical.limits import LIMITS
@@ -25,7 +24,7 @@ FLUID_ML_PER_KG: float = LIMITS["sepsis2"]["fluid_ml_per_kg"]
 
 def sepsis2_states(course: Course, infected: Bools) -> Ints:
     """Return each row's State, with severe sepsis as sepsis. The caller says who is infected."""
-    septic = infected & (course.bedside["sirs"] >= POSITIVE_FROM["sirs"])
+    septic = infected & (course.bedside["sirs"] >= LIMITS["positive_from"]["sirs"])
     shocked = septic & organ_dysfunction(course) & hypotensive(course.grid) & given_fluids(course.grid)
     return np.select([shocked, septic, infected], [State.SEPTIC_SHOCK, State.SEPSIS, State.SUSPECTED_INFECTION])
 

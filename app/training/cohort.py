@@ -10,7 +10,7 @@ from app.chart.chart import Chart, Origin
 from app.chart.grid import Grid
 from app.chart.stays import batches
 from app.chart.time import HOUR
-from app.clinical.bedside import POSITIVE_FROM
+from app.clinical.bedside import BEDSIDE_SCORES
 from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.errors import ModelError
@@ -95,8 +95,9 @@ def _rows_by_batch(
 def _comparators(predictor: Predictor, course: Course) -> dict[str, tuple[Floats, float]]:
     """Return the bedside scores, the method's own comparators and the length of stay, each with its threshold."""
     bedside = {
-        name.upper().replace("QSOFA", "qSOFA"): (course.bedside[name], float(limit))
-        for name, limit in POSITIVE_FROM.items()
+        score.label: (course.bedside[score.name], float(score.positive_from))
+        for score in BEDSIDE_SCORES
+        if score.positive_from is not None
     }
     return bedside | predictor.comparators(course) | {CLOCK: (course.grid.hour, CLOCK_ALERTS_AFTER)}
 

@@ -5,13 +5,17 @@ from tests.support.story import Story
 ILL = {"heart_rate": 118, "respiratory_rate": 26, "temperature": 39.2, "sbp": 88, "spo2": 93, "gcs": 13, "wbc": 16}
 
 
+def assert_includes(scores, **expected):
+    assert {name: scores[name] for name in expected} == expected
+
+
 def test_a_well_patient_scores_nothing():
-    assert Story().well().assess().scores == {"sirs": 0, "qsofa": 0, "mews": 0, "news2": 0}
+    assert_includes(Story().well().assess().scores, sirs=0, qsofa=0, mews=0, news2=0)
 
 
 def test_an_ill_patient_worked_by_hand():
     scores = Story().measure(oxygen_flow=4, **ILL).assess().scores
-    assert scores == {"sirs": 4, "qsofa": 3, "mews": 2 + 2 + 2 + 1 + 1, "news2": 2 + 3 + 2 + 3 + 2 + 3 + 2}
+    assert_includes(scores, sirs=4, qsofa=3, mews=2 + 2 + 2 + 1 + 1, news2=2 + 3 + 2 + 3 + 2 + 3 + 2)
 
 
 @pytest.mark.parametrize(
@@ -39,4 +43,4 @@ def test_bands_and_paco2_are_other_ways_to_meet_sirs():
 def test_adult_scores_abstain_for_a_child_and_sirs_goes_by_age():
     assessment = Story(years=0.5).measure(heart_rate=150, respiratory_rate=30, temperature=38.3, creatinine=2).assess()
     assert assessment.sofa.total is None
-    assert assessment.scores == {"sirs": 0, "qsofa": None, "mews": None, "news2": None, "phoenix": None, "psofa": 4}
+    assert_includes(assessment.scores, sirs=0, qsofa=None, mews=None, news2=None, phoenix=None, psofa=4)
