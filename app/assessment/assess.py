@@ -20,7 +20,7 @@ from app.assessment.assessment import (
     Value,
 )
 from app.assessment.batch import DIED, STATES, AssessmentConfig, Batch
-from app.assessment.evidence import hours_between, whole
+from app.assessment.evidence import hours_between, points_or_none, score_or_none
 from app.assessment.predictions import abstaining, onsets_at, risks_at, shadow_onsets_at, shadow_risks_at
 from app.assessment.signs import signs_at
 from app.chart.arrays import Ints, filled
@@ -95,9 +95,9 @@ def _findings(batch: Batch, row: int) -> Assessment:
     score, episode = course.defining_score(row), None if batch.deceased[row] else course.episodes.at[row]
     values = evidence.held_values(grid, row)
     organs = evidence.organ_points(score, row, now)
-    scores = {name: whole(points[row]) for name, points in course.bedside.items()}
+    scores = {name: score_or_none(points[row]) for name, points in course.bedside.items()}
     if child:
-        scores |= {"phoenix": whole(score.total[row]), "psofa": whole(course.psofa.total[row])}
+        scores |= {"phoenix": points_or_none(score.total[row]), "psofa": points_or_none(course.psofa.total[row])}
     vitals_age = float(course.vitals_age_hours[row])
     unread = batch.unread(row)
     return Assessment(
@@ -113,7 +113,7 @@ def _findings(batch: Batch, row: int) -> Assessment:
         comfort_care=bool(grid.running("comfort_care")[row]),
         child=child,
         out_of_scope=next((reason for reason, rows in course.outside_phoenix.items() if rows[row]), None),
-        sofa=Sofa() if child else Sofa(whole(score.total[row]), **{it.organ: it.points for it in organs}),
+        sofa=Sofa() if child else Sofa(points_or_none(score.total[row]), **{it.organ: it.points for it in organs}),
         score=_score(score, row, int(grid.step[row]), organs),
         scores=scores,
         infection=_infection(episode, course.episodes.last_dose[row], now) if episode else None,
@@ -158,8 +158,8 @@ def _without_a_stay(chart: Chart, at: float, config: AssessmentConfig) -> Assess
 
 
 def _score(score: OrganScore, row: int, rows_before: int, organs: list[OrganPoints]) -> Score:
-    total = whole(score.total[row])
-    baseline = whole(score.total[row] - score.acute_total[row]) or 0
+    total = points_or_none(score.total[row])
+    baseline = points_or_none(score.total[row] - score.acute_total[row]) or 0
     return Score(score.name, total, _rise(score, row, rows_before), organs, baseline)
 
 

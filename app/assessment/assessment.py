@@ -177,7 +177,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
 
     sofa: Sofa = field(default_factory=Sofa)
     score: Score | None = None
-    scores: dict[str, int | None] = {}  # sirs, qsofa, mews, news2; for a child also phoenix and psofa
+    scores: dict[str, int | float | None] = {}  # the bedside scores; for a child also phoenix and psofa
     infection: Infection | None = None
     sepsis: Event | None = None
     shock: Event | None = None

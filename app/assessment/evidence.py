@@ -34,9 +34,17 @@ _LABELS = {
 }
 
 
-def whole(points: float) -> int | None:
-    """Return points as a whole number, or None if they are unmeasured."""
+def points_or_none(points: float) -> int | None:
+    """Return the points of an organ score, which are integers, or None if they are unmeasured."""
     return None if math.isnan(points) else int(points)
+
+
+def score_or_none(score: float) -> int | float | None:
+    """Return any score as it is to be shown: an int if it is one, else to 3 decimals; None if it is unmeasured."""
+    if not math.isfinite(score):
+        return None
+    rounded = round(float(score), 3)
+    return int(rounded) if rounded.is_integer() else rounded
 
 
 def hours_between(earlier: float, later: float) -> float:
@@ -78,7 +86,7 @@ def organ_points(score: OrganScore, row: int, now: float) -> list[OrganPoints]:
     return [
         OrganPoints(
             name,
-            whole(organ.points[row]),
+            points_or_none(organ.points[row]),
             [reading_at(it.concept, it.readings, row, now, it.note) for it in organ.evidence(row)],
         )
         for name, organ in score.organs.items()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.assessment.batch import STATES, AssessmentConfig, Batch
+from app.assessment.evidence import score_or_none
 from app.chart.arrays import Floats, Ints
 from app.chart.chart import Chart
 from app.chart.stays import batches
@@ -16,7 +17,7 @@ from app.chart.time import HOUR, iso
 from app.predictors.onset import KINDS
 
 Column = NDArray[np.object_]
-_WHOLE = np.array([*map(str, range(100)), ""], dtype=object)
+_SMALL_INTEGERS = np.array([*map(str, range(100))], dtype=object)
 
 
 class Part(NamedTuple):
@@ -67,21 +68,21 @@ def _columns(batch: Batch) -> Iterator[tuple[str, Column]]:
     yield "state", np.array(STATES, dtype=object)[batch.state]
 
     withheld = np.where(course.child, np.nan, 0)
-    yield "sofa", _whole(course.sofa.total + withheld)
+    yield "sofa", _scores(course.sofa.total + withheld)
     for name, organ in course.sofa.organs.items():
-        yield f"sofa_{name}", _whole(organ.points + withheld)
+        yield f"sofa_{name}", _scores(organ.points + withheld)
     for name, scored in batch.risks.items():
         yield f"risk_{name}", _decimal(scored.probability)
-        yield f"alert_{name}", _whole(scored.alert + 0 * scored.probability)
+        yield f"alert_{name}", _scores(scored.alert + 0 * scored.probability)
         for column, ppv in zip(("ppv", "ppv_low", "ppv_high"), np.round(scored.ppvs, 3), strict=True):
             yield f"{column}_{name}", _decimal(ppv)
     for name, points in course.bedside.items():
-        yield name, _whole(points)
+        yield name, _scores(points)
     children, nothing = course.child.any(), np.full(len(grid), np.nan)
-    yield "phoenix", _whole(np.where(course.child, course.phoenix.total, np.nan) if children else nothing)
-    yield "psofa", _whole(np.where(course.child, course.psofa.total, np.nan) if children else nothing)
-    yield "on_vasopressor", _whole(course.on_vasopressor.astype(float))
-    yield "hypoperfusion", _whole(course.hypoperfusion.astype(float))
+    yield "phoenix", _scores(np.where(course.child, course.phoenix.total, np.nan) if children else nothing)
+    yield "psofa", _scores(np.where(course.child, course.psofa.total, np.nan) if children else nothing)
+    yield "on_vasopressor", _scores(course.on_vasopressor.astype(float))
+    yield "hypoperfusion", _scores(course.hypoperfusion.astype(float))
     for name, times in course.episodes.times.items():
         yield name, _times(np.where(batch.deceased, np.nan, times))
 
@@ -100,8 +101,14 @@ def _text(texts: list[str]) -> Column:
     return np.array([f"'{it}" if it.startswith(("=", "+", "-", "@", "\t", "\r")) else it for it in texts], dtype=object)
 
 
-def _whole(values: Floats) -> Column:
-    return _WHOLE[np.where(np.isnan(values), -1, values).astype(int)]
+def _scores(values: Floats) -> Column:
+    """Return a column of scores or flags. Nearly all are small integers, whose text is quicker looked up than made."""
+    column = np.full(len(values), "", dtype=object)
+    small = (values >= 0) & (values < len(_SMALL_INTEGERS)) & (values == np.floor(values))
+    column[small] = _SMALL_INTEGERS[values[small].astype(int)]
+    others = ~small & np.isfinite(values)
+    column[others] = [str(score_or_none(value)) for value in values[others].tolist()]
+    return column
 
 
 def _decimal(values: Floats) -> Column:

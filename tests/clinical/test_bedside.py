@@ -1,5 +1,15 @@
+import csv
+from io import StringIO
+
+import msgspec
+import numpy as np
 import pytest
 
+from app.assessment.assessment import Assessment
+from app.assessment.batch import AssessmentConfig
+from app.assessment.timeline import write_timeline
+from app.clinical import course
+from app.clinical.bedside.score import BedsideScore
 from tests.support.story import Story
 
 ILL = {"heart_rate": 118, "respiratory_rate": 26, "temperature": 39.2, "sbp": 88, "spo2": 93, "gcs": 13, "wbc": 16}
@@ -44,3 +54,15 @@ def test_adult_scores_abstain_for_a_child_and_sirs_goes_by_age():
     assessment = Story(years=0.5).measure(heart_rate=150, respiratory_rate=30, temperature=38.3, creatinine=2).assess()
     assert assessment.sofa.total is None
     assert_includes(assessment.scores, sirs=0, qsofa=None, mews=None, news2=None, phoenix=None, psofa=4)
+
+
+@pytest.mark.parametrize("value", [0, 99, 100, 250, -1, -3, 0.75, -0.5, None])
+def test_a_new_score_keeps_its_value_in_an_assessment_and_a_timeline(value, monkeypatch):
+    new = BedsideScore("new", "New", lambda grid, gcs: np.full(len(grid), value, dtype=float))
+    monkeypatch.setattr(course, "BEDSIDE_SCORES", [*course.BEDSIDE_SCORES, new])
+    story, timeline = Story(-3).vitals(), StringIO()
+    stored = msgspec.json.decode(msgspec.json.encode(story.assess()), type=Assessment)
+    assert repr(stored.scores["new"]) == repr(value)
+    write_timeline([story.chart()], AssessmentConfig(), timeline)
+    cells = {row["new"] for row in csv.DictReader(timeline.getvalue().splitlines())}
+    assert cells == {"" if value is None else str(value)}
