@@ -24,7 +24,8 @@ from app.clinical.sepsis3 import Criteria, Episodes, episodes
 from app.clinical.shock import ShockCriteria, hours_off_vasopressors, hypoperfusion
 from app.clinical.sofa import sofa
 from app.clinical.sofa2 import sofa2
-from app.terminology.bands import SCORES, Bands
+from app.clinical.tables.sofa_shared import BY_VERSION
+from app.terminology.bands import Bands
 
 ADULT_FROM_YEARS: int = LIMITS["sepsis"]["adult_from_years"]
 CORE_VITALS = ("heart_rate", "sbp", "map")  # with none of these, a patient cannot be assessed
@@ -69,7 +70,7 @@ class Course:
     @property
     def sofa_bands(self) -> dict[str, Bands]:
         """Return the cut-offs of the definition's version of SOFA."""
-        return SCORES["sofa2" if self.definition.sofa.table == "sofa-2" else "sofa"]
+        return BY_VERSION[self.definition.sofa.table].bands
 
     @cached_property
     def sofa(self) -> OrganScore:

@@ -1,6 +1,6 @@
 """Find the values for SOFA's respiratory score: blood gases, SpO2 where there is no recent gas, and ECMO."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,11 +11,10 @@ from app.clinical.definitions import SofaRules
 from app.clinical.intake_output import treatment_in_last
 from app.clinical.organs import Organ, OrganCriterion
 from app.clinical.oxygenation import GAS_HOURS, SPO2_SAYS_NOTHING_ABOVE, Support, ratios, saturation_ratios
-from app.clinical.tables import sofa, sofa2
+from app.clinical.tables.sofa_shared import BY_VERSION
 from app.terminology.catalog import MEASUREMENTS
 
 _NOTES = ("ventilated", "high flow", "FiO2 estimated", "at best: FiO2 not charted", "air assumed", "")
-_TABLES: dict[str, Callable[..., Floats]] = {"1996": sofa.respiration, "sofa-2": sofa2.respiration}
 
 
 def respiration(grid: Grid, rules: SofaRules) -> Organ:
@@ -25,7 +24,9 @@ def respiration(grid: Grid, rules: SofaRules) -> Organ:
         findings += _saturations(grid, rules)
         if len(grid.spans("ecmo")):
             ecmo = treatment_in_last(grid, 24, "ecmo")
-            findings.insert(0, OrganCriterion("ecmo", ecmo, _TABLES[rules.table](ecmo=~np.isnan(ecmo.time))))
+            findings.insert(
+                0, OrganCriterion("ecmo", ecmo, BY_VERSION[rules.table].respiration(ecmo=~np.isnan(ecmo.time)))
+            )
     return Organ(findings)
 
 
@@ -36,7 +37,9 @@ def _blood_gases(grid: Grid, rules: SofaRules) -> Iterator[OrganCriterion]:
         if len(grid.series(concept)):
             gases = ratios(grid, concept, rules, or_held=MEASUREMENTS[concept].hold_hours if rules.hold_labs else 0)
             ventilated = _ventilated(gases.support, rules)
-            points = _TABLES[rules.table](gases.readings.value, ventilated=ventilated | gases.support.high_flow)
+            points = BY_VERSION[rules.table].respiration(
+                gases.readings.value, ventilated=ventilated | gases.support.high_flow
+            )
             note = _note_index(gases.support, ventilated, needs_fio2=concept == "pao2")
             for index in sorted(set(note.tolist())):
                 yield OrganCriterion("pf_ratio", *gases.worst(np.where(note == index, points, np.nan)), _NOTES[index])
@@ -48,7 +51,7 @@ def _saturations(grid: Grid, rules: SofaRules) -> Iterator[OrganCriterion]:
         return
     every, support = saturation_ratios(grid, rules)
     ventilated = _ventilated(support, rules)
-    points = _TABLES[rules.table](sf_ratio=every.value, ventilated=ventilated | support.high_flow)
+    points = BY_VERSION[rules.table].respiration(sf_ratio=every.value, ventilated=ventilated | support.high_flow)
     scoring = np.flatnonzero((points > 0) & (grid.series("spo2").value <= SPO2_SAYS_NOTHING_ABOVE))
     normal = np.flatnonzero(points == 0)
 

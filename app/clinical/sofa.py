@@ -20,32 +20,37 @@ from app.clinical.lungs import respiration
 from app.clinical.organs import Organ, OrganCriterion, OrganScore
 from app.clinical.tables import sofa as table
 from app.clinical.tables.sofa import POINTS
+from app.clinical.tables.sofa_shared import BY_VERSION
 from app.terminology.catalog import MEASUREMENTS, VASOPRESSORS
 
-__all__ = ["POINTS", "cardiovascular", "infusions", "recent_dialysis", "respiration", "sofa", "worst_lab"]
-
-VERBAL_NOT_TESTABLE = "verbal not testable"
+__all__ = ["POINTS", "cardiovascular", "infusions", "recent_dialysis", "respiration", "six_organs", "sofa", "worst_lab"]
 
 
 def sofa(grid: Grid, rules: SofaRules, gcs: Consciousness) -> OrganScore:
     """Score every row by the 1996 table."""
+    circulation = cardiovascular(grid, replace(rules, organ_support=False))  # the same call as the models make
+    return OrganScore("SOFA", six_organs(grid, rules, gcs, circulation, Organ(list(_kidneys(grid, rules)))))
+
+
+def six_organs(
+    grid: Grid, rules: SofaRules, gcs: Consciousness, circulation: Organ, kidneys: Organ
+) -> dict[str, Organ]:
+    """Return the organs of either version of SOFA, given the two that the versions score from different values."""
+    shared = BY_VERSION[rules.table]
     platelets, bilirubin = worst_lab(grid, "platelets", rules, sign=-1), worst_lab(grid, "bilirubin", rules)
     total, motor = gcs.lowest(gcs.total), gcs.lowest(gcs.motor)
     brain = [
-        OrganCriterion("gcs", total, table.cns(total.value)),
-        OrganCriterion("gcs_motor", motor, table.cns(gcs_motor=motor.value), VERBAL_NOT_TESTABLE),
+        OrganCriterion("gcs", total, shared.cns(total.value)),
+        OrganCriterion("gcs_motor", motor, shared.cns(gcs_motor=motor.value), "verbal not testable"),
     ]
-    return OrganScore(
-        "SOFA",
-        {
-            "respiration": respiration(grid, rules),
-            "coagulation": Organ([OrganCriterion("platelets", platelets, table.coagulation(platelets.value))]),
-            "liver": Organ([OrganCriterion("bilirubin", bilirubin, table.liver(bilirubin.value))]),
-            "cardiovascular": cardiovascular(grid, replace(rules, organ_support=False)),  # shared with the models
-            "cns": Organ(brain),
-            "renal": Organ(list(_kidneys(grid, rules))),
-        },
-    )
+    return {
+        "respiration": respiration(grid, rules),
+        "coagulation": Organ([OrganCriterion("platelets", platelets, shared.coagulation(platelets.value))]),
+        "liver": Organ([OrganCriterion("bilirubin", bilirubin, shared.liver(bilirubin.value))]),
+        "cardiovascular": circulation,
+        "cns": Organ(brain),
+        "renal": kidneys,
+    }
 
 
 @once_a_grid

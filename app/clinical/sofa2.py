@@ -11,9 +11,8 @@ from app.chart.time import HOUR
 from app.clinical.consciousness import Consciousness
 from app.clinical.definitions import SofaRules
 from app.clinical.intake_output import running_dose, treatment_in_last, urine_rate
-from app.clinical.lungs import respiration
 from app.clinical.organs import Organ, OrganCriterion, OrganScore
-from app.clinical.sofa import VERBAL_NOT_TESTABLE, recent_dialysis, worst_lab
+from app.clinical.sofa import recent_dialysis, six_organs, worst_lab
 from app.clinical.tables import sofa2 as table
 from app.terminology.catalog import INOTROPES, VASOPRESSORS
 
@@ -22,23 +21,8 @@ _MAIN_DRUGS = ("norepinephrine", "epinephrine")
 
 def sofa2(grid: Grid, rules: SofaRules, gcs: Consciousness) -> OrganScore:
     """Score every row by SOFA-2."""
-    platelets, bilirubin = worst_lab(grid, "platelets", rules, sign=-1), worst_lab(grid, "bilirubin", rules)
-    total, motor = gcs.lowest(gcs.total), gcs.lowest(gcs.motor)
-    brain = [
-        OrganCriterion("gcs", total, table.cns(total.value)),
-        OrganCriterion("gcs_motor", motor, table.cns(gcs_motor=motor.value), VERBAL_NOT_TESTABLE),
-    ]
-    return OrganScore(
-        "SOFA-2",
-        {
-            "respiration": respiration(grid, rules),
-            "coagulation": Organ([OrganCriterion("platelets", platelets, table.coagulation(platelets.value))]),
-            "liver": Organ([OrganCriterion("bilirubin", bilirubin, table.liver(bilirubin.value))]),
-            "cardiovascular": Organ(list(_circulation(grid))),
-            "cns": Organ(brain),
-            "renal": Organ(list(_kidneys(grid, rules))),
-        },
-    )
+    circulation, kidneys = Organ(list(_circulation(grid))), Organ(list(_kidneys(grid, rules)))
+    return OrganScore("SOFA-2", six_organs(grid, rules, gcs, circulation, kidneys))
 
 
 def _circulation(grid: Grid) -> Iterator[OrganCriterion]:

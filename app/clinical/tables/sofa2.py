@@ -4,29 +4,13 @@ import numpy as np
 
 from app.chart.arrays import Floats
 from app.clinical.tables.points import Flag, Number, look_up, present, worst
+from app.clinical.tables.sofa_shared import BY_VERSION
 from app.terminology.bands import SCORES
 
-POINTS = SCORES["sofa2"]
+_SHARED = BY_VERSION["sofa-2"]
+POINTS = _SHARED.bands
+respiration, coagulation, liver, cns = _SHARED.respiration, _SHARED.coagulation, _SHARED.liver, _SHARED.cns
 _REPLACEMENT = SCORES["sofa2_replacement_criteria"]
-
-
-def respiration(
-    pf_ratio_mmhg: Number | None = None, sf_ratio: Number | None = None, ventilated: Flag = False, ecmo: Flag = False
-) -> Floats:
-    """Score the lungs. `ventilated` is any advanced support: high flow, CPAP, BiPAP or a ventilator."""
-    with_support = look_up(POINTS, pf_ratio_ventilated=pf_ratio_mmhg, sf_ratio_ventilated=sf_ratio)
-    without = look_up(POINTS, pf_ratio=pf_ratio_mmhg, sf_ratio=sf_ratio)
-    return worst(np.where(ventilated, with_support, without), look_up(POINTS, ecmo=present(ecmo)))
-
-
-def coagulation(platelets_k_per_ul: Number) -> Floats:
-    """Score the platelet count."""
-    return POINTS["platelets"](platelets_k_per_ul)
-
-
-def liver(bilirubin_mg_per_dl: Number) -> Floats:
-    """Score the total bilirubin."""
-    return POINTS["bilirubin"](bilirubin_mg_per_dl)
 
 
 def cardiovascular(
@@ -45,11 +29,6 @@ def cardiovascular(
         np.where(np.isnan(main), without_main, with_main),
         look_up(POINTS, map=map_mmhg, mechanical_support=present(mechanical_support)),
     )
-
-
-def cns(gcs: Number | None = None, gcs_motor: Number | None = None) -> Floats:
-    """Score the Glasgow Coma Scale, or its motor part where the verbal part cannot be tested."""
-    return look_up(POINTS, gcs=gcs, gcs_motor=gcs_motor)
 
 
 def renal(
