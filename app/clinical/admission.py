@@ -25,13 +25,17 @@ def blood_cultures(stay: Stay) -> list[Culture]:
 
 def operations(stay: Stay, kinds: tuple[str, ...] = ("surgery", "cardiac_surgery", "delivery")) -> list[Treatment]:
     """Return this admission's operations and deliveries."""
-    return [it for it in stay.chart.treatments if it.concept in kinds and stay.read_from <= it.start <= stay.end]
+    return [
+        care for care in stay.chart.treatments if care.concept in kinds and stay.read_from <= care.start <= stay.end
+    ]
 
 
 def diagnosed(stay: Stay, group: str) -> list[Diagnosis]:
     """Return the diagnoses of a group that were on the chart by the stay's end and had not resolved before it."""
     return [
-        it for it in stay.chart.diagnoses if group in it.groups and it.known <= stay.end and it.ended > stay.admitted
+        diagnosis
+        for diagnosis in stay.chart.diagnoses
+        if group in diagnosis.groups and diagnosis.known <= stay.end and diagnosis.ended > stay.admitted
     ]
 
 
@@ -40,8 +44,10 @@ def diagnosed_in_admission(stay: Stay, group: str) -> list[float]:
     found = diagnosed(stay, group)
     if not found:
         return []
-    since, earlier = care_begins(stay), {it.id for it in stay.chart.encounters if it.end < stay.admitted}
-    return sorted({it.known for it in found if it.known >= since and it.encounter not in earlier})
+    since = care_begins(stay)
+    earlier = {encounter.id for encounter in stay.chart.encounters if encounter.end < stay.admitted}
+    recorded = {diagnosis.known for diagnosis in found if diagnosis.encounter not in earlier}
+    return sorted(time for time in recorded if time >= since)
 
 
 def latest_known(times: Floats, events: Iterable[tuple[float, float]]) -> Floats:

@@ -1,6 +1,7 @@
 """Sort a stay's antimicrobials into prophylaxis, treatment of an infection, and treatment that would do for sepsis."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,8 @@ _PROPHYLAXIS, _TREATMENT = LIMITS["prophylaxis"], LIMITS["treatment"]
 _LONGEST_PROPHYLAXIS = _PROPHYLAXIS["longest_hours"] * HOUR
 _NEW_COURSE_AFTER = _PROPHYLAXIS["new_course_after_hours"] * HOUR
 _SAME_COURSE_WITHIN = _TREATMENT["same_course_within_hours"] * HOUR
+# A culture belongs to a course that began this long after it, or this long before it (Seymour et al. 2016).
+_CULTURE_BEFORE_COURSE, _CULTURE_AFTER_COURSE = 3 * DAY, DAY
 INFECTION_BY_DRUG: dict[str, str] = LIMITS["infection_by_drug"]
 # What the published definitions mean by an antibiotic.
 ANTIBIOTIC_ROLES = ("antibiotic", "antifungal", "surgical_prophylaxis")
@@ -27,8 +30,17 @@ def treating_infection(stay: Stay) -> list[Antibiotic]:
     return sorted(_without_prophylaxis(stay, antibiotics))
 
 
+class _DrugCourse(NamedTuple):
+    began: float = FOREVER
+    first_dose: float = FOREVER
+    last_seen: float = -FOREVER  # ordered or given
+
+
 class Antimicrobials:
-    """One admission's orders and doses, each judged by what the chart held when it became known."""
+    """One admission's orders and doses, each judged by what the chart held when it became known.
+
+    A `use` is either: an order, or a dose that was given.
+    """
 
     def __init__(self, stay: Stay) -> None:
         self._stay, self._since = stay, care_begins(stay)
@@ -40,7 +52,7 @@ class Antimicrobials:
 
     def _follow_courses(self) -> None:
         """Note when each drug's course began, and give a dose the reason of its order."""
-        courses: dict[str, tuple[float, float, float]] = {}  # began, first dose, last seen
+        courses: dict[str, _DrugCourse] = {}
         orders: dict[str, Antibiotic] = {}
         for use in sorted(_not_topical(self._stay, self._since), key=lambda use: (use.known, use.given, use)):
             if not use.given:
@@ -49,11 +61,11 @@ class Antimicrobials:
                 use = use._replace(reason=order.reason, indication=order.indication)
             if not (_is_absorbed(use) or names_its_infection(use)):
                 continue
-            began, first_dose, last_seen = courses.get(use.drug, (FOREVER, FOREVER, -FOREVER))
+            began, first_dose, last_seen = courses.get(use.drug, _DrugCourse())
             if use.time - last_seen > _SAME_COURSE_WITHIN:
                 began, first_dose = use.time, FOREVER
             first_dose = min(first_dose, use.time) if use.given else first_dose
-            courses[use.drug] = began, first_dose, max(last_seen, use.time)
+            courses[use.drug] = _DrugCourse(began, first_dose, max(last_seen, use.time))
             self._course_began[use], self._first_dose[use] = began, first_dose
             self._uses.append(use)
 
@@ -63,7 +75,8 @@ class Antimicrobials:
         return sorted(
             use
             for use in _without_prophylaxis(self._stay, self._uses)
-            if use.reason == "treatment" or not (self._has_other_uses(use) or self.excused_at(use) <= use.known)
+            if use.reason == "treatment"
+            or not (self._has_other_uses(use) or self.known_prophylaxis_at(use) <= use.known)
         )
 
     def _has_other_uses(self, use: Antibiotic) -> bool:
@@ -74,14 +87,15 @@ class Antimicrobials:
         group = {"azole": "fungal_infection", "antiviral": "viral_infection"}.get(drug.role, "")
         return not any(recorded <= use.known for recorded in diagnosed_in_admission(self._stay, group))
 
-    def excused_at(self, use: Antibiotic) -> float:
+    def known_prophylaxis_at(self, use: Antibiotic) -> float:
         """Return when the chart shows this to be prophylaxis for an operation or labour; inf if it never does."""
         if use.reason == "treatment" or not (self._operations or self._stay.chart.diagnoses):
             return FOREVER
-        excused = min(self._covers_operation_from(use), self._covers_labour_from(use))
-        return FOREVER if excused == FOREVER or _after_blood_culture(self._stay, use.known) else excused
+        known = min(self._covers_operation_from(use), self._covers_labour_from(use))
+        return FOREVER if known == FOREVER or _after_blood_culture(self._stay, use.known) else known
 
     def _covers_operation_from(self, use: Antibiotic) -> float:
+        """Return the start of the operation that this is prophylaxis for; inf if there is none."""
         drug = DRUGS[use.drug]
         if not self._operations or not (drug.perioperative or drug.joins_prophylaxis):
             return FOREVER
@@ -99,14 +113,14 @@ class Antimicrobials:
         )
 
     def _covers_labour_from(self, use: Antibiotic) -> float:
+        """Return when the chart showed the pregnancy or delivery that this is prophylaxis for; inf if it does not."""
         if use.drug not in _PROPHYLAXIS["labour_drugs"] or use.time - self._course_began[use] > _LONGEST_PROPHYLAXIS:
             return FOREVER
         conceived = use.time - _PROPHYLAXIS["pregnancy_lasts_days"] * DAY
-        pregnant = [it.known for it in diagnosed(self._stay, "pregnancy") if it.known >= conceived]
-        deliveries = [it.start for it in self._operations if it.concept == "delivery"]
-        if any(
-            start < self._course_began[use] - _PROPHYLAXIS["begun_after_incision_hours"] * HOUR for start in deliveries
-        ):
+        pregnant = [diagnosis.known for diagnosis in diagnosed(self._stay, "pregnancy") if diagnosis.known >= conceived]
+        deliveries = [operation.start for operation in self._operations if operation.concept == "delivery"]
+        earliest_covered = self._course_began[use] - _PROPHYLAXIS["begun_after_incision_hours"] * HOUR
+        if any(start < earliest_covered for start in deliveries):
             return FOREVER  # begun after the birth, so for an infection
         return min([*pregnant, *(start for start in deliveries if start <= use.time + DAY)], default=FOREVER)
 
@@ -123,7 +137,7 @@ class Antimicrobials:
 
     @cached_property
     def effective(self) -> list[Antibiotic]:
-        """Return the orders and doses that could treat sepsis, each known from when that could be told."""
+        """Return the orders and doses that could treat sepsis, each known from when the chart showed that."""
         judged = ((use, self._effective_from(use)) for use in self.treatment if DRUGS[use.drug].treats_sepsis)
         return [use if known == use.known else use._replace(known=known) for use, known in judged if known < FOREVER]
 
@@ -137,8 +151,9 @@ class Antimicrobials:
         began = self._course_began[use]
         if use.time - began > _TREATMENT["standing_course_after_hours"] * HOUR:
             return FOREVER
-        cultures = (it for it in self._stay.chart.cultures if it.kind != "screening_test" and it.time >= self._since)
-        near = (it.known for it in cultures if began - 3 * DAY <= it.time <= began + DAY)
+        first, last = max(self._since, began - _CULTURE_BEFORE_COURSE), began + _CULTURE_AFTER_COURSE
+        cultures = (culture for culture in self._stay.chart.cultures if culture.kind != "screening_test")
+        near = (culture.known for culture in cultures if first <= culture.time <= last)
         return max(use.known, min(near, default=FOREVER))
 
     @cached_property
@@ -172,7 +187,7 @@ def names_its_infection(use: Antibiotic) -> bool:
 
 
 def suits_failing_circulation(dose: Antibiotic) -> bool:
-    """Return False for tablets, which a poorly perfused gut may not absorb, and for antivirals, which need cover."""
+    """Return False for tablets, which a poorly perfused gut may not absorb, and for antivirals."""
     return dose.route == "parenteral" and DRUGS[dose.drug].role != "antiviral"
 
 
@@ -197,7 +212,9 @@ def _without_prophylaxis(stay: Stay, uses: list[Antibiotic]) -> list[Antibiotic]
         drug = DRUGS[use.drug]
         prophylaxis = use.reason == "prophylaxis"
         if drug.role == "surgical_prophylaxis" and use.reason != "treatment":
-            began, last = use.known if use.known - last > _NEW_COURSE_AFTER else began, use.known
+            if use.known - last > _NEW_COURSE_AFTER:
+                began = use.known
+            last = use.known
             prophylaxis |= use.known - began <= _LONGEST_PROPHYLAXIS
         elif drug.joins_prophylaxis and use.reason != "treatment":
             alongside = use.known - last <= _NEW_COURSE_AFTER and use.known - began <= _LONGEST_PROPHYLAXIS
@@ -208,4 +225,8 @@ def _without_prophylaxis(stay: Stay, uses: list[Antibiotic]) -> list[Antibiotic]
 
 
 def _after_blood_culture(stay: Stay, time: float) -> bool:
-    return any(it.kind == "blood_culture" and time - DAY <= it.time and it.known <= time for it in stay.chart.cultures)
+    """Return True if a blood culture of the day before was known by this time."""
+    return any(
+        culture.kind == "blood_culture" and time - DAY <= culture.time and culture.known <= time
+        for culture in stay.chart.cultures
+    )

@@ -20,7 +20,7 @@ from app.terminology.bands import Bands
 from app.terminology.catalog import MEASUREMENTS
 
 _LIMITS = LIMITS["baseline"]
-_DYSFUNCTION = LIMITS["sepsis"]["dysfunction_points"]
+_DYSFUNCTION_POINTS = LIMITS["sepsis"]["dysfunction_points"]
 _ORGAN_OF = {"creatinine": "renal", "bilirubin": "liver", "platelets": "coagulation"}
 _LOW_IS_WORSE = ("platelets",)
 
@@ -44,7 +44,7 @@ def chronic_baseline(grid: Grid, score: OrganScore, table: dict[str, Bands]) -> 
             usual = np.fmin(table[result.concept](result.value), np.fmin.accumulate(points))
             # The bands are too wide to show it at the top of the table: creatinine 5 and 9 both score 4.
             failing = _much_worse(grid.value(result.concept)[rows], result)
-            usual = np.where(failing, np.clip(points - _DYSFUNCTION, 0, usual), usual)
+            usual = np.where(failing, np.clip(points - _DYSFUNCTION_POINTS, 0, usual), usual)
             baseline.setdefault(organ, np.zeros(len(grid)))[rows] = usual
         if (since := on_long_term_dialysis_from(stay)) < FOREVER:
             renal = baseline.setdefault("renal", np.zeros(len(grid)))[rows]
@@ -59,7 +59,9 @@ def _much_worse(values: Floats, usual: UsualResult) -> Bools:
 
 def on_long_term_dialysis_from(stay: Stay) -> float:
     """Return when the chart first showed that the patient depends on dialysis; inf if it does not."""
-    sessions = (it.start for it in stay.chart.treatments if it.concept == "long_term_dialysis" and it.start <= stay.end)
+    sessions = (
+        care.start for care in stay.chart.treatments if care.concept == "long_term_dialysis" and care.start <= stay.end
+    )
     recent = (start for start in sessions if start >= stay.read_from)
     return min([*(diagnosis.known for diagnosis in diagnosed(stay, "long_term_dialysis")), *recent], default=FOREVER)
 

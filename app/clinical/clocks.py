@@ -12,22 +12,23 @@ from app.chart.time import HOUR
 from app.clinical.facts import CareFacts
 from app.clinical.limits import LIMITS
 from app.clinical.organs import Moment
-from app.clinical.sepsis3 import DYSFUNCTION, Episodes
+from app.clinical.sepsis3 import DYSFUNCTION_POINTS, Episodes
 from app.clinical.shock import LOW_MAP
 
 _LIMITS = LIMITS["bundle"]
 _RESTARTS_AFTER = _LIMITS["restarts_after_hours"] * HOUR
+_ROWS_IN_A_DAY = 25  # now, and the 24 hours before
 
 
-class Clock(NamedTuple):
+class BundleClock(NamedTuple):
     """One start of the bundle, and the rows that it governs."""
 
     stay: int
     rows: slice
     start: Moment
     in_shock: bool
-    previous: "Clock | None"  # the clock of the row before, if this one takes over its deadlines
-    shown_from: float
+    previous: "BundleClock | None"  # the clock of the row before, if this one takes over its deadlines
+    shown_from: float  # the start that a card gives, which a restart soon afterwards does not move
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,14 @@ class PatientCondition:
 
     @cached_property
     def organs_worsening(self) -> Bools:
-        """Return True where the organs have together lost 2 points or more against their best of the last day."""
-        day = self.grid.history(np.array(list(self.acute_points.values())), 25)
-        return np.asarray(filled(day[0] - day.min(axis=0)).sum(axis=0) >= DYSFUNCTION)
+        """Return True where the organs together score 2 points or more above their best of the last day."""
+        day = self.grid.history(np.array(list(self.acute_points.values())), _ROWS_IN_A_DAY)
+        return np.asarray(filled(day[0] - day.min(axis=0)).sum(axis=0) >= DYSFUNCTION_POINTS)
 
 
-def clocks(grid: Grid, episodes: Episodes, facts: CareFacts, condition: PatientCondition) -> list[Clock]:
+def start_clocks(grid: Grid, episodes: Episodes, facts: CareFacts, condition: PatientCondition) -> list[BundleClock]:
     """Start a clock at sepsis, at each entry into shock, and at each restart that `_Restarts` finds."""
-    found: list[Clock] = []
+    found: list[BundleClock] = []
     restarts = _Restarts(grid, facts, condition)
     for rows, episode in episodes.runs:
         if not episode.sepsis:
@@ -78,19 +79,19 @@ def clocks(grid: Grid, episodes: Episodes, facts: CareFacts, condition: PatientC
         else:
             start = episode.shock.moment if episode.shock else episode.sepsis
             shown_from = _shown_from(start.knowable, last.shown_from if last else episode.sepsis.knowable)
-            found.append(Clock(stay, rows, start, in_shock, last, shown_from))
+            found.append(BundleClock(stay, rows, start, in_shock, last, shown_from))
 
         for row in restarts.candidates(rows, found[-1].start.knowable):
             clock, time = found[-1], float(grid.time[row])
             if row > clock.rows.start and restarts.applies(row, time - clock.start.knowable):
                 found[-1] = ended = clock._replace(rows=slice(clock.rows.start, row))
                 shown_from = _shown_from(time, clock.shown_from)
-                found.append(Clock(stay, slice(row, rows.stop), Moment(time, time), in_shock, ended, shown_from))
+                found.append(BundleClock(stay, slice(row, rows.stop), Moment(time, time), in_shock, ended, shown_from))
     return found
 
 
 def _shown_from(start: float, earlier: float) -> float:
-    """Show a clock that starts soon after another as the same one."""
+    """Return the start to show: that of the earlier clock, if this one starts soon after it."""
     return earlier if start - earlier <= _LIMITS["same_resuscitation_hours"] * HOUR else start
 
 
@@ -101,40 +102,48 @@ class _Restarts:
         self._grid, self._facts, self._condition = grid, facts, condition
 
     def candidates(self, rows: slice, since: float) -> list[int]:
-        """Return those among these rows, in order, for a clock that started at that time."""
-        possible = self._outgrown[rows]
+        """Return, in order, those of these rows that may restart a clock that began at `since`."""
+        possible = self._treatment_became_inadequate[rows]
         if self._grid.time[rows.stop - 1] - since > _RESTARTS_AFTER:
-            possible = possible | self._new_need[rows]
+            possible = possible | self._relapse_or_confirmation[rows]
         return [rows.start + place for place in np.flatnonzero(possible).tolist()]
 
     def applies(self, row: int, clock_age: float) -> bool:
         """Return True if the row restarts a clock that is so many seconds old."""
-        return bool((self._new_need if clock_age > _RESTARTS_AFTER else self._outgrown)[row])
+        if clock_age > _RESTARTS_AFTER:
+            return bool(self._relapse_or_confirmation[row])
+        return bool(self._treatment_became_inadequate[row])
 
     @cached_property
-    def _too_weak(self) -> Bools:
-        """Return True where the circulation fails in a patient whose only treatment will not do for that."""
+    def _inadequately_treated(self) -> Bools:
+        """Return True where the circulation is failing and the only treatment is oral or antiviral."""
         at_risk = self._condition.circulation_failing & self._facts.antibiotic_given
         return at_risk & ~self._facts.antibiotic_injected if at_risk.any() else at_risk
 
     @cached_property
-    def _outgrown(self) -> Bools:
-        return _begins(self._too_weak)
+    def _treatment_became_inadequate(self) -> Bools:
+        """Return True at the first row of each spell of inadequate treatment."""
+        return _begins(self._inadequately_treated)
 
     @cached_property
-    def _new_need(self) -> Bools:
-        """Return True at a relapse, when an uncovered patient comes to look infected and worse, or a confirmation."""
+    def _relapse_or_confirmation(self) -> Bools:
+        """Return True at a relapse, or when a clinician confirms an infection.
+
+        A relapse is a patient with no adequate antibiotic who comes to look both infected and worse.
+        """
         grid, facts, condition = self._grid, self._facts, self._condition
         just_cultured = grid.time - facts.blood_culture_at <= _LIMITS["new_culture_hours"] * HOUR
-        relapsed = (condition.abnormal_temperature | just_cultured) & (self._too_weak | ~facts.antibiotic_given)
+        relapsed = (condition.abnormal_temperature | just_cultured) & (
+            self._inadequately_treated | ~facts.antibiotic_given
+        )
         if relapsed.any():
             relapsed &= condition.circulation_failing | condition.organs_worsening
-        needs = _begins(relapsed)
+        restarts = _begins(relapsed)
         for index, stay in enumerate(grid.stays):
             for judgement in stay.chart.judgements:
                 if judgement.kind == "infection" and judgement.time <= stay.end:
-                    needs[grid.row_at(np.array([index]), np.array([judgement.time]))] = True
-        return needs
+                    restarts[grid.row_at(np.array([index]), np.array([judgement.time]))] = True
+        return restarts
 
 
 def _begins(holds: Bools) -> Bools:

@@ -24,27 +24,27 @@ _TOTAL_FOR_MOTOR = (3, 3, 6, 10, 13, 15)
 class Consciousness(NamedTuple):
     """Every examination of the last 24 h, as each row sees it."""
 
-    rows: int
-    row: Ints
-    total: Readings  # NaN where the motor score stands in, or nothing can
+    row_count: int  # of the grid
+    row: Ints  # the row that sees each examination; the arrays below line up with it
+    total: Readings  # NaN where the motor score stands in, or there is no usable score
     motor: Readings  # NaN unless it stands in
     sedated: Bools
 
     def lowest(self, readings: Readings) -> Readings:
         """Return each row's lowest of `total` or of `motor`."""
-        return readings.at(argmax_by(self.row, -readings.value, self.rows))
+        return readings.at(argmax_by(self.row, -readings.value, self.row_count))
 
     @property
     def latest(self) -> Readings:
         """Return each row's last usable GCS."""
         value = np.fmin(self.total.value, np.interp(self.motor.value, range(1, 7), _TOTAL_FOR_MOTOR))
         usable_at = np.where(np.isnan(value), np.nan, self.total.time)
-        return self.total._replace(value=value).at(argmax_by(self.row, usable_at, self.rows))
+        return self.total._replace(value=value).at(argmax_by(self.row, usable_at, self.row_count))
 
     @property
     def masked_by_sedation(self) -> Bools:
         """Return True where an examination went unscored because the patient was sedated."""
-        return np.bincount(self.row[self.sedated], minlength=self.rows) > 0
+        return np.bincount(self.row[self.sedated], minlength=self.row_count) > 0
 
 
 def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) -> Consciousness:
@@ -58,28 +58,30 @@ def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) 
     charted, eye, verbal, motor = (
         grid.beside(grid.charted(part), exams, exam, row) for part in ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor")
     )
-    eyes, speech, movement = (np.where(time - it.time < PARTS_CARRY, it.value, np.nan) for it in (eye, verbal, motor))
+    eyes, speech, movement = (
+        np.where(time - part.time < PARTS_CARRY, part.value, np.nan) for part in (eye, verbal, motor)
+    )
     stated = np.where(charted.time == time, charted.value, np.nan)
 
     airway = grid.beside(grid.series("artificial_airway"), exams, exam, row)
     last_ventilated = grid.spans("invasive_ventilation").last_running(exams.stay, exams.time)[exam]
     last_tube = np.fmax(last_ventilated, np.where(airway.value >= 1, airway.time, np.nan))
     speaks = (verbal.time == time) & (speech > 1)
-    voiceless = (speech == 0) | ((time - last_tube <= TUBE_LINGERS) & ~speaks)
+    cannot_speak = (speech == 0) | ((time - last_tube <= TUBE_LINGERS) & ~speaks)
 
-    nothing = np.full(len(row), np.nan)
-    stand_in, sedated = nothing, np.zeros(len(row), dtype=bool)
+    motor_only, sedated = np.full(len(row), np.nan), np.zeros(len(row), dtype=bool)
     if policy == "motor":
         last_sedative = grid.spans("sedative").last_running(exams.stay, exams.time)[exam]
-        sedated = voiceless & (time - last_sedative <= SEDATION_LINGERS)
+        sedated = cannot_speak & (time - last_sedative <= SEDATION_LINGERS)
         total = np.where(np.isnan(stated), eyes + speech + movement, stated)
-        needs_stand_in = (voiceless | np.isnan(total)) & ~np.isnan(movement)
-        stand_in = np.where(needs_stand_in & ~sedated, movement, np.nan)
-        total = np.where(needs_stand_in | sedated, np.nan, total)
+        needs_motor_score = (cannot_speak | np.isnan(total)) & ~np.isnan(movement)
+        motor_only = np.where(needs_motor_score & ~sedated, movement, np.nan)
+        total = np.where(needs_motor_score | sedated, np.nan, total)
     else:
+        # A part that is missing is taken to be normal.
         parts = filled(eyes, 4) + filled(np.maximum(speech, 1), 5) + filled(movement, 6)
-        total = np.where(voiceless & (policy == "normal"), 15, np.where(np.isnan(stated), parts, stated))
-    return Consciousness(len(grid), row, Readings(total, time, known), Readings(stand_in, time, known), sedated)
+        total = np.where(cannot_speak & (policy == "normal"), 15, np.where(np.isnan(stated), parts, stated))
+    return Consciousness(len(grid), row, Readings(total, time, known), Readings(motor_only, time, known), sedated)
 
 
 def _examinations(grid: Grid) -> Series:
@@ -88,5 +90,5 @@ def _examinations(grid: Grid) -> Series:
     for part in ("gcs_eye", "gcs_verbal", "gcs_motor"):
         every = every.merged(grid.charted(part))
     distinct = np.ones(len(every), dtype=bool)
-    distinct[1:] = np.logical_or.reduce([it[1:] != it[:-1] for it in (every.stay, every.time, every.known)])
+    distinct[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in (every.stay, every.time, every.known)])
     return every.where(distinct)

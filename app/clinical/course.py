@@ -12,7 +12,7 @@ from app.clinical.antimicrobials import Antimicrobials
 from app.clinical.baseline import chronic_baseline
 from app.clinical.bedside import BEDSIDE_SCORES
 from app.clinical.bundle import BundleProgress
-from app.clinical.clocks import PatientCondition, clocks
+from app.clinical.clocks import PatientCondition, start_clocks
 from app.clinical.consciousness import Consciousness, consciousness
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.clinical.facts import CareFacts
@@ -20,7 +20,7 @@ from app.clinical.intake_output import fluid_resuscitated
 from app.clinical.limits import LIMITS
 from app.clinical.organs import OrganScore
 from app.clinical.psofa import psofa
-from app.clinical.sepsis3 import Criteria, Episodes, episodes
+from app.clinical.sepsis3 import EpisodeCriteria, Episodes, episodes
 from app.clinical.shock import ShockCriteria, hours_off_vasopressors, hypoperfusion
 from app.clinical.sofa import sofa
 from app.clinical.sofa2 import sofa2
@@ -39,7 +39,7 @@ class Course:
 
     @cached_property
     def child(self) -> Bools:
-        """Return True by age at admission, so that a birthday does not change the definition in mid-episode."""
+        """Return True for a child. It goes by age at admission, so that a birthday never changes the definition."""
         return (self.grid.age_years[self.grid.offsets[:-1]] < ADULT_FROM_YEARS)[self.grid.stay]
 
     @cached_property
@@ -74,7 +74,7 @@ class Course:
 
     @cached_property
     def sofa(self) -> OrganScore:
-        """Return SOFA for every row. It is the caller that withholds it from children."""
+        """Return SOFA for every row, children's included: the caller must leave those out."""
         rules = self.definition.sofa
         score = (sofa2 if rules.table == "sofa-2" else sofa)(self.grid, rules, self.gcs)
         if self.definition.baseline != "chronic":
@@ -149,24 +149,24 @@ class Course:
         condition = PatientCondition(
             grid, self.child, self.hours_off_vasopressors, self.hypoperfusion, self.acute_points
         )
-        started = clocks(grid, self.episodes, self.facts, condition)
-        return BundleProgress(grid, started, self._antimicrobials, self.facts, condition, self.definition.bundle)
+        clocks = start_clocks(grid, self.episodes, self.facts, condition)
+        return BundleProgress(grid, clocks, self._antimicrobials, self.facts, condition, self.definition.bundle)
 
     @cached_property
     def _antimicrobials(self) -> list[Antimicrobials]:
         return [Antimicrobials(stay) for stay in self.grid.stays]
 
-    def _criteria_of(self, stay: int) -> Criteria:
+    def _criteria_of(self, stay: int) -> EpisodeCriteria:
         return self._child_criteria if self.child[self.grid.offsets[stay]] else self._adult_criteria
 
     @cached_property
-    def _child_criteria(self) -> Criteria:
+    def _child_criteria(self) -> EpisodeCriteria:
         score = self.phoenix
         hours_off = phoenix.hours_since_cardiovascular_point(self.grid, score)
-        return Criteria(self.grid, score, lambda row, _: phoenix.shock(score, row), hours_off, self.observed)
+        return EpisodeCriteria(self.grid, score, lambda row, _: phoenix.shock(score, row), hours_off, self.observed)
 
     @cached_property
-    def _adult_criteria(self) -> Criteria:
+    def _adult_criteria(self) -> EpisodeCriteria:
         resuscitated = fluid_resuscitated(self.grid) if self.definition.shock_needs_fluids else None
         shock = ShockCriteria(self.grid, self.hours_off_vasopressors, resuscitated)
-        return Criteria(self.grid, self.sofa, shock.met, self.hours_off_vasopressors, self.observed)
+        return EpisodeCriteria(self.grid, self.sofa, shock.met, self.hours_off_vasopressors, self.observed)

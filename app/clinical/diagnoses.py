@@ -1,4 +1,7 @@
-"""Which admissions carry an ICD code of a group in terminology/data/diagnoses.toml. This is hindsight."""
+"""Which admissions carry an ICD code of a group in terminology/data/diagnoses.toml.
+
+These codes are assigned after discharge, so they serve labels and comparisons, and never a live score.
+"""
 
 import numpy as np
 
@@ -15,7 +18,7 @@ _ICD_SYSTEMS = {*_SYSTEMS["icd9"], *_SYSTEMS["icd10"]}
 
 def coded(grid: Grid, group: str) -> Bools:
     """Return True for the rows of admissions with a code of the group."""
-    return np.array([any(belongs(it, group) for it in codes_of_admission(stay)) for stay in grid.stays])[grid.stay]
+    return np.array([any(belongs(code, group) for code in codes_of_admission(stay)) for stay in grid.stays])[grid.stay]
 
 
 def uncoded(grid: Grid) -> Bools:
@@ -30,6 +33,6 @@ def belongs(diagnosis: Diagnosis, group: str) -> bool:
 
 def codes_of_admission(stay: Stay) -> list[Diagnosis]:
     """Return the admission's ICD codes. One that names no encounter, as on a problem list, belongs to them all."""
-    during = [it for it in stay.chart.encounters if it.start <= stay.end and it.end >= stay.admitted]
-    encounters = {"", *(it.id for it in during), *(it.admission for it in during)}
-    return [it for it in stay.chart.diagnoses if it.encounter in encounters and it.system in _ICD_SYSTEMS]
+    during = [visit for visit in stay.chart.encounters if visit.start <= stay.end and visit.end >= stay.admitted]
+    encounters = {"", *(visit.id for visit in during), *(visit.admission for visit in during)}
+    return [code for code in stay.chart.diagnoses if code.encounter in encounters and code.system in _ICD_SYSTEMS]

@@ -1,10 +1,12 @@
 """What an alert needs to know of a patient's care, row by row and whatever the state. No row sees the future."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from app.chart.arrays import Bools, Floats
+from app.chart.chart import Antibiotic, Culture
 from app.chart.grid import Grid
 from app.chart.time import FOREVER, HOUR
 from app.clinical.admission import blood_cultures, latest_by_row, operations, rows_of
@@ -16,7 +18,7 @@ _LIMITS = LIMITS["treatment"]
 
 
 class CareFacts:
-    """The care of this admission. "Effective" means able to treat sepsis: no prophylaxis, and no drug too weak."""
+    """The care of this admission. "Effective" means able to treat sepsis: not prophylaxis, nor too weak a drug."""
 
     def __init__(self, grid: Grid, antimicrobials: list[Antimicrobials]) -> None:
         self._grid, self._antimicrobials = grid, antimicrobials
@@ -24,8 +26,7 @@ class CareFacts:
     @cached_property
     def last_effective_dose(self) -> Floats:
         """Return when the last effective dose was given; -inf before the first."""
-        doses = [stay.effective_doses for stay in self._antimicrobials]
-        return latest_by_row(self._grid, lambda stay: [(dose.known, dose.time) for dose in doses[stay]])
+        return self._latest([stay.effective_doses for stay in self._antimicrobials])
 
     @cached_property
     def antibiotic_given(self) -> Bools:
@@ -38,9 +39,10 @@ class CareFacts:
         doses = [list(filter(suits_failing_circulation, stay.effective_doses)) for stay in self._antimicrobials]
         if doses == [stay.effective_doses for stay in self._antimicrobials]:
             return self.antibiotic_given
-        return self._covers(latest_by_row(self._grid, lambda stay: [(dose.known, dose.time) for dose in doses[stay]]))
+        return self._covers(self._latest(doses))
 
     def _covers(self, last_dose: Floats) -> Bools:
+        """Return True while a dose at that time is recent enough, which is for longer if an order is in force."""
         covers = np.where(
             self.antibiotic_ordered, _LIMITS["dose_covers_while_ordered_hours"], _LIMITS["dose_covers_hours"]
         )
@@ -66,8 +68,7 @@ class CareFacts:
     @cached_property
     def blood_culture_at(self) -> Floats:
         """Return when a blood culture was last ordered or drawn; -inf before the first."""
-        stays = self._grid.stays
-        return latest_by_row(self._grid, lambda stay: [(it.known, it.time) for it in blood_cultures(stays[stay])])
+        return self._latest([blood_cultures(stay) for stay in self._grid.stays])
 
     @cached_property
     def norepinephrine_equivalent(self) -> Floats:
@@ -77,8 +78,7 @@ class CareFacts:
     @cached_property
     def hours_since_surgery(self) -> Floats:
         """Return the hours since an operation, or since surgical prophylaxis began as a sign of one; inf with none."""
-        prophylaxis = [stay.surgical_prophylaxis for stay in self._antimicrobials]
-        began = latest_by_row(self._grid, lambda stay: [(use.known, use.time) for use in prophylaxis[stay]])
+        began = self._latest([stay.surgical_prophylaxis for stay in self._antimicrobials])
         return np.minimum(self._hours_since(began), self._hours_since_operation("surgery", "cardiac_surgery"))
 
     @cached_property
@@ -88,20 +88,25 @@ class CareFacts:
 
     @cached_property
     def after_cardiac_surgery(self) -> Bools:
-        """Return True while a charted heart operation may explain them."""
+        """Return True while a charted heart operation may explain a fever, a vasopressor or a lactate."""
         return self._hours_since_operation("cardiac_surgery") <= _LIMITS["after_cardiac_surgery_hours"]
 
     def _hours_since_operation(self, *kinds: str) -> Floats:
-        """Count from its end, which for one that was never closed is taken to have come by now."""
+        """Return the hours since an operation ended. One with no charted end is given the longest usual length."""
         grid = self._grid
         if not len(grid.spans(*kinds)):
             return np.full(len(grid), FOREVER)
         longest = _LIMITS["longest_operation_hours"] * HOUR
-        ends = latest_by_row(
-            grid,
-            lambda stay: [(it.start, min(it.end, it.start + longest)) for it in operations(grid.stays[stay], kinds)],
-        )
-        return np.maximum(self._hours_since(ends), 0)
+
+        def starts_and_ends(stay: int) -> list[tuple[float, float]]:
+            found = operations(grid.stays[stay], kinds)
+            return [(operation.start, min(operation.end, operation.start + longest)) for operation in found]
+
+        return np.maximum(self._hours_since(latest_by_row(grid, starts_and_ends)), 0)
+
+    def _latest(self, by_stay: Sequence[Sequence[Antibiotic | Culture]]) -> Floats:
+        """Return the time of the latest of its stay's events that each row knows; -inf before the first."""
+        return latest_by_row(self._grid, lambda stay: [(event.known, event.time) for event in by_stay[stay]])
 
     def _hours_since(self, times: Floats) -> Floats:
         return (self._grid.time - times) / HOUR

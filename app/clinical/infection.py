@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from app.chart.chart import Antibiotic, Culture
@@ -41,7 +42,7 @@ class Suspicion(NamedTuple):
 class Suspicions(NamedTuple):
     """Everything in a stay that starts an episode or keeps one going."""
 
-    each: list[Suspicion]  # the earliest first
+    found: list[Suspicion]  # the earliest first
     treatment: list[Antibiotic]
     qualifying: list[Antibiotic]  # those that may pair with a culture
 
@@ -54,11 +55,22 @@ def suspicions(stay: Stay, antimicrobials: Antimicrobials, definition: Sepsis3De
     if definition.without_culture:
         found += _without_culture(stay, treatment, definition)
     if definition.reads_context:
-        excused = {use: time for use in treatment if (time := antimicrobials.excused_at(use)) < FOREVER}
-        if excused:
-            found = [it._replace(withdrawn=excused[it.antibiotic]) if it.antibiotic in excused else it for it in found]
+        found = _with_withdrawals(found, treatment, antimicrobials)
     known = [suspicion for suspicion in found if suspicion.known <= stay.end]
-    return Suspicions(sorted(known, key=lambda it: (it.time, it.known)), treatment, qualifying)
+    return Suspicions(sorted(known, key=attrgetter("time", "known")), treatment, qualifying)
+
+
+def _with_withdrawals(
+    found: list[Suspicion], treatment: list[Antibiotic], antimicrobials: Antimicrobials
+) -> list[Suspicion]:
+    """Mark each suspicion whose antibiotic later turns out to be prophylaxis."""
+    known_at = {use: antimicrobials.known_prophylaxis_at(use) for use in treatment}
+    if all(time == FOREVER for time in known_at.values()):
+        return found
+    return [
+        suspicion._replace(withdrawn=known_at[suspicion.antibiotic]) if suspicion.antibiotic in known_at else suspicion
+        for suspicion in found
+    ]
 
 
 def _qualifying(stay: Stay, treatment: list[Antibiotic], definition: Sepsis3Definition) -> list[Antibiotic]:
@@ -78,6 +90,7 @@ def _qualifying(stay: Stay, treatment: list[Antibiotic], definition: Sepsis3Defi
 
 
 def _culture_pairs(stay: Stay, antibiotics: list[Antibiotic], definition: Sepsis3Definition) -> list[Suspicion]:
+    """Pair each culture with each antibiotic that lies within the definition's windows of it."""
     since = care_begins(stay) if definition.reads_context else stay.read_from
     times = [use.time for use in antibiotics]
     pairs = []
@@ -110,6 +123,7 @@ def _counts(culture: Culture, definition: Sepsis3Definition) -> bool:
 
 
 def _without_culture(stay: Stay, treatment: list[Antibiotic], definition: Sepsis3Definition) -> Iterator[Suspicion]:
+    """Yield the suspicions that rest on a drug for a named infection, a sepsis diagnosis or a clinician's word."""
     since = care_begins(stay)
     infections = diagnosed_in_admission(stay, "named_infection")
     for use in treatment:

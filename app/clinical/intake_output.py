@@ -13,7 +13,10 @@ _URINE, _RESUSCITATED = LIMITS["urine"], LIMITS["liu_resuscitation"]
 
 
 def daily_urine(grid: Grid, fewest_entries: int = 3) -> Readings:
-    """Return mL a day, up to each row's last entry. Uncharted is not anuric: the entries must cover 22 to 30 h."""
+    """Return mL a day, up to each row's last entry.
+
+    It is NaN unless the entries cover 22 to 30 h, since urine that was not charted is not anuria.
+    """
     return _urine_over(grid, 24, 24 - _URINE["day_may_be_short_by_hours"], fewest_entries)
 
 
@@ -100,6 +103,7 @@ def running_dose(grid: Grid, drug: str) -> Floats:
 
 
 def _dose(grid: Grid, drug: str, spans: Spans, span: Ints, row: Ints, decimals: int = 3) -> Floats:
+    """Return each span's dose in the drug's own unit, by its row's weight; NaN if it is unknown or implausible."""
     dose, weight = spans.rate[span], grid.value("weight")[row]
     if DRUGS[drug].rate_unit == "ug/kg/min":
         dose = np.where(spans.per_kg[span], dose, dose / weight)

@@ -27,7 +27,9 @@ def outside_phoenix(grid: Grid) -> dict[str, Bools]:
 def preterm(grid: Grid) -> Bools:
     """Return True under 37 weeks' corrected age. With no gestational age, go by weight or by a recent diagnosis."""
     weeks_old, corrected = grid.age_years * _WEEKS_A_YEAR, _corrected_weeks(grid)
-    recorded = [min((it.known for it in diagnosed(stay, "prematurity")), default=FOREVER) for stay in grid.stays]
+    recorded = [
+        min((diagnosis.known for diagnosis in diagnosed(stay, "prematurity")), default=FOREVER) for stay in grid.stays
+    ]
     by_diagnosis = (grid.time >= grid.per_row(recorded)) & (weeks_old < _LIMITS["preterm_diagnosis_counts_for_weeks"])
     by_weight = (grid.value("weight") < _LIMITS["preterm_below_kg"]) & (grid.age_years < 1)
     return np.where(np.isnan(corrected), by_diagnosis | by_weight, corrected < _LIMITS["term_weeks"])

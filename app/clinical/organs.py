@@ -27,22 +27,22 @@ class OrganCriterion(NamedTuple):
 
 @dataclass(frozen=True)
 class Organ:
-    """The findings of one organ system."""
+    """The criteria of one organ system."""
 
-    findings: list[OrganCriterion]
-    adds_up_to: int | None = None  # the cap, where findings add; otherwise the worst one counts
+    criteria: list[OrganCriterion]
+    sum_capped_at: int | None = None  # if set, the criteria add up to at most this; otherwise the worst one counts
 
     @cached_property
     def points(self) -> Floats:
         """Return the organ's points by row, NaN where it is unmeasured."""
-        each = [finding.points for finding in self.findings]
-        return np.minimum(total(*each), self.adds_up_to) if self.adds_up_to else worst(*each)
+        each = [criterion.points for criterion in self.criteria]
+        return np.minimum(total(*each), self.sum_capped_at) if self.sum_capped_at else worst(*each)
 
     def evidence(self, row: int) -> list[OrganCriterion]:
-        """Return what earned the points, or with none what shows that; nothing if the organ is unmeasured."""
-        if self.adds_up_to and self.points[row] > 0:
-            return [finding for finding in self.findings if finding.points[row] > 0]
-        return [finding for finding in self.findings if finding.points[row] == self.points[row]][:1]
+        """Return the criteria that earned the points, or one that shows 0; none if the organ is unmeasured."""
+        if self.sum_capped_at and self.points[row] > 0:
+            return [criterion for criterion in self.criteria if criterion.points[row] > 0]
+        return [criterion for criterion in self.criteria if criterion.points[row] == self.points[row]][:1]
 
 
 class Moment(NamedTuple):
@@ -90,18 +90,19 @@ class OrganScore:
     def reached(self, points: float, row: int) -> Moment:
         """Return when the evidence of this row first added up to so many points above the baseline."""
         scoring = [
-            (finding, min(float(finding.points[row]), acute))
+            (criterion, min(float(criterion.points[row]), acute))
             for name, organ in self.organs.items()
             if (acute := float(self.acute_points[name][row])) > 0
-            for finding in organ.evidence(row)
+            for criterion in organ.evidence(row)
         ]
 
         def first_time(timed: list[tuple[float, float]]) -> float:
+            """Return when a running total of these (time, points) pairs gets there."""
             times, earned = zip(*sorted(timed), strict=True)
             enough = (time for time, so_far in zip(times, accumulate(earned), strict=True) if so_far >= points)
             return float(next(enough, times[0]))
 
         return Moment(
-            first_time([(finding.since(row), earned) for finding, earned in scoring]),
-            first_time([(float(finding.readings.known[row]), earned) for finding, earned in scoring]),
+            first_time([(criterion.since(row), earned) for criterion, earned in scoring]),
+            first_time([(float(criterion.readings.known[row]), earned) for criterion, earned in scoring]),
         )

@@ -25,14 +25,14 @@ def events(grid: Grid) -> Series:
     cultured = [(index, stay) for index, stay in enumerate(grid.stays) if stay.chart.cultures]
     sirs_rows = np.flatnonzero(pediatric_sirs.met(grid)) if cultured else np.empty(0, dtype=np.int64)
     for index, stay in cultured:
-        doses = [it for it in treating_infection(stay) if it.given and it.route == "parenteral"]
-        for culture in sorted(it for it in stay.chart.cultures if it.kind == "blood_culture"):
+        doses = [use for use in treating_infection(stay) if use.given and use.route == "parenteral"]
+        for culture in sorted(drawn for drawn in stay.chart.cultures if drawn.kind == "blood_culture"):
             # The fever that prompts a culture is often in no row until the next whole hour.
             first, last = grid.row_at(np.full(2, index), np.array([culture.time - SIRS_WITHIN, culture.time]))
             in_time = (sirs_rows >= first) & (sirs_rows <= last) & (grid.time[sirs_rows] < culture.time + HOUR)
             sirs = grid.time[sirs_rows[in_time & (grid.stay[sirs_rows] == index)]].min(initial=FOREVER)
             treated = min(
-                (it.known for it in doses if 0 <= it.time - culture.time <= ANTIBIOTIC_WITHIN), default=FOREVER
+                (dose.known for dose in doses if 0 <= dose.time - culture.time <= ANTIBIOTIC_WITHIN), default=FOREVER
             )
             if (known := max(culture.known, sirs, treated)) <= stay.end:
                 found.append((index, culture.time, known))
@@ -46,7 +46,7 @@ def resolving(grid: Grid, found: Series) -> Bools:
 
 
 def label(grid: Grid) -> tuple[Floats, Bools]:
-    """Return the time of each stay's first new event or inf, and the rows before it that are not censored.
+    """Return the time of each stay's first new event (inf with none), and the uncensored rows before it.
 
     This uses hindsight. Time on ECMO is censored, and so are the 14 days after any event, even one before the stay.
     """

@@ -1,7 +1,7 @@
 """Find the Phoenix score's values in a child's chart, with its shock and hypoperfusion. tables/phoenix.py scores them.
 
 Sepsis is suspected infection with 2 points or more; shock is sepsis with a cardiovascular point.
-Its items are meant to be concurrent, so each is the worst of the last hour, or else the value still held.
+Its items are meant to be concurrent, so found is the worst of the last hour, or else the value still held.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ VASOACTIVES: list[str] = LIMITS["phoenix"]["vasoactives"]
 
 
 def phoenix(grid: Grid, gcs: Consciousness, fio2_from_flow: bool) -> OrganScore:
-    """Score every row."""
+    """Score every row by Phoenix. `fio2_from_flow` lets an oxygen flow or device stand in for a missing FiO2."""
     return OrganScore(
         "Phoenix",
         {
@@ -38,16 +38,17 @@ def phoenix(grid: Grid, gcs: Consciousness, fio2_from_flow: bool) -> OrganScore:
 
 
 def _respiration(grid: Grid, rules: SofaRules) -> Organ:
-    findings = []
+    criteria = []
     for concept in ("pao2", "pf_ratio", "spo2"):
         by_spo2 = concept == "spo2"
-        each = ratios(grid, concept, rules, hours=1, or_held=MEASUREMENTS["spo2"].hold_hours if by_spo2 else GAS_HOURS)
-        support, value = each.support, each.readings.value
+        found = ratios(grid, concept, rules, hours=1, or_held=MEASUREMENTS["spo2"].hold_hours if by_spo2 else GAS_HOURS)
+        support, value = found.support, found.readings.value
         supported = support.noninvasive | support.high_flow | (support.fio2 > AIR)
-        points = table.respiration(None if by_spo2 else value, value if by_spo2 else None, supported, support.invasive)
-        points = np.where(each.saturated, np.minimum(points, 0), points)
-        findings.append(OrganCriterion("sf_ratio" if by_spo2 else "pf_ratio", *each.worst(points)))
-    return Organ(findings)
+        ratio = {"sf_ratio" if by_spo2 else "pf_ratio_mmhg": value}
+        points = table.respiration(**ratio, supported=supported, invasive=support.invasive)
+        points = np.where(found.saturated, np.minimum(points, 0), points)
+        criteria.append(OrganCriterion("sf_ratio" if by_spo2 else "pf_ratio", *found.worst(points)))
+    return Organ(criteria)
 
 
 def _cardiovascular(grid: Grid) -> Organ:
@@ -61,23 +62,23 @@ def _cardiovascular(grid: Grid) -> Organ:
     lactate = grid.highest(grid.series("lactate"), 1, or_held=LACTATE_HOURS)
     pressure = grid.lowest(grid.series("map"), 1, or_held=MEASUREMENTS["map"].hold_hours)
     for_age = table.cardiovascular(map_mmhg=pressure.value, age_months=grid.age_years * 12)
-    findings = [
+    criteria = [
         OrganCriterion("vasoactives", drugs, table.cardiovascular(vasoactive_drugs=drugs.value)),
         OrganCriterion("lactate", lactate, table.cardiovascular(lactate_mmol_per_l=lactate.value)),
         OrganCriterion("map", pressure, np.where(normal_for_preterm(grid, pressure.value), 0, for_age)),
     ]
-    return Organ(findings, adds_up_to=table.MOST_CARDIOVASCULAR_POINTS)
+    return Organ(criteria, sum_capped_at=table.MOST_CARDIOVASCULAR_POINTS)
 
 
 def _coagulation(grid: Grid) -> Organ:
     platelets, inr, d_dimer, fibrinogen = map(grid.held, ("platelets", "inr", "d_dimer", "fibrinogen"))
-    findings = [
+    criteria = [
         OrganCriterion("platelets", platelets, table.coagulation(platelets_k_per_ul=platelets.value)),
         OrganCriterion("inr", inr, table.coagulation(inr=inr.value)),
         OrganCriterion("d_dimer", d_dimer, table.coagulation(d_dimer_ng_per_ml_feu=d_dimer.value)),
         OrganCriterion("fibrinogen", fibrinogen, table.coagulation(fibrinogen_mg_per_dl=fibrinogen.value)),
     ]
-    return Organ(findings, adds_up_to=table.MOST_COAGULATION_POINTS)
+    return Organ(criteria, sum_capped_at=table.MOST_COAGULATION_POINTS)
 
 
 def _cns(grid: Grid, gcs: Consciousness) -> Organ:

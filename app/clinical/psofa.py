@@ -16,12 +16,12 @@ POINTS = SCORES["psofa"]
 
 
 def psofa(grid: Grid, rules: SofaRules, gcs: Consciousness) -> OrganScore:
-    """Score every row. It builds on the 1996 table as published, whichever one adults are scored by."""
+    """Score every row by pSOFA. It builds on the 1996 table as published, whichever one adults are scored by."""
     adult = sofa(grid, replace(rules, table="1996", organ_support=False), gcs)
     months = grid.age_years * 12
     pressure, creatinine = grid.lowest(grid.series("map"), 24), worst_lab(grid, "creatinine", rules)
     by_age = {
-        "respiration": Organ([*adult.organs["respiration"].findings, _saturation(grid, rules)]),
+        "respiration": Organ([*adult.organs["respiration"].criteria, _saturation(grid, rules)]),
         "cardiovascular": Organ(
             [*infusions(grid, rules), OrganCriterion("map", pressure, POINTS["map"](pressure.value, months))]
         ),
@@ -31,7 +31,8 @@ def psofa(grid: Grid, rules: SofaRules, gcs: Consciousness) -> OrganScore:
 
 
 def _saturation(grid: Grid, rules: SofaRules) -> OrganCriterion:
-    each = ratios(grid, "spo2", SofaRules(organ_support=rules.organ_support))
-    ventilated, ratio = each.support.invasive | each.support.noninvasive, each.readings.value
+    """Score SpO2/FiO2. A saturated reading earns no points, since its ratio is only a lower bound."""
+    sf_ratios = ratios(grid, "spo2", SofaRules(organ_support=rules.organ_support))
+    ventilated, ratio = sf_ratios.support.invasive | sf_ratios.support.noninvasive, sf_ratios.readings.value
     points = np.where(ventilated, POINTS["sf_ratio_ventilated"](ratio), POINTS["sf_ratio"](ratio))
-    return OrganCriterion("sf_ratio", *each.worst(np.where(each.saturated, np.minimum(points, 0), points)))
+    return OrganCriterion("sf_ratio", *sf_ratios.worst(np.where(sf_ratios.saturated, np.minimum(points, 0), points)))

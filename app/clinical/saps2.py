@@ -23,7 +23,7 @@ READINGS, DERIVED = ({item: Bands(bands) for item, bands in _TABLE[part].items()
 
 
 def saps2(course: Course) -> Floats:
-    """Score every row."""
+    """Score every row by SAPS II."""
     return total(*saps2_items(course).values())
 
 

@@ -13,7 +13,7 @@ from app.chart.grid import Grid
 from app.clinical.course import Course
 from app.clinical.intake_output import fluid_volume
 from app.clinical.limits import LIMITS
-from app.clinical.sepsis3 import DYSFUNCTION, State
+from app.clinical.sepsis3 import DYSFUNCTION_POINTS, State
 from app.clinical.shock import LACTATE_RAISED
 from app.clinical.sofa import sofa
 
@@ -32,7 +32,7 @@ def sepsis2_states(course: Course, infected: Bools) -> Ints:
 def organ_dysfunction(course: Course) -> Bools:
     """Return True for 2 points of the 1996 SOFA in one organ, or a raised lactate. The paper does not define it."""
     score = sofa(course.grid, replace(course.definition.sofa, table="1996", organ_support=False), course.gcs)
-    failing = [organ.points >= DYSFUNCTION for organ in score.organs.values()]
+    failing = [organ.points >= DYSFUNCTION_POINTS for organ in score.organs.values()]
     return np.any(failing, axis=0) | (course.grid.value("lactate") > LACTATE_RAISED)
 
 

@@ -23,7 +23,7 @@ from app.clinical.limits import LIMITS
 from app.clinical.organs import Moment, OrganScore, when_all
 from app.clinical.shock import ShockEvidence
 
-DYSFUNCTION: int = LIMITS["sepsis"]["dysfunction_points"]
+DYSFUNCTION_POINTS: int = LIMITS["sepsis"]["dysfunction_points"]
 SHOCK_ENDS_AFTER_HOURS: float = LIMITS["sepsis"]["shock_ends_after_hours"]
 TREATMENT_ENDS_AFTER: float = LIMITS["sepsis"]["treatment_ends_after_hours"] * HOUR
 RECOVERED_AFTER: float = LIMITS["sepsis"]["recovered_after_hours"] * HOUR
@@ -39,7 +39,7 @@ class State(IntEnum):
 
 
 class Episode(NamedTuple):
-    """Where a patient stands, with the evidence."""
+    """A suspected infection, and whether it has become sepsis or shock, with the evidence."""
 
     suspicion: Suspicion
     sepsis: Moment | None = None
@@ -49,17 +49,19 @@ class Episode(NamedTuple):
     @property
     def state(self) -> State:
         """Return the worst state that is met."""
-        return State.SEPTIC_SHOCK if self.shock else State.SEPSIS if self.sepsis else State.SUSPECTED_INFECTION
+        if self.shock:
+            return State.SEPTIC_SHOCK
+        return State.SEPSIS if self.sepsis else State.SUSPECTED_INFECTION
 
 
 @dataclass(frozen=True)
-class Criteria:
+class EpisodeCriteria:
     """What the episodes are made from, row by row."""
 
     grid: Grid
     score: OrganScore
-    shock: Callable[[int, float], ShockEvidence | None]
-    hours_off_support: Floats
+    shock: Callable[[int, float], ShockEvidence | None]  # given a row, and when sepsis became knowable
+    hours_off_support: Floats  # off vasopressors, or in a child since the last cardiovascular point
     observed: Bools  # vital signs are still being charted
 
     @cached_property
@@ -89,12 +91,12 @@ class Episodes:
     @cached_property
     def times(self) -> dict[str, Floats]:
         """Return, by row, when each step of the current episode happened and became knowable; NaN before it."""
-        times = np.full((len(self.at), 5), np.nan)
+        names = ("suspected_at", "sepsis_onset", "sepsis_knowable", "shock_onset", "shock_knowable")
+        times = np.full((len(self.at), len(names)), np.nan)
         never = Moment(np.nan, np.nan)
         for rows, episode in self.runs:
             shock = episode.shock.moment if episode.shock else never
             times[rows] = episode.suspicion.time, *(episode.sepsis or never), *shock
-        names = ("suspected_at", "sepsis_onset", "sepsis_knowable", "shock_onset", "shock_knowable")
         return dict(zip(names, times.T, strict=True))
 
 
@@ -102,9 +104,12 @@ def episodes(
     grid: Grid,
     definition: Sepsis3Definition,
     antimicrobials: list[Antimicrobials],
-    criteria_of: Callable[[int], Criteria],
+    criteria_of: Callable[[int], EpisodeCriteria],
 ) -> Episodes:
-    """Follow every stay. `criteria_of` gives a stay's criteria, and is asked only if infection is suspected."""
+    """Find every stay's episodes.
+
+    `criteria_of` gives a stay's criteria, and is called only if infection is suspected.
+    """
     found: list[Episode | None] = [None] * len(grid)
     state = np.zeros(len(grid), dtype=np.int64)
     last_dose = np.full(len(grid), -FOREVER)
@@ -113,36 +118,50 @@ def episodes(
             continue
         rows = rows_of(grid, index)
         suspected = suspicions(stay, antimicrobials[index], definition)
-        last_dose[rows] = latest_known(grid.time[rows], ((it.known, it.time) for it in suspected.treatment if it.given))
-        if suspected.each:
+        doses = ((use.known, use.time) for use in suspected.treatment if use.given)
+        last_dose[rows] = latest_known(grid.time[rows], doses)
+        if suspected.found:
             found[rows] = _StayWalk(rows, definition, criteria_of(index), suspected).run()
             state[rows] = [episode.state if episode else State.NO_SEPSIS for episode in found[rows]]
     return Episodes(found, state, last_dose)
 
 
-class _StayWalk:
-    """One stay, from its first row to its last. Rows are counted from the admission."""
+class _Dysfunction(NamedTuple):
+    """Organ dysfunction that makes a suspicion sepsis."""
 
-    def __init__(self, rows: slice, definition: Sepsis3Definition, criteria: Criteria, suspected: Suspicions) -> None:
-        self._definition, self._criteria, self._suspicions = definition, criteria, suspected.each
+    suspicion: Suspicion
+    row: int  # counted from the admission
+    points: float  # the score that had to be reached
+
+
+class _StayWalk:
+    """The state machine of one stay, run from its first row to its last. Rows are counted from the admission."""
+
+    def __init__(
+        self, rows: slice, definition: Sepsis3Definition, criteria: EpisodeCriteria, suspected: Suspicions
+    ) -> None:
+        self._definition, self._criteria, self._suspicions = definition, criteria, suspected.found
         self._first = rows.start
         self._time, self._points = criteria.grid.time[rows], filled(criteria.score.acute_total[rows])
         self._hours_off: list[float] = criteria.hours_off_support[rows].tolist()
         self._eligible = criteria.grid.in_stay[rows] | (definition.antibiotics != "prescribed-in-stay")
 
-        self._learned_at: list[int] = self._time.searchsorted([it.known for it in suspected.each]).tolist()
+        self._learned_at: list[int] = self._time.searchsorted(
+            [suspicion.known for suspicion in suspected.found]
+        ).tolist()
         self._learned: dict[int, Suspicion] = {}  # the earliest that each row learns of
-        for row, suspicion in zip(self._learned_at, suspected.each, strict=True):
+        for row, suspicion in zip(self._learned_at, suspected.found, strict=True):
             if row not in self._learned and suspicion.withdrawn > self._time[row]:
                 self._learned[row] = suspicion
         self._in_window = self._dysfunction_in_windows() if definition.window else {}
 
-        # Missing data never ends an episode: a silent chart stops nothing, and an organ keeps its last score.
+        # Missing data never ends an episode: it ends only while vital signs are charted, and
+        # an organ that is no longer measured keeps its last score.
         treated = [(use.known, use.until) for use in (*suspected.treatment, *suspected.qualifying)]
-        declared = [(it.known, it.known) for it in suspected.each if it.antibiotic is None]
+        declared = [(suspicion.known, suspicion.known) for suspicion in suspected.found if suspicion.antibiotic is None]
         may_end = criteria.observed[rows] & definition.episodes_end
         self._untreated = may_end & (self._time - latest_known(self._time, treated + declared) >= TREATMENT_ENDS_AFTER)
-        failing = criteria.last_known[rows] >= DYSFUNCTION
+        failing = criteria.last_known[rows] >= DYSFUNCTION_POINTS
         better_since = np.maximum.accumulate(np.where(failing, np.append(self._time[1:], FOREVER), 0))
         self._recovered = may_end & (self._time - better_since >= RECOVERED_AFTER)
 
@@ -164,10 +183,11 @@ class _StayWalk:
 
     def _on_other_grounds(self, withdrawn: Suspicion, now: float) -> Episode | None:
         """Go on from another suspicion, if there is one, when the antibiotic has turned out to be prophylaxis."""
-        standing = (it for it in self._suspicions if withdrawn.known <= it.known <= now < it.withdrawn)
-        return next(map(Episode, standing), None)
+        others = (other for other in self._suspicions if withdrawn.known <= other.known <= now < other.withdrawn)
+        return next(map(Episode, others), None)
 
     def _after_improvement(self, episode: Episode, row: int) -> Episode | None:
+        """Step down from shock or sepsis, or end the episode, as far as this row allows."""
         if episode.sepsis and self._hours_off[row] < SHOCK_ENDS_AFTER_HOURS:
             return episode
         if self._untreated[row]:
@@ -177,12 +197,14 @@ class _StayWalk:
         return episode._replace(shock=None) if episode.shock and self._criteria.observed[self._first + row] else episode
 
     def _after_worsening(self, episode: Episode, row: int) -> Episode:
+        """Step up to sepsis, and then to shock, if this row meets their criteria."""
         if not episode.sepsis:
             if row in self._in_window:
-                episode = self._septic(*self._in_window[row])
-            elif not self._definition.window and self._points[row] >= DYSFUNCTION:
-                well = np.flatnonzero(self._points[:row] < DYSFUNCTION)
-                episode = self._septic(episode.suspicion, well[-1] + 1 if len(well) else 0, DYSFUNCTION)
+                episode = self._septic(self._in_window[row])
+            elif not self._definition.window and self._points[row] >= DYSFUNCTION_POINTS:
+                well = np.flatnonzero(self._points[:row] < DYSFUNCTION_POINTS)
+                failing_from = well[-1] + 1 if len(well) else 0
+                episode = self._septic(_Dysfunction(episode.suspicion, failing_from, DYSFUNCTION_POINTS))
                 episode = episode._replace(sepsis_row=self._first + row)
         if episode.sepsis and not episode.shock:
             shock = self._criteria.shock(self._first + row, episode.sepsis.knowable)
@@ -190,7 +212,8 @@ class _StayWalk:
                 episode = episode._replace(shock=shock._replace(moment=when_all(shock.moment, episode.sepsis)))
         return episode
 
-    def _septic(self, suspicion: Suspicion, row: int, points: float) -> Episode:
+    def _septic(self, dysfunction: _Dysfunction) -> Episode:
+        suspicion, row, points = dysfunction
         organs = self._criteria.score.reached(points, self._first + row)
         happened = {
             "both": max(suspicion.time, organs.happened),
@@ -199,17 +222,20 @@ class _StayWalk:
         }[self._definition.onset]
         return Episode(suspicion, Moment(happened, max(suspicion.known, organs.knowable)), self._first + row)
 
-    def _dysfunction_in_windows(self) -> dict[int, tuple[Suspicion, int, float]]:
-        """Return, by the row that learns of it: the suspicion, the row of the dysfunction, and the points it took."""
+    def _dysfunction_in_windows(self) -> dict[int, _Dysfunction]:
+        """Return the first dysfunction in each suspicion's window, by the row that learns of both."""
         assert self._definition.window
         before, after = self._definition.window
-        found: dict[int, tuple[Suspicion, int, float]] = {}
+        found: dict[int, _Dysfunction] = {}
         for learned, suspicion in zip(self._learned_at, self._suspicions, strict=True):
             near = (self._time >= suspicion.time - before * HOUR) & (self._time <= suspicion.time + after * HOUR)
             rows = np.flatnonzero(near & self._eligible)
             points = self._points[rows]
             from_minimum = self._definition.baseline == "window-minimum"
             baseline = np.minimum.accumulate(points) if from_minimum else np.zeros(len(rows))
-            for hit in np.flatnonzero(points - baseline >= DYSFUNCTION)[:1]:
-                found.setdefault(max(learned, rows[hit]), (suspicion, rows[hit], baseline[hit] + DYSFUNCTION))
+            risen = points - baseline >= DYSFUNCTION_POINTS
+            if risen.any():
+                first = risen.argmax()
+                dysfunction = _Dysfunction(suspicion, rows[first], baseline[first] + DYSFUNCTION_POINTS)
+                found.setdefault(max(learned, rows[first]), dysfunction)
         return found

@@ -38,7 +38,7 @@ def recent_lactate(grid: Grid) -> Floats:
 
 
 def hypoperfusion(grid: Grid, on_vasopressor: Bools) -> Bools:
-    """Return True for a high lactate, or a raised one with low pressure or a vasopressor. It clears when that does."""
+    """Return True for a high lactate, or a raised one with a low pressure or a vasopressor."""
     lactate = recent_lactate(grid)
     hypotensive = (grid.value("map") < LOW_MAP) & (grid.age_hours("map") <= LACTATE_HOURS)
     return (lactate >= LACTATE_HIGH) | ((lactate > LACTATE_RAISED) & (on_vasopressor | hypotensive))

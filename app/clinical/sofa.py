@@ -96,5 +96,6 @@ def _kidneys(grid: Grid, rules: SofaRules) -> Iterator[OrganCriterion]:
 
 
 def _on_the_hour(spans: Spans) -> Spans:
+    """Cut infusions of known dose to the whole hours that they cover, as mimic-code sees them."""
     hourly = replace(spans, start=(spans.start // HOUR + 1) * HOUR, end=np.floor(spans.end / HOUR) * HOUR)
     return hourly.where((hourly.start <= hourly.end) & ~np.isnan(spans.rate))

@@ -26,6 +26,7 @@ def sofa2(grid: Grid, rules: SofaRules, gcs: Consciousness) -> OrganScore:
 
 
 def _circulation(grid: Grid) -> Iterator[OrganCriterion]:
+    """Score mechanical support, drugs and pressure. The drugs that run together share one score, which each shows."""
     support = treatment_in_last(grid, 24, "mechanical_circulatory_support")
     supported = table.cardiovascular(mechanical_support=~np.isnan(support.time))
     yield OrganCriterion("mechanical_circulatory_support", support, supported)
@@ -38,10 +39,8 @@ def _circulation(grid: Grid) -> Iterator[OrganCriterion]:
     other_agent = np.asarray(~np.isnan([none, *others]).all(axis=0))
     together = table.cardiovascular(None, main_dose, doses.get("dopamine", none), other_agent)
     for drug, dose in doses.items():
-        shown = np.where(dose > 0, dose, np.nan)
-        yield _worst_of_day(
-            grid, drug, Readings(shown, grid.time, grid.time), np.where(np.isnan(dose), np.nan, together)
-        )
+        shown = Readings(np.where(dose > 0, dose, np.nan), grid.time, grid.time)
+        yield _worst_of_day(grid, drug, shown, np.where(np.isnan(dose), np.nan, together))
 
     pressure = grid.lowest(grid.series("map"), 24)
     yield OrganCriterion("map", pressure, table.cardiovascular(pressure.value))
