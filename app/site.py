@@ -19,11 +19,11 @@ from app.errors import ConfigurationError, StoreUnreachableError
 from app.registry.archive import NAMES, as_folder
 from app.registry.serving import Loader
 from app.settings import SQLITE_FILE, Settings
-from app.sources.clif.schema import holds_clif_tables
 from app.sources.fhir.client.endpoint import Credentials, Endpoint, base_url
 from app.sources.fhir.profiles import Profile, profile_named
 from app.sources.fhir.search.parts import EXTRA_PARTS, PARTS
 from app.sources.files import FileSource
+from app.sources.formats import format_of
 from app.sources.server import ServerSource
 from app.sources.source import ChartSource, is_server
 from app.terminology.lookup import Terminology
@@ -227,13 +227,11 @@ class Site:
         return [SigningKey(it) for it in self.settings.signing_key_files]
 
     def open(self, source: str) -> ChartSource:
-        """Return the source of charts that a SOURCE argument names: a server, CLIF tables or other files."""
+        """Return the source of charts that a SOURCE argument names: a server, a file or a folder."""
         if is_server(source):
             return ServerSource(self.endpoint(source), self.terminology, self.parts)
-        if holds_clif_tables(Path(source)):
-            from app.sources.clif.source import ClifSource  # pandas is slow to import
-
-            return ClifSource(Path(source), self.terminology)
+        if source_format := format_of(Path(source)):
+            return source_format.open_source(Path(source), self.terminology)
         return FileSource(Path(source), self.terminology, outcomes=self.profile.outcomes)
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import force_setattr
 from app.chart.chart import Chart
 from app.check.results import SearchResult, ServerWarning
 from app.check.wording import one_line
-from app.sources.clif.schema import holds_clif_tables
+from app.sources import clif
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.profiles import Profile, WarningRules
 from app.sources.fhir.read.outcomes import gap_from, text_of, vendor_codes
@@ -24,6 +24,7 @@ from app.sources.fhir.read.reader import read_chart
 from app.sources.fhir.read.record import PatientRecord, Records
 from app.sources.fhir_files import FhirFiles
 from app.sources.files import FileSource
+from app.sources.formats import format_of
 from app.terminology.lookup import Terminology
 
 MAX_WARNINGS = 30
@@ -35,7 +36,7 @@ class SiteSample:
 
     chosen: str  # how, in words
     records: list[PatientRecord] = field(default_factory=list)
-    research_charts: list[Chart] = field(default_factory=list)  # PhysioNet records, which have no codes
+    research_charts: list[Chart] = field(default_factory=list)  # from a format that has no codes, such as PhysioNet's
     unreadable_lines: int = 0
     connection: str | None = None
     searches: list[SearchResult] = field(default_factory=list)
@@ -103,12 +104,17 @@ class _RecordCollector(FileSource):
 
 def sample_files(path: Path, terminology: Terminology, limit: int | None = None, ids: Sequence[str] = ()) -> SiteSample:
     """Read the named patients, `limit` random ones, or all, from FHIR or PhysioNet files or CLIF tables."""
-    if holds_clif_tables(path):
+    source_format = format_of(path)
+    if source_format is clif:
         from app.sources.clif.source import ClifSource  # pandas is slow to import
 
         tables = ClifSource(path, terminology, keep_unknown=True)
         chosen, how = _choose(tables.patient_ids(), limit, ids)
         return SiteSample(how, list(map(tables.record, chosen)), caveats=tables.caveats)
+    if source_format:
+        other = source_format.open_source(path, terminology)
+        chosen, how = _choose(other.patient_ids(), limit, ids)
+        return SiteSample(how, [], list(map(other.chart, chosen)), other.unreadable_lines, caveats=other.caveats)
     source = _RecordCollector(path, terminology)
     chosen, how = _choose(source.patient_ids(), limit, ids)
     research = [chart for chart in map(source.chart, chosen) if chart.patient.id not in source.records]

@@ -1,7 +1,6 @@
 """The CLIF tables and columns that we read. Every other column is skipped unparsed."""
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple, NewType
 
 # An empty cell is "" in a text column and NaN in the others.
@@ -222,9 +221,3 @@ UNUSED_TABLES = {
     "therapy_details",
     "transfusion",
 }
-
-
-def holds_clif_tables(folder: Path) -> bool:
-    """Return True if this is a folder with a file that is named as a CLIF table."""
-    names = {f"clif_{table}" for table in TABLES}
-    return folder.is_dir() and any(path.name.lower().partition(".")[0] in names for path in folder.iterdir())
