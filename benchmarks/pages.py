@@ -1,4 +1,4 @@
-"""Each page on a small and a large input, as a multiple of the least work that it needs.
+"""Times the pages that grow, on a small and a very large input, beside the least work that each needs.
 
     python benchmarks/pages.py
 
@@ -26,7 +26,7 @@ from tests.support.unit import watching
 
 
 def least(work: Callable[[], object]) -> float:
-    """Processor time, so that a busy machine matters little."""
+    """Return the least processor time of several runs, so that a busy machine matters little."""
     times = []
     for _ in range(7):
         began = time.process_time()
@@ -36,12 +36,13 @@ def least(work: Callable[[], object]) -> float:
 
 
 def page(service: Service, path: str) -> tuple[float, int]:
+    """Return the seconds that a page takes, and its size in bytes."""
     size = len(service.request("GET", path).raise_for_status().content)
     return least(lambda: service.request("GET", path)), size
 
 
 def board(beds: int, home: Path) -> tuple[float, int, float]:
-    """Four patients are polled for 12 hours, and their rows and alerts are copied to fill the unit."""
+    """Time the board. Four patients are polled for 12 hours, and their rows and alerts are copied to fill the unit."""
     four = [Story(id="a").well(), Story(id="b").well(), Story(id="c").septic(), Story(id="d").in_shock()]
     service = watching({f"Bed {it.id}": it for it in four}, home=home)
     for hour in range(-12, 1):
@@ -64,7 +65,7 @@ def board(beds: int, home: Path) -> tuple[float, int, float]:
 
 
 def patient(days: int, home: Path) -> tuple[float, int, float]:
-    """In shock, with hourly charting, and four vital signs every minute."""
+    """Time the page of a patient in shock, with hourly charting and four vital signs every minute."""
     story = Story(admitted=-24 * days).in_shock().infection(-24 * days + 2, until=-5)
     for hour in range(story.admitted, 0):
         for concept in ("heart_rate", "map", "respiratory_rate", "spo2"):
@@ -80,6 +81,7 @@ def patient(days: int, home: Path) -> tuple[float, int, float]:
 
 
 def model(versions: int, home: Path) -> tuple[float, int, float]:
+    """Time the page of a model that has this many versions."""
     service, folder = Service(home=home), shutil.copytree(SHIPPED / "insight", home / "model")
     card = json.loads((folder / "model.json").read_bytes())
     for number in range(versions):
@@ -94,16 +96,14 @@ def main() -> None:
         (patient, "Patient, whole stay of {} d", (1, 30), "reading and assessing the chart"),
         (model, "A model, {} versions", (2, 100), "listing them over REST"),
     )
-    print("| Page | Least work | Multiple of it | Multiple of the small page | kB |\n|---|---|---|---|---|")
+    print("| Page | Least work | Multiple of it | ms | kB |\n|---|---|---|---|---|")
     for measure, label, sizes, floor_name in cases:
-        small = None
         for size in sizes:
             with TemporaryDirectory() as home:
                 os.environ["SEPSIS_CDS_HOME"] = home
                 took, length, floor = measure(size, Path(home))
                 Service.close_all()
-            small = small or took
-            figures = f"{took / floor:.1f} | {took / small:.1f} | {length / 1e3:.0f}"
+            figures = f"{took / floor:.1f} | {took * 1000:,.0f} | {length / 1e3:.0f}"
             print(f"| {label.format(size)} | {floor_name} | {figures} |")
 
 

@@ -99,6 +99,7 @@ def _command_lines(home: Path, patients: int, stays: int, options: Namespace) ->
         yield "evaluate sepsis", records
         yield "train sepsis", records, "--out", home / "sepsis"
         yield "train insight", records, "--out", home / "insight"
+        yield "models adopt-ppv", records
     yield "models add", packaged("models") / "preshock"
     yield ("models list",)
     version = re.search(r"\b[0-9a-f]{8,}\b", run(home, "models", "list").partition("preshock")[2])
@@ -106,7 +107,6 @@ def _command_lines(home: Path, patients: int, stays: int, options: Namespace) ->
     yield "models show", "preshock", version[0]
     yield "models promote", "preshock", version[0], "--on", cohort, "--override", "a timing"
     yield "models rollback", "preshock"
-    yield "models adopt-ppv", cohort
     yield ("test-page",)
     yield ("new-key",)
     yield ("new-keypair",)
