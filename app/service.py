@@ -19,13 +19,14 @@ from app.access.login import login_router
 from app.access.notice import refusal, wants_a_page
 from app.access.routes import needs
 from app.access.trail import AuditRecorder
-from app.api import models, unit
+from app.api import alerts, census, models, patients
+from app.api.assessments import assessments_router
 from app.api.audit import AuditTrail, audit_router
-from app.api.description import describe
-from app.api.ehr import Ehrs
-from app.api.hook import SepsisRisk
+from app.api.ehr_clients import EhrClients
+from app.api.hooks.base import HookDependencies
+from app.api.hooks.registry import HOOKS
+from app.api.openapi import extend_openapi
 from app.api.operations import operations_router
-from app.api.rest import rest_router
 from app.assessment.assessment import Assessment
 from app.chart.chart import Chart
 from app.jobs.runner import Jobs
@@ -48,7 +49,9 @@ _MESSAGES = (
     cds_hooks.HookRequest,
     cds_hooks.HookResponse,
     cds_hooks.FeedbackBatch,
-    *unit.MESSAGES,
+    *alerts.MESSAGES,
+    *census.MESSAGES,
+    *patients.MESSAGES,
     *models.MESSAGES,
 )
 
@@ -62,9 +65,9 @@ def create_app(
 ) -> FastAPI:
     """Return the service. Its timers run for as long as its lifespan does."""
     clock = clock or SteadyClock()
-    ehrs = Ehrs(site, transport)
+    ehr_clients = EhrClients(site, transport)
     ledger = site.ledger()
-    scheduler = Scheduler(site, ledger, ehrs.http, clock)
+    scheduler = Scheduler(site, ledger, ehr_clients.http, clock)
     nonblocking_database = NonBlockingDatabase(site.database, site.settings.polled_hook_deadline_seconds)
     jobs = Jobs(site.database, site.settings)
     _ = site.config  # loads the models before any call needs them
@@ -74,20 +77,21 @@ def create_app(
         log.info("serving", models=versions_in(site.config), demo=site.policy.demo)
         with following(site.refresh_models, site.config):
             # With PostgreSQL the workers poll, and a replica holds nothing of its own.
-            async with ehrs.http, scheduler.running(None if site.database.is_postgresql else scheduler.cycle):
+            async with ehr_clients.http, scheduler.running(None if site.database.is_postgresql else scheduler.cycle):
                 yield
         await nonblocking_database.flush()
         await asyncio.to_thread(jobs.stop)
         site.database.close()
 
     async def read_chart(source: str, patient_id: str, at: float | None) -> Chart | None:
-        return await scheduler.provider.for_page(source, patient_id, ehrs.client(source), at)
+        return await scheduler.provider.for_page(source, patient_id, ehr_clients.client(source), at)
 
     # No /docs page: it would load its scripts from a CDN.
     api = FastAPI(title="sepsis-cds", version=version("sepsis-cds"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    hook = SepsisRisk(site, ehrs, scheduler.provider, ledger, nonblocking_database, clock, no_auth=no_auth)
-    authentication = Authentication(site.settings, nonblocking_database, ehrs.http, no_auth=no_auth)
-    hook_failures = {f"/cds-services/{hook.service.id}": hook.failure}
+    dependencies = HookDependencies(site, ehr_clients, scheduler.provider, ledger, nonblocking_database, clock, no_auth)
+    hooks = [hook(dependencies) for hook in HOOKS]
+    authentication = Authentication(site.settings, nonblocking_database, ehr_clients.http, no_auth=no_auth)
+    hook_failures = {f"/cds-services/{hook.service.id}": hook.fallback_response for hook in hooks}
     api.add_middleware(
         Guard,
         authentication=authentication,
@@ -96,21 +100,27 @@ def create_app(
     )
     if origins := site.settings.cors_origins:
         api.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
-    bodies, wait_for_room = cds_hooks.Bodies(site.settings.max_body_bytes), site.settings.hook_deadline_seconds / 2
-    api.include_router(login_router(authentication, ehrs.http, ehrs.client))
+    bodies = cds_hooks.BodyReader(site.settings.max_body_bytes)
+    api.include_router(login_router(authentication, ehr_clients.http, ehr_clients.client))
     api.include_router(
-        router([(hook.service, hook)], hook.take_feedback, bodies=bodies, wait_for_room=wait_for_room),
+        router(hooks, bodies=bodies, wait_for_memory=site.settings.hook_deadline_seconds / 2),
         dependencies=[needs("clinician", "cds-client")],
     )
     api.include_router(audit_router(site.database))
-    api.include_router(rest_router(site, ehrs, scheduler.provider, bodies, clock))
-    api.include_router(unit.census_router(site, ledger, clock))
-    api.include_router(unit.alerts_router(site, ledger, clock))
+    api.include_router(assessments_router(site, ehr_clients, scheduler.provider, bodies, clock))
+    api.include_router(census.census_router(site, ledger, clock))
+    api.include_router(patients.patients_router(site, ledger, clock))
+    api.include_router(alerts.alerts_router(site, ledger, clock))
     api.include_router(models.models_router(site, jobs))
     api.include_router(operations_router(site, scheduler.database_health, clock))
     api.include_router(pages_router(site, ledger, jobs, clock, read_chart))
-    api.state.scheduler, api.state.http, api.state.jobs = scheduler, ehrs.http, jobs
+    api.state.scheduler, api.state.http, api.state.jobs = scheduler, ehr_clients.http, jobs
+    _add_error_handlers(api)
+    extend_openapi(api, _MESSAGES)
+    return api
 
+
+def _add_error_handlers(api: FastAPI) -> None:
     async def refuse(_: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, status_of(error))
 
@@ -128,5 +138,3 @@ def create_app(
     api.add_exception_handler(SQLAlchemyError, no_database)
     for kind in STATUSES:
         api.add_exception_handler(kind, refuse)
-    describe(api, _MESSAGES)
-    return api

@@ -24,7 +24,7 @@ from cds_hooks.messages import (
 _SERVER_MODULES = ("errors", "http", "bodies", "key_sets", "clients")
 
 if TYPE_CHECKING:
-    from cds_hooks.bodies import Bodies
+    from cds_hooks.bodies import BodyReader
     from cds_hooks.clients import ClientVerifier
     from cds_hooks.errors import (
         BadRequestError,
@@ -48,7 +48,7 @@ else:
 __all__ = [
     "Action",
     "BadRequestError",
-    "Bodies",
+    "BodyReader",
     "Card",
     "CdsHooksError",
     "ClientVerifier",

@@ -7,17 +7,18 @@ from io import BytesIO
 
 from fastapi import Request
 
-from cds_hooks.errors import NoRoomError, SlowBodyError, TooLargeError
+from cds_hooks.errors import OverloadedError, SlowBodyError, TooLargeError
 
 MIB = 2**20
 SMALL, USUAL = 2 * MIB, 16 * MIB  # a small body reserves no memory, and a usual one never waits behind a larger
-ROOM_FOR_USUAL, ROOM_FOR_LARGE = 128 * MIB, 256 * MIB
-GRACE_SECONDS, SLOWEST_BYTES_A_SECOND = 10.0, MIB
+USUAL_BUDGET, LARGE_BUDGET = 128 * MIB, 256 * MIB
+# A sender starts with some seconds of credit, and earns more by sending, up to a limit.
+FIRST_CREDIT, MOST_CREDIT, SLOWEST_BYTES_PER_SECOND = 10.0, 30.0, MIB
 
 # A value takes two bytes to send and up to eighty to hold, so size alone does not bound memory.
 MOST_VALUES = 50_000_000
 # FHIR has an object or array to every 40 bytes or more. Many more than that is padding, and is refused unparsed.
-MANY_OBJECTS, FEWEST_BYTES_AN_OBJECT = 1_100_000, 20
+MANY_OBJECTS, FEWEST_BYTES_PER_OBJECT = 1_100_000, 20
 
 
 class _MemoryBudget:
@@ -34,7 +35,7 @@ class _MemoryBudget:
                 while self._used and self._used + size > self._size:
                     await self._freed.wait()
         except TimeoutError:
-            raise NoRoomError("Too many large bodies are being read. Try again shortly.") from None
+            raise OverloadedError("Too many large bodies are being read. Try again shortly.") from None
         self._used += size
         try:
             yield
@@ -44,22 +45,22 @@ class _MemoryBudget:
             self._freed = asyncio.Event()
 
 
-class Bodies:
+class BodyReader:
     """Reads bodies of up to `limit` bytes. Share one among all the routes that take long ones."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._usual, self._large = _MemoryBudget(ROOM_FOR_USUAL), _MemoryBudget(ROOM_FOR_LARGE)
+        self._usual, self._large = _MemoryBudget(USUAL_BUDGET), _MemoryBudget(LARGE_BUDGET)
 
     @asynccontextmanager
-    async def read(self, request: Request, wait_for_room: float = 60) -> AsyncIterator[bytes]:
+    async def read(self, request: Request, wait_for_memory: float = 60) -> AsyncIterator[bytes]:
         """Yield the request's body, with its memory reserved until the block ends.
 
-        A body that is too large or too slow is refused as soon as that shows. BusyError is raised if no memory is free
-        within `wait_for_room` seconds.
+        A body that is too large or too slow is refused as soon as that shows. OverloadedError is raised if no memory is
+        free within `wait_for_memory` seconds.
         """
         stated = int(request.headers.get("content-length", 0))
-        buffer, tally, allowed = BytesIO(), _JsonCounter(), SMALL
+        buffer, counter, allowed = BytesIO(), _JsonCounter(), SMALL
         async with AsyncExitStack() as reservations:
 
             async def reserve(size: int) -> int:
@@ -68,22 +69,22 @@ class Bodies:
                     raise TooLargeError(f"The request body is over the limit of {self._limit:,} bytes.")
                 if size <= allowed:
                     return allowed
-                room, most = (self._usual, USUAL) if size <= USUAL else (self._large, self._limit)
-                await reservations.enter_async_context(room.hold(stated or most, wait_for_room))
+                budget, most = (self._usual, USUAL) if size <= USUAL else (self._large, self._limit)
+                await reservations.enter_async_context(budget.hold(stated or most, wait_for_memory))
                 return stated or most
 
             allowed = await reserve(stated)
-            chunks, seconds_left, loop = request.stream(), GRACE_SECONDS, asyncio.get_running_loop()
+            chunks, seconds_left, loop = request.stream(), FIRST_CREDIT, asyncio.get_running_loop()
             while True:
                 began = loop.time()
                 if not (chunk := await _next_chunk(chunks, seconds_left)):
                     break
-                seconds_left = min(seconds_left + len(chunk) / SLOWEST_BYTES_A_SECOND, 3 * GRACE_SECONDS)
+                seconds_left = min(seconds_left + len(chunk) / SLOWEST_BYTES_PER_SECOND, MOST_CREDIT)
                 seconds_left -= loop.time() - began
                 allowed = await reserve(buffer.tell() + len(chunk))
                 buffer.write(chunk)
                 if buffer.tell() > SMALL:
-                    tally.add(chunk)
+                    counter.add(chunk)
             yield buffer.getvalue()
 
 
@@ -96,7 +97,7 @@ async def _next_chunk(chunks: AsyncIterator[bytes], seconds: float) -> bytes:
 
 
 class _JsonCounter:
-    """Counts what parsing would have to build."""
+    """Estimates how many values parsing would build, and raises TooLargeError past the limits."""
 
     def __init__(self) -> None:
         self._bytes = self._values = self._objects = 0
@@ -107,5 +108,5 @@ class _JsonCounter:
         self._objects += chunk.count(b"{") + chunk.count(b"[")
         if self._values > MOST_VALUES:
             raise TooLargeError(f"The request body is over the limit of {MOST_VALUES:,} JSON values.")
-        if self._objects > max(MANY_OBJECTS, self._bytes / FEWEST_BYTES_AN_OBJECT):
+        if self._objects > max(MANY_OBJECTS, self._bytes / FEWEST_BYTES_PER_OBJECT):
             raise TooLargeError(f"The request body is over the limit of {MANY_OBJECTS:,} nearly empty JSON objects.")

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from cds_hooks.errors import InvalidTokenError
-from cds_hooks.key_sets import KeySets, unverified
+from cds_hooks.key_sets import CLOCK_SKEW, KeySets, unverified
 
 ALGORITHMS = ("ES384", "RS384")
 LONGEST_LIFE = 3600  # seconds; each token is remembered for as long as it lives
 
-# Given a token's id and its expiry, True the first time and never again.
+# Records the use of a token, given its id and expiry. Returns True the first time, and never again.
 Spend = Callable[[str, float], Awaitable[bool]]
 
 
@@ -28,13 +28,13 @@ class ClientVerifier:
             raise InvalidTokenError("its issuer is not a known CDS client")
         if str(header.get("typ")).upper() != "JWT" or not header.get("kid"):
             raise InvalidTokenError("its header lacks typ or kid")
-        urls = [it for it in self._key_urls[issuer] if header.get("jku", it) == it]
+        urls = [url for url in self._key_urls[issuer] if header.get("jku", url) == url]
         if not urls:
             raise InvalidTokenError("its jku is not one of its issuer's key URLs")
         claims = await self._keys.verified(token, urls, ALGORITHMS, issuer=issuer, audience=url_called)
         if "iat" not in claims or not claims.get("jti"):
             raise InvalidTokenError("it lacks iat or jti")
-        if (expires_at := float(claims["exp"])) > time.time() + LONGEST_LIFE + 60:
+        if (expires_at := float(claims["exp"])) > time.time() + LONGEST_LIFE + CLOCK_SKEW:
             raise InvalidTokenError(f"it is good for over {LONGEST_LIFE} seconds")
         if not await self._spend(f"{issuer}\n{claims['jti']}", expires_at):
             raise InvalidTokenError("it has been used before")

@@ -42,7 +42,7 @@ class SlowBodyError(CdsHooksError):
     status = 408
 
 
-class NoRoomError(CdsHooksError):
+class OverloadedError(CdsHooksError):
     """Other calls' bodies have taken up the memory that this one's would need."""
 
     status = 503

@@ -1,4 +1,4 @@
-"""msgspec messages in and out of FastAPI, and into its OpenAPI document."""
+"""Reads and writes msgspec messages in FastAPI routes, and refers to them in the OpenAPI document."""
 
 import asyncio
 from codecs import BOM_UTF8
@@ -8,16 +8,17 @@ from typing import Any, TypeVar
 import msgspec
 from fastapi import Request, Response
 
-from cds_hooks.bodies import Bodies
+from cds_hooks.bodies import BodyReader
 from cds_hooks.errors import BadRequestError
 
 M = TypeVar("M", bound=msgspec.Struct)
+LONGEST_MESSAGE = 2**21  # bytes, for anything but a hook call
 LONGEST_PARSED_AT_ONCE = 2**22  # bytes; a longer body would be too long a pause for the event loop
 
 
-async def read_body(request: Request, limit: int = 2**21) -> bytes:
+async def read_body(request: Request, limit: int = LONGEST_MESSAGE) -> bytes:
     """Read a request body of up to `limit` bytes."""
-    async with Bodies(limit).read(request) as body:
+    async with BodyReader(limit).read(request) as body:
         return body
 
 
@@ -26,14 +27,14 @@ async def read_message(request: Request, kind: type[M]) -> M:
     return await parse_message(await read_body(request), kind)
 
 
-async def parse_message(body: bytes, kind: type[M], *, if_it_fits: type[M] | None = None) -> M:
-    """Parse a body. `if_it_fits` is a subclass that parses more of it, to save going over a long one twice."""
+async def parse_message(body: bytes, kind: type[M], *, try_first: type[M] | None = None) -> M:
+    """Parse a body as `kind`, or as the subclass `try_first` if it fits, which saves parsing a long one twice."""
     body = body.removeprefix(BOM_UTF8) or b"{}"
 
     def decode() -> M:
-        if if_it_fits:
-            with suppress(Exception):  # its faults are for whoever reads that part to judge
-                return msgspec.json.decode(body, type=if_it_fits)
+        if try_first:
+            with suppress(Exception):  # the handler judges the faults in the parts that `kind` leaves unparsed
+                return msgspec.json.decode(body, type=try_first)
         return msgspec.json.decode(body, type=kind)
 
     try:
@@ -43,7 +44,7 @@ async def parse_message(body: bytes, kind: type[M], *, if_it_fits: type[M] | Non
 
 
 def json_response(message: msgspec.Struct) -> Response:
-    """Return a 200 with this message."""
+    """Return a 200 response with this message as its JSON body."""
     return Response(msgspec.json.encode(message), media_type="application/json")
 
 

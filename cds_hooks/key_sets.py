@@ -1,4 +1,4 @@
-"""Checking a JWT against the keys that its issuer publishes."""
+"""Checks a JWT against the keys that its issuer publishes."""
 
 import asyncio
 import math
@@ -29,11 +29,12 @@ class _KeySet:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def is_down(self) -> bool:
+        """Return True if the last fetch was recent, and failed or has not ended."""
         return self.tried_at > self.fetched_at and time.monotonic() - self.tried_at < RETRY_IN_AN_OUTAGE
 
-    def named(self, kid: str | None, no_older_than: float) -> list[jwt.PyJWK]:
+    def matching(self, kid: str | None, no_older_than: float) -> list[jwt.PyJWK]:
         fresh = time.monotonic() - self.fetched_at < no_older_than
-        return [it for it in self.keys if fresh and kid in (None, it.key_id)]
+        return [key for key in self.keys if fresh and kid in (None, key.key_id)]
 
 
 def unverified(token: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -86,22 +87,22 @@ class KeySets:
         raise InvalidTokenError("no key that its issuer publishes has signed it")
 
     async def _keys(self, urls: Sequence[str], kid: str | None) -> list[jwt.PyJWK]:
-        if known := [key for url in urls for key in self._sets[url].named(kid, KEPT_FOR)]:
+        if known := [key for url in urls for key in self._sets[url].matching(kid, KEPT_FOR)]:
             return known
-        # While a URL is down, whoever brings a key that we know must not wait on it each time.
-        if not any(self._sets[url].is_down() and self._sets[url].named(kid, KEPT_IN_AN_OUTAGE) for url in urls):
+        # While a URL is down, a token signed with a known key must not wait for it each time.
+        if not any(self._sets[url].is_down() and self._sets[url].matching(kid, KEPT_IN_AN_OUTAGE) for url in urls):
             fetching = asyncio.gather(*map(self._fetch, urls))
             self._fetching.add(fetching)
             fetching.add_done_callback(self._fetching.discard)
-            has_older = any(self._sets[url].named(kid, KEPT_IN_AN_OUTAGE) for url in urls)
+            has_older = any(self._sets[url].matching(kid, KEPT_IN_AN_OUTAGE) for url in urls)
             await asyncio.wait([fetching], timeout=self._wait_for_renewal if has_older else None)
-        return [key for url in urls for key in self._sets[url].named(kid, KEPT_IN_AN_OUTAGE)]
+        return [key for url in urls for key in self._sets[url].matching(kid, KEPT_IN_AN_OUTAGE)]
 
     async def _fetch(self, url: str) -> None:
-        """Fetch a key set. Callers who come together share one fetch. A new key may wait, and is not refused."""
-        held, asked_at = self._sets[url], time.monotonic()
+        """Fetch a key set. Concurrent callers share one fetch, and one that comes too soon waits its turn."""
+        held, requested_at = self._sets[url], time.monotonic()
         async with held.lock:
-            if held.tried_at >= asked_at:
+            if held.tried_at >= requested_at:
                 return
             await asyncio.sleep(max(held.tried_at + BETWEEN_FETCHES - time.monotonic(), 0))
             held.tried_at = time.monotonic()
@@ -111,4 +112,5 @@ class KeySets:
                 keys = jwt.PyJWKSet(published).keys if published else []
             except (httpx.HTTPError, TimeoutError, jwt.PyJWTError, ValueError, LookupError, TypeError, AttributeError):
                 return
-            held.keys, held.fetched_at = [it for it in keys if it.public_key_use in (None, "sig")], held.tried_at
+            held.keys = [key for key in keys if key.public_key_use in (None, "sig")]
+            held.fetched_at = held.tried_at

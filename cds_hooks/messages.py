@@ -10,7 +10,7 @@ LONGEST_SUMMARY = 139
 
 
 class HookMessage(Struct, rename="camel", omit_defaults=True, frozen=True, kw_only=True):
-    pass
+    """The base of every message: immutable, in camelCase, and without its unset fields."""
 
 
 class Service(HookMessage, frozen=True, kw_only=True):
@@ -108,6 +108,8 @@ class Card(HookMessage, frozen=True, kw_only=True):
             raise ValueError(f"A card's summary has 1 to {LONGEST_SUMMARY} characters.")
         if self.suggestions and not self.selection_behavior:
             raise ValueError("A card with suggestions needs a selection behaviour.")
+        if not all(reason.display for reason in self.override_reasons):
+            raise ValueError("Each of a card's override reasons needs a display.")
 
 
 class HookResponse(HookMessage, frozen=True):
@@ -116,8 +118,8 @@ class HookResponse(HookMessage, frozen=True):
     cards: list[Card]
 
 
-class GivenReason(HookMessage, frozen=True, kw_only=True):
-    """The coded reason for an override."""
+class ReasonCode(HookMessage, frozen=True, kw_only=True):
+    """The coded reason for an override. Unlike a Coding it may lack its code, as Epic's sometimes does."""
 
     code: str | None = None
     system: str | None = None
@@ -126,7 +128,7 @@ class GivenReason(HookMessage, frozen=True, kw_only=True):
 class OverrideReason(HookMessage, frozen=True, kw_only=True):
     """Why a clinician overrode a card: a coded reason, a comment, or both."""
 
-    reason: GivenReason | None = None
+    reason: ReasonCode | None = None
     user_comment: str | None = None
 
 

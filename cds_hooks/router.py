@@ -1,42 +1,60 @@
 """The three routes of CDS Hooks: discovery, calling a service, and feedback."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
 
 from fastapi import APIRouter, Request, Response
 
-from cds_hooks.bodies import Bodies
-from cds_hooks.errors import BadRequestError, NoRoomError, UnknownServiceError
+from cds_hooks.bodies import BodyReader
+from cds_hooks.errors import BadRequestError, OverloadedError, UnknownServiceError
 from cds_hooks.http import json_body, json_response, parse_message, read_message
+from cds_hooks.large_calls import LargeCallQueue
 from cds_hooks.messages import Card, Discovery, Feedback, FeedbackBatch, HookRequest, HookResponse, Service
-from cds_hooks.turns import Turns
-
-Handler = Callable[[HookRequest, Request], Awaitable[list[Card]]]
 
 
-def router(
-    services: Sequence[tuple[Service, Handler]],
-    on_feedback: Callable[[list[Feedback]], Awaitable[None]],
-    *,
-    bodies: Bodies,
-    wait_for_room: float,
-) -> APIRouter:
-    """Return the routes of these services. One id may be listed under several hooks.
+class Handler(ABC):
+    """Answers one hook of one service.
 
-    A handler may have a `parsed`: a subclass of HookRequest that reads the prefetch too. Calls that fit come as that.
-    It may have a `failure`, which gives the answer to a call whose body has found no room in `wait_for_room` seconds.
+    Several handlers may share a service's id. Whatever does not depend on the hook is then taken from the first:
+    `request_type`, `take_feedback` and `fallback_response`.
     """
-    routes = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
-    turns = Turns()
 
-    def handlers_of(service_id: str) -> dict[str, Handler]:
-        if handlers := {service.hook: handler for service, handler in services if service.id == service_id}:
-            return handlers
-        raise UnknownServiceError("There is no such service. GET /cds-services lists them.")
+    service: Service
+    # A subclass may parse the prefetch too. A call that does not fit it arrives as a plain HookRequest.
+    request_type: type[HookRequest] | None = None
+
+    @abstractmethod
+    async def cards(self, request: HookRequest, http: Request) -> list[Card]:
+        """Return the cards for a call. Raise a CdsHooksError to answer with its status."""
+
+    @abstractmethod
+    async def take_feedback(self, batch: list[Feedback]) -> None:
+        """Record what clinicians did with cards. A client may send the same feedback more than once."""
+
+    @abstractmethod
+    def fallback_response(self) -> Response:
+        """Return the response to a call that could not be read, because the service is overloaded."""
+
+
+def router(handlers: Sequence[Handler], *, bodies: BodyReader, wait_for_memory: float) -> APIRouter:
+    """Return the routes of these handlers' services. A large body waits `wait_for_memory` seconds to be read."""
+    routes = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
+    large_calls = LargeCallQueue()
+    by_service: dict[str, dict[str, Handler]] = defaultdict(dict)
+    for handler in handlers:
+        if by_service[handler.service.id].setdefault(handler.service.hook, handler) is not handler:
+            raise ValueError(f"{handler.service.id} has two handlers for {handler.service.hook}.")
+
+    def first_handler(service_id: str) -> Handler:
+        if service_id not in by_service:
+            raise UnknownServiceError("There is no such service. GET /cds-services lists them.")
+        return next(iter(by_service[service_id].values()))
 
     @routes.get("", responses={200: json_body(Discovery)})
     async def discover() -> Response:
         """List the services on offer, with their prefetch templates."""
-        return json_response(Discovery(services=[service for service, _ in services]))
+        return json_response(Discovery(services=[handler.service for handler in handlers]))
 
     @routes.post(
         "/{service_id}",
@@ -45,26 +63,22 @@ def router(
     )
     async def call(service_id: str, request: Request) -> Response:
         """Call a service, and return its cards for this hook."""
-        handlers = handlers_of(service_id)
-        only_handler = next(iter(handlers.values())) if len(handlers) == 1 else None
+        first, by_hook = first_handler(service_id), by_service[service_id]
         try:
-            async with bodies.read(request, wait_for_room) as body, turns.take(len(body)):
-                message = await parse_message(body, HookRequest, if_it_fits=getattr(only_handler, "parsed", None))
-                if message.hook not in handlers:
-                    raise BadRequestError(f"This service answers these hooks only: {', '.join(handlers)}.")
-                return json_response(HookResponse(cards=await handlers[message.hook](message, request)))
-        except NoRoomError:
-            if failure := getattr(only_handler, "failure", None):
-                return failure()
-            raise
+            async with bodies.read(request, wait_for_memory) as body, large_calls.turn(len(body)):
+                message = await parse_message(body, HookRequest, try_first=first.request_type)
+                if message.hook not in by_hook:
+                    raise BadRequestError(f"This service answers these hooks only: {', '.join(by_hook)}.")
+                return json_response(HookResponse(cards=await by_hook[message.hook].cards(message, request)))
+        except OverloadedError:
+            return first.fallback_response()
 
     @routes.post(
         "/{service_id}/feedback", response_class=Response, openapi_extra={"requestBody": json_body(FeedbackBatch)}
     )
     async def feedback(service_id: str, request: Request) -> Response:
         """Record what clinicians did with cards. Sending the same feedback twice is safe."""
-        handlers_of(service_id)
-        await on_feedback((await read_message(request, FeedbackBatch)).feedback)
+        await first_handler(service_id).take_feedback((await read_message(request, FeedbackBatch)).feedback)
         return Response()
 
     return routes

@@ -1,1 +1,1 @@
-"""The HTTP edge: CDS Hooks and REST."""
+"""The CDS hooks and the REST API."""

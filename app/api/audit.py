@@ -13,7 +13,7 @@ from cds_hooks import json_body, json_response
 class AuditTrail(Struct):
     """Entries of the audit trail, the newest first."""
 
-    entries: list[audit.AuditEntry]  # newest first
+    entries: list[audit.AuditEntry]
 
 
 def audit_router(database: Database) -> APIRouter:

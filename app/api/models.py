@@ -40,13 +40,13 @@ class Models(Struct):
 class Versions(Struct):
     """The versions of one model, the newest first."""
 
-    versions: list[VersionRecord]  # newest first
+    versions: list[VersionRecord]
 
 
 class JobList(Struct):
     """Background jobs, the newest first."""
 
-    jobs: list[Job]  # newest first
+    jobs: list[Job]
 
 
 class Rollback(Struct, forbid_unknown_fields=True):
@@ -71,13 +71,13 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
             for name, standing in registry.standings().items()
         }
 
-    def start(request: Request, name: str, asked: Training | Promotion, version: str | None = None) -> Response:
-        job = start_job(site, jobs, name, asked, caller_of(request).name, version)
+    def start(request: Request, name: str, message: Training | Promotion, version: str | None = None) -> Response:
+        job = start_job(site, jobs, name, message, caller_of(request).name, version)
         response = json_response(job)
         response.status_code, response.headers["Location"] = 202, f"{routes.prefix}/jobs/{job.id}"
         return response
 
-    def starts_job(body: type) -> dict[str, Any]:
+    def job_route_options(body: type) -> dict[str, Any]:
         return {
             "openapi_extra": {"requestBody": json_body(body)},
             "status_code": 202,
@@ -122,12 +122,12 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
             raise NotFoundError("This version was added without a report.")
         return report_response(report)
 
-    @routes.post("/{name}/train", **starts_job(Training))
+    @routes.post("/{name}/train", **job_route_options(Training))
     async def train(name: Id, request: Request) -> Response:
         """Train a version in the background. It starts in shadow."""
         return await asyncio.to_thread(start, request, name, await read_message(request, Training))
 
-    @routes.post("/{name}/versions/{version}/promote", **starts_job(Promotion))
+    @routes.post("/{name}/versions/{version}/promote", **job_route_options(Promotion))
     async def promote(name: Id, version: Id, request: Request) -> Response:
         """Run the gate in the background. The version goes live if it passes, or if `override` gives a reason."""
         return await asyncio.to_thread(start, request, name, await read_message(request, Promotion), version)
@@ -140,8 +140,8 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
     )
     async def roll_back(name: Id, request: Request) -> Response:
         """Return to the version that was live before. Every replica and worker follows within seconds."""
-        asked = await read_message(request, Rollback)
-        await asyncio.to_thread(registry.roll_back, name, caller_of(request).name, asked.reason, asked.version)
+        message = await read_message(request, Rollback)
+        await asyncio.to_thread(registry.roll_back, name, caller_of(request).name, message.reason, message.version)
         return json_response((await asyncio.to_thread(statuses))[name])
 
     return routes

@@ -23,7 +23,8 @@ from cds_hooks import json_body, json_response
 def operations_router(site: Site, database_health: DatabaseHealth, clock: Callable[[], float]) -> APIRouter:
     """Return the routes for probes, metrics and our public keys."""
     routes = APIRouter(tags=["Operations"])
-    watching, published = [needs("monitoring", "admin")], key_set(site.signing_keys)
+    for_operators = [needs("monitoring", "admin")]
+    jwks = key_set(site.signing_keys)
 
     @routes.get("/health")
     async def health() -> dict[str, str]:
@@ -40,9 +41,9 @@ def operations_router(site: Site, database_health: DatabaseHealth, clock: Callab
     @routes.get(JWKS_PATH)
     async def public_keys() -> dict[str, Any]:
         """Get the public keys that verify this service's token requests, as a JWKS."""
-        return published
+        return jwks
 
-    @routes.get("/metrics", response_class=PlainTextResponse, dependencies=watching)
+    @routes.get("/metrics", response_class=PlainTextResponse, dependencies=for_operators)
     async def metrics() -> Response:
         """Get the metrics in Prometheus's text format. This answers even while the database is down."""
         fault = await database_health.fault()
@@ -55,9 +56,9 @@ def operations_router(site: Site, database_health: DatabaseHealth, clock: Callab
 
         return Response(await asyncio.to_thread(collect), media_type=CONTENT_TYPE_LATEST)
 
-    @routes.get("/v1/monitoring", responses={200: json_body(Monitoring)}, dependencies=watching)
+    @routes.get("/v1/monitoring", responses={200: json_body(Monitoring)}, dependencies=for_operators)
     def read_monitoring() -> Response:
-        """Feed faults, drift, realised PPV and sensitivity, and override rates. Groups under 10 are censored."""
+        """Get feed faults, drift, realised PPV and sensitivity, and override rates. Groups under 10 are censored."""
         with site.database.reading() as connection:
             return json_response(latest_findings(connection, clock()))
 

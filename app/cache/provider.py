@@ -36,11 +36,11 @@ LOADING_MAY_OVERRUN = 0.2  # of a polled hook's deadline
 COPY_UNREADABLE = "the stored part of the chart could not be read"
 
 
-class Provided(NamedTuple):
-    """A chart that is ready to be read. That is left to the caller's thread, since it is all computing."""
+class ProvidedChart(NamedTuple):
+    """A chart that has been fetched. `read` builds it, and is CPU-bound, so call it in a thread."""
 
     read: Callable[[], Chart]
-    shown_to_caller: bool = True  # False if the EHR has not shown the patient to the caller's own token
+    access_confirmed: bool = True  # False if the EHR has not shown the patient to the caller's own token
     stored_as_of: float | None = None  # when our copy was last read, if it has had to stand in for the EHR
 
 
@@ -50,22 +50,22 @@ class HookSource(NamedTuple):
     prefetched: Prefetched
     client: FhirClient | None
     head: charts.Head | None  # of our copy, if the patient is polled
-    as_caller: bool = False  # the hook came with the user's own token
+    has_user_token: bool = False  # the hook came with the user's own token
 
 
 class ChartProvider:
-    """Gives charts. Each deadline is a time on the event loop's clock."""
+    """Provides charts. Each deadline is a time on the event loop's clock."""
 
     def __init__(self, site: Site, clock: Callable[[], float]) -> None:
         self._site, self._clock = site, clock
         self.copies = ChartCopies(site)
 
     async def for_poll(self, patient: Claim, client: FhirClient, in_thread: InThread[Any]) -> RefreshResult:
-        """Read what is new of a polled patient, and return it with the changes to store."""
+        """Fetch a polled patient's new data, and return it with the changes to store."""
         fetcher = self._fetcher(client, patient.id, self._deadline(POLL_TIMEOUTS))
         return await CopyRefresh(self._site, self.copies, fetcher, in_thread, patient, self._clock()).run()
 
-    async def for_hook(self, patient_id: str, source: HookSource, began: float) -> Provided:
+    async def for_hook(self, patient_id: str, source: HookSource, began: float) -> ProvidedChart:
         """Return the prefetch, completed from the server. A polled patient's copy stands in for what does not come.
 
         The short deadline of a polled patient applies only where the copy can stand in. A caller with a token of their
@@ -73,36 +73,36 @@ class ChartProvider:
         """
         deadline = began + FETCH_SHARE * self._site.settings.hook_deadline_seconds
         polled_deadline = min(deadline, began + self._polled_wait)
-        prefetched, client, head, as_caller = source
+        prefetched, client, head, has_user_token = source
         parts = searchable(self._site.parts, client.profile if client else self._site.profile)
         to_fetch = client and prefetched.to_fetch(parts, patient_id, self._site.terminology, self._clock())
-        lacks_something = bool(prefetched.unfinished or to_fetch)
-        if client and head and lacks_something and self._is_followed(head):
-            fetcher = self._fetcher(client, patient_id, deadline if as_caller else polled_deadline)
-            if topped_up := await self._top_up(head, fetcher, as_caller):
+        incomplete = bool(prefetched.unfinished or to_fetch)
+        if client and head and incomplete and self._is_being_polled(head):
+            fetcher = self._fetcher(client, patient_id, deadline if has_user_token else polled_deadline)
+            if topped_up := await self._top_up(head, fetcher, has_user_token):
                 return topped_up
             head = None
         records, now = prefetched.records, self._clock()
-        if client and lacks_something:
-            await fetch_by(
-                polled_deadline if head else deadline, records, self._complete(prefetched, client, patient_id, now)
-            )
-        shown = not as_caller or await _is_shown(records, client, patient_id, deadline)
-        proven = shown and (client is not None or not as_caller)
-        if head and proven and (with_copy := await self._over_the_copy(head, records, prefetched, polled_deadline)):
-            return with_copy
-        return Provided(lambda: read_chart(records.of(patient_id), self._site.terminology, now), shown)
+        if client and incomplete:
+            completion = self._complete(prefetched, client, patient_id, now)
+            await fetch_by(polled_deadline if head else deadline, records, completion)
+        confirmed = not has_user_token or await _check_access(records, client, patient_id, deadline)
+        if not confirmed or (has_user_token and client is None):  # with no server, the token itself was never tried
+            head = None
+        if head and (merged := await self._merged_with_copy(head, records, prefetched, polled_deadline)):
+            return merged
+        return ProvidedChart(lambda: read_chart(records.of(patient_id), self._site.terminology, now), confirmed)
 
-    async def current(self, patient_id: str, client: FhirClient) -> Provided:
+    async def current(self, patient_id: str, client: FhirClient) -> ProvidedChart:
         """Return the chart of a patient of our own server, as it is now."""
         head = None
         with suppress(SQLAlchemyError):
             head = await asyncio.to_thread(self._head_if_polled, self._site.source, patient_id)
         fetcher = self._fetcher(client, patient_id, self._deadline(READ_TIMEOUTS))
-        topped_up = head and self._is_followed(head) and await self._top_up(head, fetcher, as_caller=False)
+        topped_up = head and self._is_being_polled(head) and await self._top_up(head, fetcher, has_user_token=False)
         return topped_up or await self._from_server(patient_id, client, self._clock(), fetcher.deadline, live=True)
 
-    async def as_of(self, patient_id: str, client: FhirClient, at: float | None) -> Provided:
+    async def as_of(self, patient_id: str, client: FhirClient, at: float | None) -> ProvidedChart:
         """Return the admission at that time from the server, or with no time the whole record."""
         return await self._from_server(patient_id, client, at, self._deadline(READ_TIMEOUTS), live=False)
 
@@ -133,52 +133,52 @@ class ChartProvider:
 
     async def _from_server(
         self, patient_id: str, client: FhirClient, at: float | None, deadline: float, *, live: bool
-    ) -> Provided:
+    ) -> ProvidedChart:
         """Return what the server sends in time. Raises FhirServerError if that is nothing at all."""
         records, terminology = Records(), self._site.terminology
         fetch = ChartFetch(client, terminology, patient_id, records)
         await fetch_by(deadline, records, fetch.run(at, self._site.parts))
         if (fetch.failures or TOO_SLOW in records.gaps) and not records.patient_ids():
             raise FhirServerError(f"Nothing could be read from {client.base}: {[*fetch.failures, TOO_SLOW][0]}.")
-        return Provided(lambda: read_chart(records.of(patient_id), terminology, at if live else None))
+        return ProvidedChart(lambda: read_chart(records.of(patient_id), terminology, at if live else None))
 
     async def _complete(self, prefetched: Prefetched, client: FhirClient, patient_id: str, now: float) -> None:
         fetch = ChartFetch(client, self._site.terminology, patient_id, prefetched.records)
         await asyncio.gather(*(fetch.finish_paging(kind, page) for kind, page in prefetched.unfinished))
         await fetch.run(now, prefetched.to_fetch(self._site.parts, patient_id, self._site.terminology, now))
 
-    async def _top_up(self, head: charts.Head, fetcher: ChartFetcher, as_caller: bool) -> Provided | None:
-        """Return the copy with its recent half read again, or None if the server does not allow that."""
+    async def _top_up(self, head: charts.Head, fetcher: ChartFetcher, has_user_token: bool) -> ProvidedChart | None:
+        """Return the copy with its recent half fetched again, or None if the user's token fails the access check."""
         assert head.whole_read_at
-        if as_caller:
+        if has_user_token:
             fetcher = replace(fetcher, wait_after_patient=self._polled_wait)
         fetched, settled = await asyncio.gather(
             fetcher.recent(head.whole_read_at), self._settled(head, fetcher.deadline)
         )
         shown = any(kind is fhir.Patient for kind, _ in fetched.resources)
         refused = NO_SUCH_PATIENT in fetched.gaps or any(error.status in (401, 403) for error in fetched.failures)
-        if as_caller and (refused or not shown):
+        if has_user_token and (refused or not shown):
             return None
         held = unpacked(head.recent)
         lost = not fetched.gaps and bool(find_losses(held, fetched.resources, self._site.terminology))
         recent = held | fetched.resources if fetched.gaps or lost else fetched.resources
         if settled and recent.keys() - held.keys():
             recent = await fetcher.referred_to(recent, settled.resources) | recent
-        return self._on_copy(head, settled, recent, fetched, [Doubt(Reason.VANISHED)] if lost else [])
+        return self._from_copy(head, settled, recent, fetched, [Doubt(Reason.VANISHED)] if lost else [])
 
-    async def _over_the_copy(
+    async def _merged_with_copy(
         self, head: charts.Head, records: Records, prefetched: Prefetched, deadline: float
-    ) -> Provided | None:
-        """Return these records laid over our copy, if they lack much that it has. Otherwise they stand alone."""
+    ) -> ProvidedChart | None:
+        """Return these records laid over our copy, or None if they lack little that it has."""
         held, sent = unpacked(head.recent), records.of(head.patient_id).everything()
         expected = {key: resource for key, resource in held.items() if key[0].__name__ in prefetched.covered}
         if not (records.gaps or head.vanished or find_losses(expected, sent, self._site.terminology)):
             return None
-        return self._on_copy(head, await self._settled(head, deadline), held | sent, Fetched(gaps=records.gaps), [])
+        return self._from_copy(head, await self._settled(head, deadline), held | sent, Fetched(gaps=records.gaps), [])
 
-    def _on_copy(
+    def _from_copy(
         self, head: charts.Head, settled: Settled | None, recent: Resources, fetched: Fetched, doubts: list[Doubt]
-    ) -> Provided:
+    ) -> ProvidedChart:
         """Return the copy's chart. An EHR that is merely slow casts no doubt on a copy from the last two cycles."""
         now, read_at = self._clock(), head.read_at or 0
         fresh = head.error is None and abs(now - read_at) <= 2 * self._site.settings.poll_seconds
@@ -188,9 +188,10 @@ class ChartProvider:
         if settled is None:
             gaps = gaps | {COPY_UNREADABLE}
         read = partial(chart_from, head, settled or NOTHING_SETTLED, recent, self._site.terminology, now, gaps, doubts)
-        return Provided(read, stored_as_of=read_at if fetched.gaps else None)
+        return ProvidedChart(read, stored_as_of=read_at if fetched.gaps else None)
 
     async def _settled(self, head: charts.Head, deadline: float) -> Settled | None:
+        """Return the copy's settled half, or None if it cannot be loaded by about the deadline."""
         if settled := self.copies.in_memory(head):
             return settled
         overrun = LOADING_MAY_OVERRUN * self._site.settings.polled_hook_deadline_seconds
@@ -206,7 +207,7 @@ class ChartProvider:
         """Return the seconds for which a hook waits for the EHR before the copy stands in."""
         return POLLED_FETCH_SHARE * self._site.settings.polled_hook_deadline_seconds
 
-    def _is_followed(self, head: charts.Head) -> bool:
+    def _is_being_polled(self, head: charts.Head) -> bool:
         """Return False if the poller has stopped, so that the settled half may have been corrected unseen."""
         settings = self._site.settings
         longest = 2 * max(settings.reread_minutes * MINUTE, settings.stale_seconds)
@@ -223,15 +224,15 @@ class ChartProvider:
         return asyncio.get_running_loop().time() + timeouts * self._site.settings.fhir_timeout
 
 
-def note_what_is_lacking(prefetched: Prefetched, lacking: list[str]) -> None:
-    """Add gaps for what a prefetch lacks, when there is no server to ask for it."""
+def add_gaps_for_missing(prefetched: Prefetched, lacking: list[str]) -> None:
+    """Add gaps for what a prefetch lacks, when there is no server to fetch it from."""
     if lacking:
         prefetched.records.gaps.add(f"the EHR did not send {', '.join(PART_NAMES[kind] for kind in lacking)}")
     if prefetched.unfinished or prefetched.unnamed_failures:
         prefetched.records.gaps.add("the EHR sent only part of the chart")
 
 
-async def _is_shown(records: Records, client: FhirClient | None, patient_id: str, deadline: float) -> bool:
+async def _check_access(records: Records, client: FhirClient | None, patient_id: str, deadline: float) -> bool:
     """Return True if the EHR shows this patient to the user's own token."""
     record = records.of(patient_id)
     if record.all(fhir.Patient) and not records.gaps:

@@ -1,4 +1,4 @@
-"""What paths, queries and bodies may hold."""
+"""Types that validate what paths, queries and bodies hold."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Serving a report, for the pages and REST alike."""
+"""Serves a report, for the pages and REST alike."""
 
 from fastapi import Response
 

@@ -2,7 +2,7 @@
 
 from app.errors import ConflictError, FhirServerError, InputError, ModelError, NotFoundError, PatientNotFoundError
 
-# The first that fits.
+# The first class that an error belongs to gives its status.
 STATUSES = {
     PatientNotFoundError: 404,
     NotFoundError: 404,

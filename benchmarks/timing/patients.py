@@ -5,7 +5,7 @@ import time
 from itertools import count
 from typing import Any
 
-from app.api.prefetch import KEYS
+from app.api.hooks.prefetch import KEYS
 from app.terminology.catalog import MEASUREMENTS
 from benchmarks.timing.product import patient_view
 from tests.support.story import NOW, WELL, Story, bundle, coded

@@ -164,7 +164,7 @@ def test_a_silent_unit_shows_no_card_when_the_database_is_away_or_the_assessment
     hospital.restart(units={"MICU": {"silent": True}}).admit()
     monkeypatch.setattr(NonBlockingDatabase, "read", unreachable)
     assert hospital.cards() == []
-    monkeypatch.setattr("app.api.hook.assess", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("app.api.hooks.patient_view.assess", lambda *_, **__: 1 / 0)
     assert hospital.cards() == []
 
 

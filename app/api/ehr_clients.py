@@ -15,16 +15,16 @@ from app.sources.fhir.client.requests import FhirClient, connection_pool
 MAX_CACHED_SERVERS = 32
 
 
-class Ehrs:
-    """Gives clients for the configured servers, over one pool of connections."""
+class EhrClients:
+    """Provides clients for the configured servers, over one pool of connections."""
 
     def __init__(self, site: Site, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._site = site
         settings = site.settings
-        of_clients = (url for client in settings.cds_clients for url in client.fhir_urls)
-        bases = [base_url(url) for url in (settings.fhir_url, *settings.fhir_origins, *of_clients) if url]
+        client_urls = (url for client in settings.cds_clients for url in client.fhir_urls)
+        bases = [base_url(url) for url in (settings.fhir_url, *settings.fhir_origins, *client_urls) if url]
         self._origins = set(map(origin, bases))
-        # Every server that the settings tell of. The origin of our own, listed again, is not another.
+        # Every server that the settings name. Our own server's origin, if it is listed too, is not a second one.
         others = [base for base in bases if not (site.fhir_base and base == site.fhir_base.join("/"))]
         self.configured = {
             str(base) for base in (*others, *map(base_url, settings.fhir_profiles), site.fhir_base) if base

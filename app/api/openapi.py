@@ -1,4 +1,4 @@
-"""The OpenAPI document. FastAPI knows only pydantic's schemas, and nothing of the guard or of our refusals."""
+"""Completes the OpenAPI document: FastAPI knows nothing of msgspec's schemas, our middleware or our error bodies."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +16,8 @@ class Refusal(msgspec.Struct):
     detail: str
 
 
-def describe(api: FastAPI, messages: Sequence[type]) -> None:
-    """Have the service's OpenAPI document include these messages, its access rules and its refusals."""
+def extend_openapi(api: FastAPI, messages: Sequence[type]) -> None:
+    """Add these messages, the access rules and the error responses to the service's OpenAPI document."""
     generate = api.openapi
 
     def openapi() -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from app.access.routes import audit_access, needs
-from app.api.ehr import Ehrs
+from app.api.ehr_clients import EhrClients
 from app.assessment.assess import assess
 from app.assessment.assessment import Assessment
 from app.assessment.batch import AssessmentConfig
@@ -26,7 +26,7 @@ from app.sources.fhir.read.reader import read_chart
 from app.sources.fhir.read.record import PatientRecord, Records
 from app.sources.fhir.resources import Bundle
 from app.store import beds
-from cds_hooks import Bodies, json_body, json_response
+from cds_hooks import BodyReader, json_body, json_response
 
 At = Annotated[
     str | None,
@@ -35,26 +35,26 @@ At = Annotated[
         json_schema_extra={"format": "date-time"},
     ),
 ]
-Whose = Annotated[str | None, Query(description="The patient's id, if the Bundle holds more than one.")]
+BundlePatient = Annotated[str | None, Query(description="The patient's id, if the Bundle holds more than one.")]
 _BUNDLE = {"required": True, "content": {"application/fhir+json": {"schema": {"type": "object", "title": "Bundle"}}}}
 _CSV = {"content": {"text/csv": {"schema": {"type": "string"}}}}
 
 
-def rest_router(
-    site: Site, ehrs: Ehrs, provider: ChartProvider, bodies: Bodies, clock: Callable[[], float]
+def assessments_router(
+    site: Site, ehr_clients: EhrClients, provider: ChartProvider, bodies: BodyReader, clock: Callable[[], float]
 ) -> APIRouter:
     """Return the routes that assess a patient on request."""
     routes = APIRouter(prefix="/v1", tags=["Assessments"], dependencies=[needs("clinician")])
 
     def client_for(request: Request, patient_id: str) -> FhirClient:
-        client = ehrs.client(site.settings.fhir_url)
+        client = ehr_clients.client(site.settings.fhir_url)
         if client is None:
             raise HTTPException(503, "No FHIR server is configured. Set fhir_url, or POST a Bundle to /v1/assessments.")
         audit_access(request, site.source, patient_id)
         return client
 
     def config_for(patient_id: str) -> AssessmentConfig:
-        """Return how to assess the patient, by their unit. The store is asked only if units differ."""
+        """Return how to assess the patient, by their unit. The store is read only if units' thresholds differ."""
         if not any(unit.thresholds for unit in site.settings.units.values()):
             return site.config
         with site.database.reading() as connection:
@@ -62,7 +62,7 @@ def rest_router(
         return site.config_for(bed.unit if bed else None)
 
     @routes.post("/assessments", openapi_extra={"requestBody": _BUNDLE}, responses={200: json_body(Assessment)})
-    async def assess_bundle(request: Request, at: At = None, patient: Whose = None) -> Response:
+    async def assess_bundle(request: Request, at: At = None, patient: BundlePatient = None) -> Response:
         """Assess the patient in a FHIR Bundle. Nothing is fetched and nothing is stored."""
         moment = clock() if at is None else parse_moment(at)
 
@@ -76,17 +76,19 @@ def rest_router(
     @routes.get("/patients/{patient_id}/assessment", responses={200: json_body(Assessment)})
     async def assess_patient(request: Request, patient_id: Id, at: At = None) -> Response:
         """Assess a patient of the configured FHIR server."""
-        moment, client = clock() if at is None else parse_moment(at), client_for(request, patient_id)
+        moment = clock() if at is None else parse_moment(at)
+        client = client_for(request, patient_id)
         provided = await (provider.as_of(patient_id, client, moment) if at else provider.current(patient_id, client))
         return json_response(await asyncio.to_thread(lambda: assess(provided.read(), moment, config_for(patient_id))))
 
     @routes.get("/patients/{patient_id}/timeline", response_class=Response, responses={200: _CSV})
     async def patient_timeline(request: Request, patient_id: Id) -> Response:
         """Get every stay of a patient of the configured FHIR server, hour by hour, as the `timeline` command's CSV."""
-        provided, out = await provider.as_of(patient_id, client_for(request, patient_id), None), StringIO()
+        provided = await provider.as_of(patient_id, client_for(request, patient_id), None)
         chart = await asyncio.to_thread(provided.read)
         if unread := [gap.detail for gap in chart.gaps if gap.reason in (Reason.READ_FAILED, Reason.WITHHELD)]:
             raise FhirServerError(f"The chart is incomplete: {min(unread)}.")  # a table has no place to say so
+        out = StringIO()
         await asyncio.to_thread(lambda: write_timeline([chart], config_for(patient_id), out))
         return Response(out.getvalue(), media_type="text/csv")
 

@@ -1,7 +1,9 @@
+"""The `patient-view` hook: its prefetch, what it fetches itself, and its refusals."""
+
 import httpx
 import pytest
 
-from app.api.prefetch import KEYS
+from app.api.hooks.prefetch import KEYS
 from tests.support.service import EHR, FaultyEhr, Service, searchset
 from tests.support.story import Story, bundle
 
@@ -9,8 +11,9 @@ OUTCOME = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "
 
 
 def prefetch(story, keys=KEYS):
+    """Return the story as an EHR would prefetch it under these keys."""
     found = {key: [it for it in story.resources if it["resourceType"] == kind] for key, kind in keys.items()}
-    return {key: it[0] if keys[key] == "Patient" else searchset(it) for key, it in found.items()}
+    return {key: resources[0] if keys[key] == "Patient" else searchset(resources) for key, resources in found.items()}
 
 
 def indicators(service, **fields):
@@ -45,6 +48,24 @@ def test_prefetch_is_read_by_content_whatever_its_keys():
     assert indicators(Service(), prefetch={"all": bundle(Story().well().resources)}) == []
 
 
+@pytest.mark.parametrize(
+    ("procedures", "is_incomplete"),
+    [(None, False), (searchset([]), False), (OUTCOME, True), (searchset([], next=f"{EHR}/Procedure?page=2"), True)],
+    ids=["null", "empty", "failed", "first page"],
+)
+def test_a_prefetched_type_that_we_do_not_read_changes_nothing(procedures, is_incomplete):
+    """Such a call cannot be parsed in one pass, and is parsed value by value."""
+
+    def card_text(**more):
+        given = prefetch(Story().septic()) | {"procedures": procedures} | more
+        (card,) = Service().hook(prefetch=given).json()["cards"]
+        return f"{card['summary']} {card['detail']}"
+
+    plain = card_text()
+    assert card_text(user={"resourceType": "Practitioner", "id": "1"}) == plain
+    assert ("the EHR" in plain) == is_incomplete
+
+
 def test_null_is_no_data_and_is_not_fetched():
     ehr = FaultyEhr(Story().in_shock().resources)
     given = prefetch(Story().well()) | {"medicationAdministrations": None, "serviceRequests": None}
@@ -71,7 +92,7 @@ def test_a_search_narrower_than_ours_is_not_taken_for_the_whole():
     assert indicators(Service(FaultyEhr(story.resources)), prefetch={"v": vitals}, fhirServer=EHR) == ["warning"]
 
 
-def test_page_one_is_not_the_record():
+def test_a_prefetched_first_page_is_not_taken_for_the_whole_search():
     story = Story().well().measure(lactate=6)
     given = prefetch(story) | {"observations": searchset(story.resources[2:-1], next=f"{EHR}?page=2")}
     ehr = FaultyEhr([], lambda request: searchset(story.resources[-1:]))
@@ -81,7 +102,7 @@ def test_page_one_is_not_the_record():
     ]
 
 
-def test_what_cannot_be_had_is_said_aloud():
+def test_what_cannot_be_had_is_named_on_the_card():
     given = prefetch(Story().well(), {"patient": "Patient", "observations": "Observation"})
     ((indicator, summary),) = Service().headlines(prefetch=given)
     assert (indicator, "did not send admissions, medications given" in summary) == ("warning", True)
@@ -112,8 +133,8 @@ def test_a_crash_is_never_a_200_with_no_cards_and_its_message_is_not_logged(monk
     def crash(*_):
         raise ValueError("lactate 4.6 of patient 12345")
 
-    monkeypatch.setattr("app.api.hook.assess", crash)
-    monkeypatch.setattr("app.api.rest.assess", crash)
+    monkeypatch.setattr("app.api.hooks.patient_view.assess", crash)
+    monkeypatch.setattr("app.api.assessments.assess", crash)
     ((indicator, summary),) = Service().headlines(prefetch=prefetch(Story().well()))
     assert (indicator, summary.startswith("Sepsis cannot be assessed")) == ("warning", True)
     assert Service().request("POST", "/v1/assessments", json=bundle(Story().well().resources)).status_code == 500

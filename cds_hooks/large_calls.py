@@ -11,34 +11,34 @@ from contextlib import asynccontextmanager
 SMALL_BODY = 2**15  # bytes; the call will mostly wait for a server, and needs no turn
 HUGE_BODY = 2**24  # it would outlast any turn, and others need not wait for its start
 # A turn ends after a few times the call's expected duration, so that a stuck or huge call cannot hold up others.
-TURN_SECONDS, SECONDS_A_BYTE, LONGEST_TURN = 0.02, 25e-9, 0.25
+TURN_SECONDS, SECONDS_PER_BYTE, LONGEST_TURN = 0.02, 25e-9, 0.25
 
 
-class Turns:
-    """A lock that releases itself after a time limit, so that one slow call cannot block the rest."""
+class LargeCallQueue:
+    """Gives large calls turns. A turn ends at a time limit, so that one slow call cannot block the rest."""
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
-    async def take(self, body_bytes: int) -> AsyncIterator[None]:
+    async def turn(self, body_bytes: int) -> AsyncIterator[None]:
         """Wait for a turn, if the call is of a size to need one."""
         if not SMALL_BODY < body_bytes <= HUGE_BODY:
             yield
             return
         await self._lock.acquire()
-        over = False
+        released = False
 
-        def end() -> None:
-            nonlocal over
-            if not over:
-                over = True
+        def release() -> None:
+            nonlocal released
+            if not released:
+                released = True
                 self._lock.release()
 
-        allowed = min(TURN_SECONDS + SECONDS_A_BYTE * body_bytes, LONGEST_TURN)
-        timer = asyncio.get_running_loop().call_later(allowed, end)
+        allowed = min(TURN_SECONDS + SECONDS_PER_BYTE * body_bytes, LONGEST_TURN)
+        timer = asyncio.get_running_loop().call_later(allowed, release)
         try:
             yield
         finally:
             timer.cancel()
-            end()
+            release()

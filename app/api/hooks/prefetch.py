@@ -1,4 +1,4 @@
-"""What the hook asks an EHR to prefetch, and reading what it sends."""
+"""The prefetch templates that discovery offers, and reading the prefetch that a call brings."""
 
 from msgspec import Raw
 
@@ -27,7 +27,7 @@ KEYS = {
 
 
 class ParsedRequest(HookRequest, frozen=True, kw_only=True):
-    """The usual call: all of its prefetch is FHIR that we can read."""
+    """A call whose prefetch is all FHIR that we can parse, as most are."""
 
     prefetch: dict[str, AnyResource | None] | None = None  # type: ignore[assignment]
 
@@ -35,8 +35,8 @@ class ParsedRequest(HookRequest, frozen=True, kw_only=True):
 def prefetch_templates(site: Site) -> dict[str, str]:
     """Return the queries that discovery offers, by key."""
     kinds = searchable(site.parts, site.profile)
-    each = (templates(key, kind, site.profile) for key, kind in KEYS.items() if kind in kinds)
-    return {key: query for queries in each for key, query in queries.items()}
+    by_kind = (templates(key, kind, site.profile) for key, kind in KEYS.items() if kind in kinds)
+    return {key: query for queries in by_kind for key, query in queries.items()}
 
 
 def read_prefetch(request: HookRequest, profile: Profile) -> Prefetched:
@@ -44,7 +44,8 @@ def read_prefetch(request: HookRequest, profile: Profile) -> Prefetched:
     prefetched = Prefetched(Records(profile.outcomes))
     try:
         for key, value in (request.prefetch or {}).items():
-            (prefetched.add_text if isinstance(value, Raw) else prefetched.add)(value, KEYS.get(key))
+            add = prefetched.add_text if isinstance(value, Raw) else prefetched.add
+            add(value, KEYS.get(key))
     except LimitError as error:
         raise TooLargeError(str(error)) from None
     return prefetched

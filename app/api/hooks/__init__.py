@@ -1,0 +1,1 @@
+"""The CDS hooks that the service answers. `registry` lists them."""
