@@ -55,11 +55,11 @@ class SepsisPredictor(Predictor):
     name = "sepsis"
     title = "Sepsis risk"
     method = (
-        "Gradient-boosted trees, on top of NEWS2's points and a raised lactate, over held vital signs and results, "
-        "their course over 12 hours, and whatever the training charts held of consciousness, urine, oxygen, "
-        "ventilation, vasopressors, surgery, CRP and procalcitonin. A test that was not done reads as a normal one. "
-        "It looks back 48 hours at most, and no input counts the hours of the stay. It answers for adults who do not "
-        "yet meet sepsis criteria."
+        "Gradient-boosted trees, on top of points for NEWS2 and for a raised lactate. The trees read the latest vital "
+        "signs and results, and their course over 12 hours. If the training charts have them, they also read "
+        "consciousness, urine, oxygen, ventilation, vasopressors, surgery, CRP and procalcitonin. A test that was not "
+        "done counts as normal. No input is older than 48 hours, or counts the hours of the stay. The model is for "
+        "adults who do not yet meet sepsis criteria."
     )
     horizon = 6
     format = 3
