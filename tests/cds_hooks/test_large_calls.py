@@ -1,3 +1,5 @@
+"""Calls with large prefetches take turns."""
+
 import asyncio
 
 from cds_hooks import large_calls
