@@ -79,7 +79,7 @@ class ChartProvider:
         incomplete = bool(prefetched.unfinished or to_fetch)
         if client and head and incomplete and self._is_being_polled(head):
             fetcher = self._fetcher(client, patient_id, deadline if has_user_token else polled_deadline)
-            if topped_up := await self._top_up(head, fetcher, has_user_token):
+            if topped_up := await self._top_up(head, fetcher, prefetched.records, has_user_token=has_user_token):
                 return topped_up
             head = None
         records, now = prefetched.records, self._clock()
@@ -99,7 +99,9 @@ class ChartProvider:
         with suppress(SQLAlchemyError):
             head = await asyncio.to_thread(self._head_if_polled, self._site.source, patient_id)
         fetcher = self._fetcher(client, patient_id, self._deadline(READ_TIMEOUTS))
-        topped_up = head and self._is_being_polled(head) and await self._top_up(head, fetcher, has_user_token=False)
+        topped_up = None
+        if head and self._is_being_polled(head):
+            topped_up = await self._top_up(head, fetcher, Records(), has_user_token=False)
         return topped_up or await self._from_server(patient_id, client, self._clock(), fetcher.deadline, live=True)
 
     async def as_of(self, patient_id: str, client: FhirClient, at: float | None) -> ProvidedChart:
@@ -147,8 +149,13 @@ class ChartProvider:
         await asyncio.gather(*(fetch.finish_paging(kind, page) for kind, page in prefetched.unfinished))
         await fetch.run(now, prefetched.to_fetch(self._site.parts, patient_id, self._site.terminology, now))
 
-    async def _top_up(self, head: charts.Head, fetcher: ChartFetcher, has_user_token: bool) -> ProvidedChart | None:
-        """Return the copy with its recent half fetched again, or None if the user's token fails the access check."""
+    async def _top_up(
+        self, head: charts.Head, fetcher: ChartFetcher, prefetch: Records, *, has_user_token: bool
+    ) -> ProvidedChart | None:
+        """Return the copy with its recent half fetched again, or None if the user's token fails the access check.
+
+        If the fetch is incomplete, the prefetch is laid over the copy too, since it may be newer.
+        """
         assert head.whole_read_at
         if has_user_token:
             fetcher = replace(fetcher, wait_after_patient=self._polled_wait)
@@ -161,7 +168,10 @@ class ChartProvider:
             return None
         held = unpacked(head.recent)
         lost = not fetched.gaps and bool(find_losses(held, fetched.resources, self._site.terminology))
-        recent = held | fetched.resources if fetched.gaps or lost else fetched.resources
+        if fetched.gaps:
+            recent = held | prefetch.of(head.patient_id).everything() | fetched.resources
+        else:
+            recent = held | fetched.resources if lost else fetched.resources
         if settled and recent.keys() - held.keys():
             recent = await fetcher.referred_to(recent, settled.resources) | recent
         return self._from_copy(head, settled, recent, fetched, [Doubt(Reason.VANISHED)] if lost else [])

@@ -1,4 +1,4 @@
-"""How long a polled patient's hook waits for a slow EHR, with and without the user's own token."""
+"""A polled patient's hook when the EHR is slow or down, with and without the user's own token."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ import time
 import httpx
 import pytest
 
-from tests.support.service import EHR, FaultyEhr, Service
+from tests.support.service import EHR, FaultyEhr, Service, searchset
 from tests.support.story import Story
 
 USERS_TOKEN = {"fhirServer": EHR, "fhirAuthorization": {"access_token": "the-users"}}
@@ -63,3 +63,15 @@ def test_the_stored_chart_is_not_shown_to_a_token_that_has_not_passed_the_check(
 def test_a_token_that_may_not_use_the_stored_chart_has_the_ordinary_deadline_to_fetch_its_own():
     service = polled_patient_in_shock(patient_delay=SLOW, search_delay=0.1, refused="Specimen")
     assert service.headlines(**USERS_TOKEN)[0][0] == "critical"
+
+
+def test_what_was_prefetched_counts_when_the_stored_chart_stands_in():
+    story = Story().well()
+    ehr = FaultyEhr(story.resources)
+    service = Service(ehr)
+    service.request("PUT", "/v1/census", json={"patients": ["p"]})
+    service.poll(0).now += 900
+    ehr.fault = lambda request: httpx.Response(501)
+    story.measure(0.2, lactate=6)
+    ((_, summary),) = service.headlines(fhirServer=EHR, prefetch={"observations": searchset(ehr.of("Observation"))})
+    assert summary.startswith("Hypoperfusion")
