@@ -24,6 +24,7 @@ from app.sources.fhir.search.parts import EXTRA_PARTS
 from app.terminology.lookup import Terminology
 
 SHORTEST_POLL, USUAL_POLL = 1.0, 60.0  # seconds between requests for the job's status
+POLL_SHARE = 0.2  # the next request comes after this share of the time waited so far
 LONGEST_JOB_DAYS = 7  # for which one run waits
 _JOB_GONE_OR_FAILED = (404, 410, 500)
 _TYPE_REFUSED = (400, 403, 422)
@@ -154,7 +155,7 @@ class BulkExport:
             self._progress(f"The server is preparing the export ({waited:,.0f} s)")
             # HAPI asks for 120 s however small the job, so we work up to what it asks for. A 429 is obeyed in full.
             requested = min(retry_after_seconds(status.response) or USUAL_POLL, LONGEST_WAIT)
-            await asyncio.sleep(max(SHORTEST_POLL, min(requested, waited / 2)))
+            await asyncio.sleep(max(SHORTEST_POLL, min(requested, waited * POLL_SHARE)))
 
     def _by_local_name(self, files: list[ManifestFile], manifest: Manifest, suffix: str) -> dict[str, ManifestFile]:
         """Return the files by local name. The names stay the same on resuming, even if the links are re-signed."""

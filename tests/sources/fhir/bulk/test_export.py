@@ -23,13 +23,13 @@ from tests.support.vendor_servers import outcome
 
 FILES = "http://127.0.0.1:10"  # never dialled either
 RESOURCES = Story(id="ann").septic().resources + Story(id="bob").well().resources
-KINDS = sorted({it["resourceType"] for it in RESOURCES})
+TYPES = sorted({it["resourceType"] for it in RESOURCES})
 
 
 class BulkServer(FaultyEhr):
     def __init__(self, fault=lambda request: None, files=EHR, **manifest):
         super().__init__(RESOURCES, lambda request: fault(request) or self.bulk(request))
-        output = [{"type": kind, "url": f"{files}/files/{kind}", "count": len(self.of(kind))} for kind in KINDS]
+        output = [{"type": kind, "url": f"{files}/files/{kind}", "count": len(self.of(kind))} for kind in TYPES]
         self.manifest = {"transactionTime": when(0), "requiresAccessToken": True, "output": output} | manifest
 
     def lines(self, kind):
@@ -87,9 +87,9 @@ def at(path, response):
 def test_an_export_is_private_asks_only_for_what_we_read_and_is_not_done_twice(export):
     server = BulkServer()
     assert export(server, "--group", "icu", "--since", "2020-01-01T00:00-05:00").status == 0
-    asked = server.requests[0].url
-    assert (asked.path, asked.params["_since"]) == ("/fhir/Group/icu/$export", "2020-01-01T05:00:00Z")
-    assert {*PARTS, "Medication"} == set(asked.params["_type"].split(","))
+    kick_off = server.requests[0].url
+    assert (kick_off.path, kick_off.params["_since"]) == ("/fhir/Group/icu/$export", "2020-01-01T05:00:00Z")
+    assert {*PARTS, "Medication"} == set(kick_off.params["_type"].split(","))
     assert server.requests[-1].method == "DELETE"
     assert {stat.S_IMODE(it.stat().st_mode) for it in (export.out, *export.out.iterdir())} == {0o700, 0o600}
     assert "secret-token" not in (export.out / "export.state").read_text()
@@ -108,19 +108,19 @@ class Broken(httpx.AsyncByteStream):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "respond",
     [
-        lambda whole: httpx.Response(200, stream=Broken()),
-        lambda whole: httpx.Response(200, text=whole[:-40]),
-        lambda whole: httpx.Response(200, text=whole.split("\n", 1)[1]),
-        lambda whole: httpx.Response(200, text="<html>Sign in</html>\n" * 1000),
-        lambda whole: httpx.Response(401),
+        lambda complete: httpx.Response(200, stream=Broken()),
+        lambda complete: httpx.Response(200, text=complete[:-40]),
+        lambda complete: httpx.Response(200, text=complete.split("\n", 1)[1]),
+        lambda complete: httpx.Response(200, text="<html>Sign in</html>\n" * 1000),
+        lambda complete: httpx.Response(401),
     ],
     ids=["reset", "cut in a line", "a line short", "a login page", "token expired"],
 )
-def test_a_file_that_fails_leaves_nothing_that_passes_for_whole_and_the_next_run_goes_on(export, answer):
-    whole = BulkServer().lines("Observation")
-    result = export(BulkServer(lambda it: answer(whole) if it.url.path.endswith("/Observation") else None))
+def test_a_file_that_fails_leaves_nothing_that_passes_for_complete_and_the_next_run_resumes(export, respond):
+    complete = BulkServer().lines("Observation")
+    result = export(BulkServer(lambda it: respond(complete) if it.url.path.endswith("/Observation") else None))
     assert (result.status, "same command again" in result.err) == (1, True)
     assert not list(export.out.glob("*Observation*"))
     assert "unfinished export" in refusal(export.out)
@@ -184,9 +184,9 @@ def test_an_expired_job_is_begun_anew_and_its_files_are_not_mixed_in(export):
 
 
 def test_a_long_retry_after_is_worked_up_to_and_a_429_is_obeyed(export):
-    answers = [httpx.Response(202, headers={"Retry-After": "120"})] * 20
-    answers += [httpx.Response(429, headers={"Retry-After": wait}) for wait in ("45", "86400")]
-    assert export(BulkServer(lambda it: answers.pop(0) if answers and "job" in it.url.path else None)).status == 0
+    responses = [httpx.Response(202, headers={"Retry-After": "120"})] * 40
+    responses += [httpx.Response(429, headers={"Retry-After": wait}) for wait in ("45", "86400")]
+    assert export(BulkServer(lambda it: responses.pop(0) if responses and "job" in it.url.path else None)).status == 0
     assert (export.waits[0], export.waits[-4:]) == (1, [120, 120, 45, 600])
 
 
@@ -212,8 +212,8 @@ def test_error_files_bar_the_export_until_they_are_accepted_and_are_then_still_m
 )
 def test_an_error_file_is_judged_by_what_it_says(export, issue, status):
     errors = [{"type": "OperationOutcome", "url": f"{EHR}/files/errors"}]
-    answer = httpx.Response(200, json={"resourceType": "OperationOutcome", "issue": [issue]})
-    assert export(BulkServer(at("errors", answer), error=errors)).status == status
+    response = httpx.Response(200, json={"resourceType": "OperationOutcome", "issue": [issue]})
+    assert export(BulkServer(at("errors", response), error=errors)).status == status
 
 
 class NarrowExport(BulkServer):
