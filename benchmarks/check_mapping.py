@@ -2,7 +2,7 @@
 
     python benchmarks/check_mapping.py SITE...
 
-A SITE is a folder of MIMIC-IV on FHIR, read with its overlay off and marked against that overlay, or a naming style
+A SITE is a folder of MIMIC-IV on FHIR, read with its overlay off and scored against that overlay, or a naming style
 from tests/check/styles, in which 60 simulated patients are recoded. A style is TOML:
 
     system         of its codes, which are opaque
@@ -49,22 +49,29 @@ _CONCEPT_OF = {entry["loinc"]: name for name, entry in CODES["observations"].ite
 
 
 def simulated(patients: int, seed: int) -> list[Json]:
+    """Return a simulated cohort's resources."""
     cohort = simulate_cohort(patients, seed=seed, start=datetime(2026, 3, 1, tzinfo=UTC))
     return [*shared_resources(), *(resource for patient in cohort for resource in patient.resources())]
 
 
 def write(resources: list[Json], file: Path) -> Path:
+    """Write resources to an NDJSON file, and return its path."""
     file.write_bytes(msgspec.json.Encoder().encode_lines(resources))
     return file
 
 
 class Style:
+    """One hospital's way of naming its codes. `truth` collects the concept of each code that it makes up."""
+
     def __init__(self, file: Path) -> None:
         self._style = tomllib.loads(file.read_text("utf-8"))
         self.truth: Truth = {}
 
     def recode(self, resources: list[Json]) -> list[Json]:
-        return [it for place, resource in enumerate(resources) for it in self._recode(resource, place % 3 == 0)]
+        """Return the resources under this hospital's codes, with its distractors added."""
+        return [
+            recoded for place, resource in enumerate(resources) for recoded in self._recode(resource, place % 3 == 0)
+        ]
 
     def _coded(self, name: str, concept: str | None = None, role: str = "") -> Json:
         system, code = self._style["system"], "c" + sha256((role + name).encode()).hexdigest()[:6]
@@ -84,16 +91,16 @@ class Style:
         parts = dict(self._part(it) for it in (resource, *resource.get("component", ())) if "valueQuantity" in it)
         if self._style["panels"] and "component" in resource:
             panel = _CONCEPT_OF[code]
-            whole = parts.get(panel) or {"code": self._coded(self._style["rows"][panel]["name"])}
-            yield bare | whole | {"component": [it for it in parts.values() if it is not whole]}
+            parent = parts.get(panel) or {"code": self._coded(self._style["rows"][panel]["name"])}
+            yield bare | parent | {"component": [it for it in parts.values() if it is not parent]}
         else:
             yield from (bare | part | {"id": f"{bare['id']}-{place}"} for place, part in enumerate(parts.values()))
         for place, (name, how) in enumerate(self._style["distractors"].items() if with_distractors else ()):
             if how["like"] in parts:
-                row = bare | {"id": f"{bare['id']}-x{place}", "code": self._coded(name, how.get("is"), "distractor")}
+                extra = bare | {"id": f"{bare['id']}-x{place}", "code": self._coded(name, how.get("is"), "distractor")}
                 if how.get("flowsheet"):
-                    row = {key: value for key, value in row.items() if key not in ("issued", "category")}
-                yield row | {"valueQuantity": _converted(parts[how["like"]]["valueQuantity"], how)}
+                    extra = {key: value for key, value in extra.items() if key not in ("issued", "category")}
+                yield extra | {"valueQuantity": _converted(parts[how["like"]]["valueQuantity"], how)}
 
     def _part(self, part: Json) -> tuple[str, Json]:
         concept = _CONCEPT_OF[part["code"]["coding"][0]["code"]]
@@ -110,61 +117,71 @@ def _converted(quantity: Json, how: Json) -> Json:
     return {"value": value} | ({"unit": unit} if unit else {})
 
 
-class Marked(NamedTuple):
+class ScoredCode(NamedTuple):
+    """One code, with its true concept and the one that was proposed."""
+
     name: str
     observations: int
     truth: str | None
     proposed: str | None
 
 
-def mark(source: Path, truth: Truth) -> list[Marked]:
-    """Every Observation code that the standard terminology lacks."""
+def score(source: Path, truth: Truth) -> list[ScoredCode]:
+    """Return the truth and the proposal for every Observation code that the standard terminology lacks."""
     standard = Terminology([])
     draft = draft_overlay(sample_files(source, standard).records, standard)
-    proposed = {it.usage: it.concept for it in draft.proposals if it.verdict == "proposed" and it.concept in SCORED}
+    proposed = {
+        proposal.usage: proposal.concept
+        for proposal in draft.proposals
+        if proposal.verdict == "proposed" and proposal.concept in SCORED
+    }
     return [
-        Marked(row.label, row.count, truth.get((row.system, row.code)), proposed.get(row))
-        for row in draft.inventory.usages("observation")
-        if (row.system, row.code) not in standard.codes
+        ScoredCode(usage.label, usage.count, truth.get((usage.system, usage.code)), proposed.get(usage))
+        for usage in draft.inventory.usages("observation")
+        if (usage.system, usage.code) not in standard.codes
     ]
 
 
-def mark_mimic(folder: Path) -> list[Marked]:
+def score_mimic(folder: Path) -> list[ScoredCode]:
+    """Score the proposals for MIMIC against the shipped overlay."""
     known = Terminology(["mimic"]).codes
-    return mark(folder, {code: it.concept.name for code, it in known.items() if it.concept.name in SCORED})
+    return score(
+        folder, {code: meaning.concept.name for code, meaning in known.items() if meaning.concept.name in SCORED}
+    )
 
 
-def mark_style(file: Path, patients: int = 60) -> list[Marked]:
+def score_style(file: Path, patients: int = 60) -> list[ScoredCode]:
+    """Score the proposals for simulated patients who are recoded in one style."""
     style = Style(file)
     with TemporaryDirectory() as folder:
-        return mark(write(style.recode(simulated(patients, seed=7)), Path(folder) / "site.ndjson"), style.truth)
+        return score(write(style.recode(simulated(patients, seed=7)), Path(folder) / "site.ndjson"), style.truth)
 
 
-def share(codes: list[Marked], *, right: bool) -> tuple[Estimate, Estimate]:
-    """Of observations, and of codes."""
-    counts = np.array([it.observations for it in codes], dtype=float)
-    met = np.array([(it.proposed == it.truth) == right for it in codes])
+def share(codes: list[ScoredCode], *, right: bool) -> tuple[Estimate, Estimate]:
+    """Return the share whose proposal is right, or wrong: of observations, and of codes."""
+    counts = np.array([code.observations for code in codes], dtype=float)
+    met = np.array([(code.proposed == code.truth) == right for code in codes])
     by_observation = Bootstrap(np.arange(len(codes)), replicates=2000).ratio(counts * met, counts)
     return by_observation, wilson(int(met.sum()), len(codes))
 
 
-def report(marked: list[Marked]) -> None:
+def print_figures(scored: list[ScoredCode]) -> None:
+    """Print the shares, and each code whose proposal is not the truth."""
     for title, concepts in (("SOFA's inputs", SOFA), ("every measurement", SCORED)):
         for figure, codes, right in (
-            ("found", [it for it in marked if it.truth in concepts], True),
-            ("wrong proposals", [it for it in marked if it.proposed in concepts], False),
+            ("found", [code for code in scored if code.truth in concepts], True),
+            ("wrong proposals", [code for code in scored if code.proposed in concepts], False),
         ):
             weighted, by_code = share(codes, right=right)
-            total = sum(it.observations for it in codes)
+            total = sum(code.observations for code in codes)
             print(f"  {title}, {figure}: {weighted:.1%} of {total:,} observations; {by_code:.0%} of {len(codes)} codes")
-    for it in marked:
-        if it.truth != it.proposed:
-            print(
-                f"    {it.name} ({it.observations:,}): is {it.truth or 'nothing'}, proposed {it.proposed or 'nothing'}"
-            )
+    for code in scored:
+        if code.truth != code.proposed:
+            truth, proposed = code.truth or "nothing", code.proposed or "nothing"
+            print(f"    {code.name} ({code.observations:,}): is {truth}, proposed {proposed}")
 
 
 if __name__ == "__main__":
     for site in map(Path, sys.argv[1:] or sys.exit(__doc__)):
         print(f"{site.name}: {'real patients, overlay off' if site.is_dir() else 'simulated'}")
-        report(mark_mimic(site) if site.is_dir() else mark_style(site))
+        print_figures(score_mimic(site) if site.is_dir() else score_style(site))

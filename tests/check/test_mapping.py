@@ -7,7 +7,7 @@ import pytest
 from app.check.draft import draft_overlay
 from app.check.sample import sample_files
 from app.terminology.lookup import Terminology
-from benchmarks.check_mapping import SOFA, Style, mark_mimic, share, simulated, write
+from benchmarks.check_mapping import SOFA, Style, score_mimic, share, simulated, write
 from tests.support.command import run, timeline
 from tests.support.story import Story, when
 
@@ -90,13 +90,13 @@ def test_the_flowsheet_copy_of_a_result_is_turned_down(proposals):
     assert (found["PLT"].verdict, found["Platelet count"].verdict) == ("proposed", "turned-down")
 
 
-def test_a_missing_unit_is_told_from_the_values_and_a_false_one_is_doubted(proposals):
+def test_a_missing_unit_is_inferred_from_the_values_and_a_false_one_is_doubted(proposals):
     found = proposals(chart(chart(Story(), "Creat", 90, ""), "Bili", 17, "mg/dL"))
     assert (found["Creat"].verdict, found["Creat"].unit) == ("proposed", "umol/L")
     assert (found["Bili"].verdict, found["Bili"].factor) == ("doubtful", pytest.approx(1 / 17.1))
 
 
-def test_a_row_with_no_telling_name_is_only_a_hint(proposals):
+def test_a_row_with_an_uninformative_name_is_only_a_hint(proposals):
     found = proposals(chart(Story(), "Row 17", 37, "Cel", wobble=0.005))["Row 17"]
     assert (found.concept, found.verdict) == ("temperature", "doubtful")
 
@@ -136,8 +136,8 @@ def test_the_draft_as_it_stands_gives_the_states_of_the_standard_codes(style, tm
 
 
 def test_mimic_with_its_overlay_off(shared_data):
-    marked = mark_mimic(shared_data / "mimic-iv-fhir")
-    found, _ = share([it for it in marked if it.truth in SOFA], right=True)
-    wrong, _ = share([it for it in marked if it.proposed in SOFA], right=False)
+    scored = score_mimic(shared_data / "mimic-iv-fhir")
+    found, _ = share([it for it in scored if it.truth in SOFA], right=True)
+    wrong, _ = share([it for it in scored if it.proposed in SOFA], right=False)
     assert found.value >= 0.9
     assert wrong.value <= 0.01

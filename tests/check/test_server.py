@@ -8,6 +8,8 @@ from urllib.parse import parse_qs
 import httpx
 import pytest
 
+from app.check.advice import next_steps
+from app.check.analysis import analyse_sample
 from app.check.server import sample_server
 from app.errors import FhirServerError
 from app.settings import Settings
@@ -17,18 +19,19 @@ from tests.support import mimic
 from tests.support.command import run
 from tests.support.service import EHR, FaultyEhr, searchset
 from tests.support.story import NOW, Story
+from tests.support.vendor_servers import SERVERS
 
 
-def ward(id="p"):
-    story = Story(id=id).vitals(every=6).infection(-9).ventilate().order("Meropenem", -9)
-    story.resources[1]["location"] = [{"location": {"reference": f"Location/{id}-unit"}}]
-    story.order("", -3, medicationReference={"reference": f"Medication/{id}-drug"}).last.pop(
+def ward(patient_id="p"):
+    story = Story(id=patient_id).vitals(every=6).infection(-9).ventilate().order("Meropenem", -9)
+    story.resources[1]["location"] = [{"location": {"reference": f"Location/{patient_id}-unit"}}]
+    story.order("", -3, medicationReference={"reference": f"Medication/{patient_id}-drug"}).last.pop(
         "medicationCodeableConcept"
     )
     story.observe("", 2, "mmol/L").last["code"] = {"coding": [{"system": "urn:local", "code": "7", "display": "LACT"}]}
     story.resources += [
-        {"resourceType": "Location", "id": f"{id}-unit"},
-        {"resourceType": "Medication", "id": f"{id}-drug", "code": {"text": "Cefepime"}},
+        {"resourceType": "Location", "id": f"{patient_id}-unit"},
+        {"resourceType": "Medication", "id": f"{patient_id}-drug", "code": {"text": "Cefepime"}},
     ]
     return story
 
@@ -77,7 +80,7 @@ def test_a_server_that_ignores_everything_is_found_out_and_only_read():
 
 
 @pytest.mark.parametrize(
-    ("asked", "answer", "name", "outcome"),
+    ("url_part", "response", "name", "outcome"),
     [
         ("_lastUpdated", httpx.Response(400), "_lastUpdated", "refused"),
         ("_include", httpx.Response(400), "_include", "refused"),
@@ -88,8 +91,8 @@ def test_a_server_that_ignores_everything_is_found_out_and_only_read():
         ("/Observation?patient=p&_count=1", searchset([], next="http://127.0.0.1:7/fhir"), "paging", "failed"),
     ],
 )
-def test_each_fault_is_named(asked, answer, name, outcome):
-    ehr = FaultyEhr(ward().resources, lambda request: answer if asked in str(request.url) else None)
+def test_each_fault_is_named(url_part, response, name, outcome):
+    ehr = FaultyEhr(ward().resources, lambda request: response if url_part in str(request.url) else None)
     assert outcomes(sampled(ehr))[name] == outcome
 
 
@@ -100,9 +103,11 @@ def test_one_refused_parameter_is_not_blamed_on_the_others():
 
 def test_a_server_that_lists_nobody_and_wants_a_category():
     def fault(request):
-        asked = parse_qs(request.url.query.decode() or request.content.decode()).keys()
-        too_wide = "patient" not in asked or ("/Observation" in request.url.path and not asked & {"code", "category"})
-        return httpx.Response(400) if asked and too_wide else None
+        parameters = parse_qs(request.url.query.decode() or request.content.decode()).keys()
+        too_wide = "patient" not in parameters or (
+            "/Observation" in request.url.path and not parameters & {"code", "category"}
+        )
+        return httpx.Response(400) if parameters and too_wide else None
 
     ehr = FaultyEhr(ward().resources, fault)
     with pytest.raises(FhirServerError, match="--patient ID"):
@@ -126,3 +131,14 @@ def test_authentication():
 def test_a_web_page_is_no_fhir_server():
     with pytest.raises(FhirServerError, match="No FHIR server answers"):
         sampled(lambda request: httpx.Response(200, text="<html>"))
+
+
+@pytest.mark.parametrize("vendor", ["epic", "oracle"])
+def test_check_names_the_vendor_and_with_its_profile_finds_no_needed_search_refused(vendor):
+    steps = {}
+    for profile in ("hapi", vendor):
+        site = Site(Settings(fhir_profile=profile))
+        sample = sample_server(EHR, site, None, ["shock"], httpx.MockTransport(SERVERS[vendor]()))
+        steps[profile] = " ".join(next_steps(analyse_sample(sample, site)[0], has_codes=True))
+    assert f'fhir_profile = "{vendor}"' in steps["hapi"]
+    assert ("fhir_profile" in steps[vendor], "administrator" in steps[vendor]) == (False, False)

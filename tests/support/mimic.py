@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import httpx
 
 from app.simulator.upload import transaction
-from tests.support.standin import filed, stamp
+from tests.support.standin import indexed, timestamp
 
 PATIENT_FILES = (
     "Patient", "Encounter", "EncounterED", "EncounterICU", "MedicationRequest", "MedicationAdministration",
@@ -49,10 +49,10 @@ def shifted(lines, seconds):
 def charted_at(resource):
     """When a resource would have reached the server. What has no time, such as a Patient, was always there."""
     if resource["resourceType"] == "Encounter":
-        return stamp(resource["period"]["start"])
+        return timestamp(resource["period"]["start"])
     if "performedDateTime" in resource:
-        return stamp(resource["performedDateTime"])
-    return filed(resource)[2]
+        return timestamp(resource["performedDateTime"])
+    return indexed(resource).known
 
 
 def charted_by(moment, resources):

@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache, lru_cache
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -28,7 +29,7 @@ DATES = {"date", "effective-time", "authoredon", "collected"}
 
 
 @lru_cache(maxsize=100_000)
-def stamp(text):
+def timestamp(text):
     return datetime.fromisoformat(text).timestamp()
 
 
@@ -46,17 +47,28 @@ def category_of(code):
     return "vital-signs" if concept.name in VITAL_SIGNS else "survey"
 
 
-def filed(resource):
-    """(start, end, known, code, category, entry)"""
+class IndexedEntry(NamedTuple):
+    """A Bundle entry as JSON, with what it can be searched by."""
+
+    start: float
+    end: float
+    known: float
+    code: str
+    category: str
+    json: bytes
+
+
+def indexed(resource):
+    """Return a resource ready to be searched for."""
     span = resource.get("effectivePeriod") or resource.get("performedPeriod") or {}
     collected = resource.get("collection", {}).get("collectedDateTime")
     moment = resource.get("effectiveDateTime") or resource.get("authoredOn") or span.get("start") or collected
-    start = stamp(moment) if moment else -float("inf")
-    end = stamp(span["end"]) if "end" in span else float("inf") if span else start
+    start = timestamp(moment) if moment else -float("inf")
+    end = timestamp(span["end"]) if "end" in span else float("inf") if span else start
     coding = resource.get("code", {}).get("coding", [{}])[0]
     stated = resource.get("category", [{}])[0].get("coding") if resource["resourceType"] == "Observation" else None
-    known = stamp(resource["issued"]) if "issued" in resource else start
-    return (
+    known = timestamp(resource["issued"]) if "issued" in resource else start
+    return IndexedEntry(
         start,
         end,
         known,
@@ -70,19 +82,26 @@ def searchset(entries):
     return b'{"resourceType":"Bundle","type":"searchset","entry":[' + b",".join(entries) + b"]}"
 
 
+def resource_in(entry):
+    return entry.removeprefix(b'{"resource":').removesuffix(b"}")
+
+
 def renamed(text, written_as, patient):
+    """Return one patient's JSON as another's, so that one chart can fill many beds."""
     return text if written_as == patient else text.replace(written_as.encode(), patient.encode())
 
 
 @cache
 def bomb():
-    """Half a megabyte of gzip that expands to 512 MiB."""
+    """Return half a megabyte of gzip that expands to 512 MiB."""
     packer = zlib.compressobj(wbits=31)
     first, later = (packer.compress(b" " * 2**20) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     return first + later * 511
 
 
 class StandIn:
+    """The server, as an ASGI application. Its attributes choose the faults and record the traffic."""
+
     def __init__(self):
         self.charts = {}  # patient id -> (the id its resources were written with, resources by type)
         self.clock = time.time
@@ -91,12 +110,13 @@ class StandIn:
         self.misbehaviour = lambda request: None  # from a request's path, query and body to "drip", "pages" or "bomb"
         self.polls = []  # (time, patient id)
         self.deliveries = []
-        self._dice = random.Random(0)
+        self._random = random.Random(0)
 
     def add(self, resources, copies=()):
+        """Serve one patient's resources, under the patient's own id or else under each id in `copies`."""
         by_type = defaultdict(list)
         for resource in resources:
-            by_type[resource["resourceType"]].append(filed(resource))
+            by_type[resource["resourceType"]].append(indexed(resource))
         id = next(it["id"] for it in resources if it["resourceType"] == "Patient")
         self.charts |= dict.fromkeys(copies or [id], (id, by_type))
 
@@ -108,17 +128,15 @@ class StandIn:
             return searchset([])
         if "location" in named:
             charts = [(id, *chart) for id, chart in list(self.charts.items())]
-            return searchset(renamed(it[-1], old, id) for id, old, by_type in charts for it in by_type["Encounter"])
+            return searchset(
+                renamed(entry.json, old, id) for id, old, by_type in charts for entry in by_type["Encounter"]
+            )
         patient = named.get("patient") or named["_id"]
         if kind == "Patient":  # asked for once in each poll
             self.polls.append((time.time(), patient))
-        dates = {value[:2]: stamp(value[2:]) for name, value in parameters if name in DATES}
-        since, before, now, codes = (
-            dates.get("ge", -float("inf")),
-            dates.get("lt", float("inf")),
-            self.clock(),
-            named.get("code"),
-        )
+        dates = {value[:2]: timestamp(value[2:]) for name, value in parameters if name in DATES}
+        since, before = dates.get("ge", -float("inf")), dates.get("lt", float("inf"))
+        now, codes = self.clock(), named.get("code")
         written_as, by_type = self.charts[patient]
         if named.get("category", "").endswith("LDA"):
             return searchset([])
@@ -135,6 +153,7 @@ class StandIn:
         return renamed(searchset(entries), written_as, patient)
 
     def answer(self, path, query, body):
+        """Return the body of the response to a batch, a search or a read. Raises KeyError if there is none."""
         if path == "/fhir":
             pages = (self.search(entry["request"]["url"]) for entry in msgspec.json.decode(body)["entry"])
             entries = b",".join(b'{"response":{"status":"200"},"resource":' + page + b"}" for page in pages)
@@ -143,10 +162,10 @@ class StandIn:
         if not id:
             return self.search(f"{kind}?{query or body.decode()}")
         if kind != "Patient":
-            entries = (it[-1] for _, by_type in list(self.charts.values()) for it in by_type[kind])
-            return {json.loads(it)["resource"]["id"]: it for it in entries}[id].removeprefix(b'{"resource":')[:-1]
+            entries = (entry.json for _, by_type in list(self.charts.values()) for entry in by_type[kind])
+            return resource_in({json.loads(entry)["resource"]["id"]: entry for entry in entries}[id])
         written_as, by_type = self.charts[id]
-        return by_type["Patient"][0][-1].removeprefix(b'{"resource":')[:-1].replace(written_as.encode(), id.encode())
+        return renamed(resource_in(by_type["Patient"][0].json), written_as, id)
 
     async def __call__(self, scope, receive, send):
         body = b""
@@ -158,7 +177,7 @@ class StandIn:
             await self._misbehave(misbehaviour, request, receive, send)
             return
         status, answer, headers = 200, b"", []
-        fault = self._dice.choice(FAULTS) if self._dice.random() < self.fault_rate else None
+        fault = self._random.choice(FAULTS) if self._random.random() < self.fault_rate else None
         self.faults[fault] += 1
         if scope["path"] == "/clock":
             self.clock, self.polls = lambda: float(body), []
@@ -205,7 +224,7 @@ class StandIn:
         hung_up.cancel()
         if how == "pages":
             await asyncio.sleep(0.1)
-        link = {"relation": "next", "url": f"?page={self._dice.random()}"}
+        link = {"relation": "next", "url": f"?page={self._random.random()}"}
         page = json.dumps({"resourceType": "Bundle", "link": [link]}).encode()
         await send({"type": "http.response.body", "body": {"bomb": bomb, "pages": lambda: page}.get(how, bytes)()})
 
@@ -216,7 +235,7 @@ class StandIn:
 
     @contextmanager
     def serving(self):
-        """In a thread. Gives its origin."""
+        """Serve in a thread, and yield the server's origin."""
         port = free_port()
         server = self.server(port)
         thread = threading.Thread(target=server.run)

@@ -16,51 +16,68 @@ DATES = {"date", "effective-time", "authoredon", "collected"}
 
 
 class RefusedError(Exception):
+    """Makes a mock server answer with this status, and this vendor's code."""
+
     def __init__(self, status=400, code=None):
         self.status, self.code = status, code
 
 
 def outcome(code, severity="warning", kind="processing"):
+    """Return an OperationOutcome with one issue, which has this code of Epic's if any."""
     details = {"details": {"coding": [{"system": f"{EPIC}.657369", "code": code}]}} if code else {}
     return {"resourceType": "OperationOutcome", "issue": [{"severity": severity, "code": kind, **details}]}
 
 
+def state_and_doubt(service, patient_id="well"):
+    """Return a patient's state, and whether anything stood in the way of assessing it."""
+    found = service.get(f"/v1/patients/{patient_id}/assessment")
+    return found["state"], bool(found["cannot_assess"])
+
+
 def _tokens(concepts):
-    codings = [it for concept in concepts for it in concept.get("coding", ())]
-    return {it["code"] for it in codings} | {f"{it.get('system')}|{it['code']}" for it in codings}
+    codings = [coding for concept in concepts for coding in concept.get("coding", ())]
+    return {coding["code"] for coding in codings} | {f"{coding.get('system')}|{coding['code']}" for coding in codings}
 
 
-def _stamp(text):
+def _timestamp(text):
     return datetime.fromisoformat(text if "T" in text else f"{text}T00:00:00-06:00").timestamp()
 
 
-def _span(it):
-    moment = it.get("effectiveDateTime") or it.get("authoredOn")
-    span = it.get("effectivePeriod") or it.get("performedPeriod") or it.get("collection", {}).get("collectedPeriod")
+def _span(resource):
+    moment = resource.get("effectiveDateTime") or resource.get("authoredOn")
+    span = (
+        resource.get("effectivePeriod")
+        or resource.get("performedPeriod")
+        or resource.get("collection", {}).get("collectedPeriod")
+    )
     span = span or {"start": moment, "end": moment}
-    return _stamp(span["start"]), _stamp(span["end"]) if "end" in span else float("inf")
+    return _timestamp(span["start"]), _timestamp(span["end"]) if "end" in span else float("inf")
 
 
-def _matches(it, name, value):
+def _matches(resource, name, value):
     if name in DATES:
-        start, end = _span(it)
-        return end >= _stamp(value[2:]) if value.startswith("ge") else start < _stamp(value[2:])
+        start, end = _span(resource)
+        return end >= _timestamp(value[2:]) if value.startswith("ge") else start < _timestamp(value[2:])
     if name in ("code", "category"):
-        return bool(_tokens([it["code"]] if name == "code" else it.get("category", ())) & set(value.split(",")))
+        return bool(
+            _tokens([resource["code"]] if name == "code" else resource.get("category", ())) & set(value.split(","))
+        )
     match name:
         case "patient":
-            return it["subject"]["reference"].endswith(f"Patient/{value}")
+            return resource["subject"]["reference"].endswith(f"Patient/{value}")
         case "_id" | "status":
-            return it.get(name.strip("_")) in value.split(",")
+            return resource.get(name.strip("_")) in value.split(",")
         case "identifier":
-            return value in [f"{each['system']}|{each['value']}" for each in it["identifier"]]
+            return value in [f"{each['system']}|{each['value']}" for each in resource["identifier"]]
     return True
 
 
 class Hapi:
-    """The standard, with `_offset`. The others narrow it."""
+    """Follows the standard, and takes `_offset`. The other servers narrow it."""
 
-    shape, page, most, takes_batch, takes_post, takes_offset = "hapi", 20, 1000, True, True, True
+    shape = "hapi"
+    default_page, largest_page = 20, 1000
+    takes_batch = takes_post = takes_offset = True
 
     def __init__(self, charts=None):
         self.resources, self.requests, self.refusals = [], [], []
@@ -75,10 +92,10 @@ class Hapi:
 
     def __call__(self, request):
         self.requests.append(request)
-        status, body = self._answer(request.method, request.url, request.content)
+        status, body = self._respond(request.method, request.url, request.content)
         return httpx.Response(status, json=body)
 
-    def _answer(self, method, url, content=b""):
+    def _respond(self, method, url, content=b""):
         try:
             return 200, self._route(method, url, content)
         except RefusedError as error:
@@ -90,8 +107,10 @@ class Hapi:
         if method == "POST" and not (self.takes_post if kind else self.takes_batch):
             raise RefusedError(405)
         if not kind:
-            answers = [self._answer("GET", httpx.URL(f"{EHR}/{it['request']['url']}")) for it in _entries(content)]
-            entries = [{"response": {"status": str(status)}, "resource": body} for status, body in answers]
+            responses = [
+                self._respond("GET", httpx.URL(f"{EHR}/{entry['request']['url']}")) for entry in _entries(content)
+            ]
+            entries = [{"response": {"status": str(status)}, "resource": body} for status, body in responses]
             return {"resourceType": "Bundle", "type": "batch-response", "entry": entries}
         if id and id != "_search":
             return self.read(kind, id)
@@ -100,9 +119,9 @@ class Hapi:
         return self.search(kind, httpx.QueryParams(content.decode() or url.query))
 
     def read(self, kind, id):
-        for it in of_type(self.resources, kind):
-            if it["id"] == id:
-                return it
+        for resource in of_type(self.resources, kind):
+            if resource["id"] == id:
+                return resource
         raise RefusedError(404)
 
     def found(self, kind, query):
@@ -118,7 +137,7 @@ class Hapi:
         return searchset(found[start:end], next=following, self=here + str(query))
 
     def page_length(self, query, start):
-        return min(int(query.get("_count", self.page)), self.most)
+        return min(int(query.get("_count", self.default_page)), self.largest_page)
 
 
 def _entries(content):
@@ -126,10 +145,14 @@ def _entries(content):
 
 
 class Epic(Hapi):
-    shape, page, most, takes_batch, takes_offset = "epic", 50, 50, False, False
+    """Takes no batch and no Observation search without a category or code, and adds warnings to its pages."""
+
+    shape = "epic"
+    default_page = largest_page = 50
+    takes_batch = takes_offset = False
 
     def __init__(self, charts=None, refuses=(), withholds=()):
-        """The categories or types that the app is not registered for."""
+        """`refuses` and `withholds` are categories or types that the app is not registered for."""
         super().__init__(charts)
         self.refuses, self.withholds = set(refuses), set(withholds)
 
@@ -162,7 +185,11 @@ class Epic(Hapi):
 
 
 class Oracle(Hapi):
-    shape, page, most, takes_post, takes_offset = "oracle", 50, 200, False, False
+    """Takes only the types and search parameters that it declares."""
+
+    shape = "oracle"
+    default_page, largest_page = 50, 200
+    takes_post = takes_offset = False
     PARAMETERS: ClassVar = {
         "Patient": {"_id"},
         "Encounter": {"patient", "date", "status"},
@@ -194,7 +221,7 @@ class Oracle(Hapi):
         if not query.keys() & self.PARAMETERS[kind] & {"patient", "_id"}:
             raise RefusedError()
         if not self.lenient and (
-            unknown or int(query.get("_count", 0)) > self.most or len(query.get_list("date")) == 1
+            unknown or int(query.get("_count", 0)) > self.largest_page or len(query.get_list("date")) == 1
         ):
             raise RefusedError()
         if not all(re.match(r"[gl][et].{10}T", it) for it in query.get_list("effective-time")):

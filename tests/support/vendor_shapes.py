@@ -1,4 +1,4 @@
-"""A Story's resources as each make of EHR would write them. Every id, OID and local code here is made up."""
+"""A Story's resources as each vendor's EHR would write them. Every id, OID and local code here is made up."""
 
 import copy
 import re
@@ -13,14 +13,14 @@ CATEGORY = "http://terminology.hl7.org/CodeSystem/observation-category"
 EPIC = "urn:oid:1.2.840.114350.1.13.9999.1.7.2"
 EPIC_CATEGORY = "http://open.epic.com/FHIR/StructureDefinition/observation-category"
 ORACLE = "https://fhir.cerner.com/00000000-0000-4000-8000-000000000000/codeSet"
-CONCEPT = {code: name for name, it in MEASUREMENTS.items() for code in (*it.loinc, *it.loinc_unsited)}
+CONCEPT = {code: name for name, concept in MEASUREMENTS.items() for code in (*concept.loinc, *concept.loinc_unsited)}
 VITAL_SIGNS = {"heart_rate", "respiratory_rate", "temperature", "spo2", "sbp", "dbp", "weight"}
 DEVICES = {"1258985005": "Non-Surgical Airway", "392247006": "Arterial Line 01/01/27 Left Radial"}
 BAG_UG_PER_ML = 16  # 4 mg in 250 mL
 
 
 def patients():
-    """With something that each make writes its own way at the heart of each score."""
+    """Return four patients' resources by id. Each score depends on something that vendors write differently."""
     shock = Story(id="shock").septic().measure(-20, weight=80).measure(-2, lactate=4.6).infuse(rate=0.2).ventilate()
     shock.measure(-3, fio2=60).measure(-2.5, pao2=66).measure(-6, gcs=9).order("Meropenem", -4)
     sepsis = Story(id="sepsis").septic().measure(-3, fio2=40, oxygen_flow=6).measure(-2.5, pao2=100)
@@ -30,7 +30,7 @@ def patients():
     child = Story(id="child", years=4).vitals(heart_rate=150, spo2=92, sbp=70, dbp=35, map=42).infection(-4)
     child.measure(-20, weight=16).measure(-1, fio2=80).measure(-2, lactate=6).infuse(rate=0.1).ventilate()
     child.add("Procedure", status="in-progress", code=coded("392247006", SNOMED), performedPeriod=period(-10))
-    return {it.id: it.resources for it in (shock, sepsis, Story(id="well").well(), child)}
+    return {story.id: story.resources for story in (shock, sepsis, Story(id="well").well(), child)}
 
 
 def concept_of(observation):
@@ -42,95 +42,100 @@ def category_of(observation):
     return "vital-signs" if concept in VITAL_SIGNS else "laboratory" if MEASUREMENTS[concept].laboratory else "survey"
 
 
-def of_type(resources, *kinds):
-    return [it for it in resources if it["resourceType"] in kinds]
+def of_type(resources, *types):
+    return [resource for resource in resources if resource["resourceType"] in types]
 
 
 def hapi(resources):
+    """Return the resources with the standard categories."""
     resources = copy.deepcopy(resources)
-    for it in of_type(resources, "Observation"):
-        it["category"] = [coded(category_of(it), CATEGORY)]
+    for resource in of_type(resources, "Observation"):
+        resource["category"] = [coded(category_of(resource), CATEGORY)]
     return resources
 
 
 def epic(resources):
-    """Flowsheet codes, panels, Fahrenheit, absolute references, long ids, Medications by reference, and LDAs."""
-    resources = _gathered(hapi(resources), "sbp", ["sbp", "dbp"], panel="55284-4")
+    """Use flowsheet codes, panels, Fahrenheit, absolute references, long ids, Medications by reference, and LDAs."""
+    resources = _with_components(hapi(resources), "sbp", ["sbp", "dbp"], panel="55284-4")
     medications = {}
-    for it in resources:
-        kind = it["resourceType"]
-        if kind == "Patient":
-            it["identifier"] = [{"system": f"{EPIC}.698084", "value": "E1"}]
-        elif kind == "Encounter":
-            it["class"] = {"system": f"{EPIC}.696784.13260", "code": "1", "display": "Inpatient"}
-        elif kind == "Observation":
-            _as_flowsheet_row(it)
-        elif kind == "Procedure":
-            _as_lda(it)
-        elif kind.startswith("Medication"):
-            drug = it.pop("medicationCodeableConcept")
+    for resource in resources:
+        resource_type = resource["resourceType"]
+        if resource_type == "Patient":
+            resource["identifier"] = [{"system": f"{EPIC}.698084", "value": "E1"}]
+        elif resource_type == "Encounter":
+            resource["class"] = {"system": f"{EPIC}.696784.13260", "code": "1", "display": "Inpatient"}
+        elif resource_type == "Observation":
+            _as_flowsheet_row(resource)
+        elif resource_type == "Procedure":
+            _as_lda(resource)
+        elif resource_type.startswith("Medication"):
+            drug = resource.pop("medicationCodeableConcept")
             name = drug.get("text", "NORepinephrine (LEVOPHED) infusion")
             id = "e" + re.sub(r"\W", "", name)
             medications[id] = {"resourceType": "Medication", "id": id, "code": {"text": name}}
-            it["medicationReference"] = {"reference": f"{EHR}/Medication/{id}"}
-            if rate := it.get("dosage", {}).get("rateQuantity"):
-                it["dosage"] = {"dose": {"value": rate["value"], "unit": "mcg/kg/min"}, "rateQuantity": _pumped(it, 70)}
-        if kind != "Patient":
-            it["subject"]["reference"] = f"{EHR}/{it['subject']['reference']}"
-        if kind not in ("Patient", "Encounter", "Specimen"):
-            it["id"] = "e" + "X" * 80 + it["id"]
+            resource["medicationReference"] = {"reference": f"{EHR}/Medication/{id}"}
+            if rate := resource.get("dosage", {}).get("rateQuantity"):
+                resource["dosage"] = {
+                    "dose": {"value": rate["value"], "unit": "mcg/kg/min"},
+                    "rateQuantity": _pump_rate(resource, 70),
+                }
+        if resource_type != "Patient":
+            resource["subject"]["reference"] = f"{EHR}/{resource['subject']['reference']}"
+        if resource_type not in ("Patient", "Encounter", "Specimen"):
+            resource["id"] = "e" + "X" * 80 + resource["id"]
     return [*resources, *medications.values()]
 
 
-def _as_flowsheet_row(it):
-    codings = it["code"]["coding"]
+def _as_flowsheet_row(observation):
+    codings = observation["code"]["coding"]
     loinc = codings[0]["code"]
     if loinc == "8310-5":
-        it["valueQuantity"] = quantity(round(it["valueQuantity"]["value"] * 1.8 + 32, 2), "[degF]")
+        observation["valueQuantity"] = quantity(round(observation["valueQuantity"]["value"] * 1.8 + 32, 2), "[degF]")
     if loinc == "55284-4":
         codings.append({"system": "urn:oid:1.2.246.537.6.96", "code": "8480-6"})
-    if it["category"][0]["coding"][0]["code"] == "vital-signs":
+    if observation["category"][0]["coding"][0]["code"] == "vital-signs":
         codings.insert(0, {"system": LOINC, "code": "8716-3"})
     codings.insert(0, {"system": f"{EPIC}.707679", "code": loinc.replace("-", "")})
 
 
-def _as_lda(it):
-    name = DEVICES[it["code"]["coding"][0]["code"]]
+def _as_lda(procedure):
+    """Turn a Procedure into one of Epic's lines, drains and airways."""
+    name = DEVICES[procedure["code"]["coding"][0]["code"]]
     tube = [{"code": {"text": "Airway Device"}, "valueString": "ETT - cuffed"}] if "Airway" in name else []
-    it |= {
+    procedure |= {
         "resourceType": "Observation",
         "status": "final",
         "category": [coded("LDA", EPIC_CATEGORY), coded("LDA-property", EPIC_CATEGORY)],
         "code": coded("3040102", f"{EPIC}.707679") | {"text": name},
-        "effectivePeriod": it.pop("performedPeriod"),
+        "effectivePeriod": procedure.pop("performedPeriod"),
         "component": [{"code": {"text": "Inserted by"}, "valueString": "Anesthesia"}, *tube],
     }
 
 
 def oracle(resources):
-    """Local codes first, FiO2 and flow inside SpO2, local times, and contained mixtures that run in mL/h."""
-    resources = _gathered(hapi(resources), "sbp", ["sbp", "dbp"], panel="85354-9")
-    resources = _gathered(resources, "spo2", ["fio2", "oxygen_flow"])
-    weights = (it for it in of_type(resources, "Observation") if concept_of(it) == "weight")
-    weight = next((it["valueQuantity"]["value"] for it in weights), None)
-    for it in resources:
-        kind = it["resourceType"]
-        it["meta"] = {"versionId": "1"}
-        if kind == "Observation":
-            if concept_of(it) == "glucose":
+    """Put local codes first and FiO2 and flow inside SpO2; use local times, and contained mixtures that run in mL/h."""
+    resources = _with_components(hapi(resources), "sbp", ["sbp", "dbp"], panel="85354-9")
+    resources = _with_components(resources, "spo2", ["fio2", "oxygen_flow"])
+    weights = (resource for resource in of_type(resources, "Observation") if concept_of(resource) == "weight")
+    weight = next((resource["valueQuantity"]["value"] for resource in weights), None)
+    for resource in resources:
+        resource_type = resource["resourceType"]
+        resource["meta"] = {"versionId": "1"}
+        if resource_type == "Observation":
+            if concept_of(resource) == "glucose":
                 absent = {"url": "http://hl7.org/fhir/StructureDefinition/data-absent-reason", "valueCode": "unknown"}
-                it["category"] = [{"extension": [absent]}]
-            local = it["code"]["coding"][0]["code"].replace("-", "")
-            it["code"]["coding"].insert(0, {"system": f"{ORACLE}/72", "code": local, "userSelected": True})
-            central = datetime.fromisoformat(it["effectiveDateTime"]).astimezone(timezone(timedelta(hours=-6)))
-            it["effectiveDateTime"] = central.isoformat(timespec="milliseconds")
-        elif kind == "MedicationAdministration" and "dosage" in it:
-            del it["medicationCodeableConcept"]
-            it |= {"contained": [MIXTURE], "medicationReference": {"reference": "#1972"}}
-            it["dosage"] = {
+                resource["category"] = [{"extension": [absent]}]
+            local = resource["code"]["coding"][0]["code"].replace("-", "")
+            resource["code"]["coding"].insert(0, {"system": f"{ORACLE}/72", "code": local, "userSelected": True})
+            central = datetime.fromisoformat(resource["effectiveDateTime"]).astimezone(timezone(timedelta(hours=-6)))
+            resource["effectiveDateTime"] = central.isoformat(timespec="milliseconds")
+        elif resource_type == "MedicationAdministration" and "dosage" in resource:
+            del resource["medicationCodeableConcept"]
+            resource |= {"contained": [MIXTURE], "medicationReference": {"reference": "#1972"}}
+            resource["dosage"] = {
                 "route": coded("47625008", SNOMED),
                 "dose": millilitres(250),
-                "rateQuantity": _pumped(it, weight),
+                "rateQuantity": _pump_rate(resource, weight),
             }
     return resources
 
@@ -158,22 +163,24 @@ MIXTURE = {
 }
 
 
-def _pumped(dose, weight):
+def _pump_rate(dose, weight):
     value = dose["dosage"]["rateQuantity"]["value"] * weight * 60 / BAG_UG_PER_ML
     return {"value": value, "unit": "milliliter per hour", "code": "mL/h"}
 
 
-def _gathered(resources, host, parts, panel=None):
-    """The parts become components of the host that was charted at the same time, or of a panel in its place."""
-    observations = [(it, concept_of(it)) for it in of_type(resources, "Observation")]
-    hosts = {it["effectiveDateTime"]: it for it, concept in observations if concept == host}
-    for it, concept in observations:
-        if concept in parts and (whole := hosts.get(it["effectiveDateTime"])):
-            whole.setdefault("component", []).append({"code": it["code"], "valueQuantity": it.pop("valueQuantity")})
-            if it is whole:
-                it["code"] = coded(panel)
+def _with_components(resources, host, parts, panel=None):
+    """Turn the parts into components of the host that was charted at the same time, or of a panel in its place."""
+    observations = [(observation, concept_of(observation)) for observation in of_type(resources, "Observation")]
+    hosts = {observation["effectiveDateTime"]: observation for observation, concept in observations if concept == host}
+    for observation, concept in observations:
+        if concept in parts and (parent := hosts.get(observation["effectiveDateTime"])):
+            parent.setdefault("component", []).append(
+                {"code": observation["code"], "valueQuantity": observation.pop("valueQuantity")}
+            )
+            if observation is parent:
+                observation["code"] = coded(panel)
             else:
-                resources.remove(it)
+                resources.remove(observation)
     return resources
 
 

@@ -1,4 +1,4 @@
-"""Past a limit there is a clear refusal, and never a partial answer that passes for a whole one."""
+"""Past a limit there is a clear refusal, and never a partial answer that passes for a complete one."""
 
 import json
 
@@ -33,9 +33,9 @@ def entries(count, entry="{}"):
 def by_rest_and_hook(*bodies):
     prefetch = ",".join(f'"{number}":{it}' for number, it in enumerate(bodies))
     call = f'{{"hook":"patient-view","hookInstance":"1","context":{{"patientId":"p"}},"prefetch":{{{prefetch}}}}}'
-    whole = bodies[0] if len(bodies) == 1 else f'{{"resourceType":"Bundle","entry":[{_as_entries(bodies)}]}}'
+    body_of_all = bodies[0] if len(bodies) == 1 else f'{{"resourceType":"Bundle","entry":[{_as_entries(bodies)}]}}'
     service = Service()
-    sent = (("/v1/assessments", whole), ("/cds-services/sepsis-risk", call))
+    sent = (("/v1/assessments", body_of_all), ("/cds-services/sepsis-risk", call))
     return [service.request("POST", path, content=body) for path, body in sent]
 
 
@@ -75,8 +75,8 @@ def test_the_slow_path_stops_at_the_limit_however_deep_the_rest_goes(monkeypatch
     ],
 )
 def test_too_many_entries_are_refused(bodies):
-    answers = by_rest_and_hook(*bodies())
-    assert [(it.status_code, "limit of 1,000,000" in it.json()["detail"]) for it in answers] == [
+    responses = by_rest_and_hook(*bodies())
+    assert [(it.status_code, "limit of 1,000,000" in it.json()["detail"]) for it in responses] == [
         (400, True),
         (413, True),
     ]
@@ -89,7 +89,7 @@ def test_too_many_values_are_refused_unparsed(monkeypatch):
     assert all(it.status_code != 413 for it in by_rest_and_hook(entries(900)))
 
 
-def test_a_servers_answer_past_a_limit_is_a_gap_and_is_not_asked_for_again(monkeypatch):
+def test_a_servers_response_past_a_limit_is_a_gap_and_is_not_asked_for_again(monkeypatch):
     monkeypatch.setattr(client, "MAX_ENTRIES", 500)
 
     def fault(request):

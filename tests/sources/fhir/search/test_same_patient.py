@@ -28,8 +28,8 @@ set_ups = pytest.mark.parametrize(("server", "profile"), SET_UPS.values(), ids=S
 
 
 @cache
-def expected(id):
-    return assess(chart_of(PATIENTS[id], id), seconds(0), shipped_config())
+def expected(patient_id):
+    return assess(chart_of(PATIENTS[patient_id], patient_id), seconds(0), shipped_config())
 
 
 def as_json(assessment):
@@ -41,7 +41,9 @@ def words(cards):
 
 
 def test_the_patients_are_what_they_are_called():
-    assert {id: (expected(id).state, expected(id).cannot_assess) for id in PATIENTS} == {
+    assert {
+        patient_id: (expected(patient_id).state, expected(patient_id).cannot_assess) for patient_id in PATIENTS
+    } == {
         "shock": ("septic-shock", []),
         "sepsis": ("sepsis", []),
         "well": ("no-sepsis", []),
@@ -53,32 +55,32 @@ def test_the_patients_are_what_they_are_called():
     assert expected("child").definition == "phoenix"
 
 
-@pytest.mark.parametrize("make", SHAPES)
-def test_exported_as_ndjson(make, tmp_path):
-    lines = (json.dumps(it) for resources in PATIENTS.values() for it in SHAPES[make](resources))
+@pytest.mark.parametrize("vendor", SHAPES)
+def test_exported_as_ndjson(vendor, tmp_path):
+    lines = (json.dumps(it) for resources in PATIENTS.values() for it in SHAPES[vendor](resources))
     (tmp_path / "export.ndjson").write_text("\n".join(lines))
-    for id in PATIENTS:
-        found = run("assess", tmp_path / "export.ndjson", "--patient", id, "--at", when(0), "--json")
-        assert json.loads(found.out) == as_json(expected(id))
+    for patient_id in PATIENTS:
+        found = run("assess", tmp_path / "export.ndjson", "--patient", patient_id, "--at", when(0), "--json")
+        assert json.loads(found.out) == as_json(expected(patient_id))
 
 
-@pytest.mark.parametrize("make", SHAPES)
-def test_posted_with_default_settings(make):
+@pytest.mark.parametrize("vendor", SHAPES)
+def test_posted_with_default_settings(vendor):
     service = Service()
-    for id, resources in PATIENTS.items():
-        written = SHAPES[make](resources)
-        assert service.request("POST", "/v1/assessments", json=bundle(written)).json() == as_json(expected(id))
-        support = [(it.concept, it.start, it.end) for it in chart_of(written, id).treatments]
-        assert support == [(it.concept, it.start, it.end) for it in chart_of(resources, id).treatments]
+    for patient_id, resources in PATIENTS.items():
+        written = SHAPES[vendor](resources)
+        assert service.request("POST", "/v1/assessments", json=bundle(written)).json() == as_json(expected(patient_id))
+        support = [(it.concept, it.start, it.end) for it in chart_of(written, patient_id).treatments]
+        assert support == [(it.concept, it.start, it.end) for it in chart_of(resources, patient_id).treatments]
 
 
 @set_ups
 def test_rest_and_the_hook(server, profile):
     service = server().service(profile)
-    for id in PATIENTS:
-        assert service.get(f"/v1/patients/{id}/assessment") == as_json(expected(id))
-        assert words(service.hook(id, fhirServer=EHR).json()["cards"]) == words(
-            [as_json(card_for(expected(id), linked=True))]
+    for patient_id in PATIENTS:
+        assert service.get(f"/v1/patients/{patient_id}/assessment") == as_json(expected(patient_id))
+        assert words(service.hook(patient_id, fhirServer=EHR).json()["cards"]) == words(
+            [as_json(card_for(expected(patient_id), linked=True))]
         )
 
 
@@ -88,35 +90,39 @@ def test_the_poller_and_a_hook_on_its_copy(server, profile):
     service.request("PUT", "/v1/census", json={"patients": list(PATIENTS)})
     service.poll(-0.02).poll(0)
     listed = {it["patient_id"]: (it["state"], it["score"]) for it in service.get("/v1/census")["patients"]}
-    assert listed == {id: (expected(id).state, expected(id).score.total) for id in PATIENTS}
-    for id in PATIENTS:
-        assert words(service.hook(id, fhirServer=EHR).json()["cards"]) == words(
-            [as_json(card_for(expected(id), linked=True))]
+    assert listed == {
+        patient_id: (expected(patient_id).state, expected(patient_id).score.total) for patient_id in PATIENTS
+    }
+    for patient_id in PATIENTS:
+        assert words(service.hook(patient_id, fhirServer=EHR).json()["cards"]) == words(
+            [as_json(card_for(expected(patient_id), linked=True))]
         )
 
 
-@pytest.mark.parametrize("make", SERVERS)
-def test_a_profile_is_never_refused_by_its_own_make(make):
-    ehr = SERVERS[make]()
-    service = ehr.service(make)
+@pytest.mark.parametrize("vendor", SERVERS)
+def test_a_profile_is_never_refused_by_its_own_vendor(vendor):
+    ehr = SERVERS[vendor]()
+    service = ehr.service(vendor)
     service.request("PUT", "/v1/census", json={"patients": ["shock"]})
     service.poll(0).get("/v1/patients/sepsis/assessment")
     assert (len(ehr.requests) > 10, ehr.refusals) == (True, [])
     assert not [it for it in ehr.requests if b"_lastUpdated" in it.url.query + it.content]
 
 
-@pytest.mark.parametrize("make", SERVERS)
+@pytest.mark.parametrize("vendor", SERVERS)
 @pytest.mark.parametrize("configured", [True, False])
-def test_the_prefetch_that_a_profile_asks_for_is_enough(make, configured):
-    ehr = SERVERS[make]()
-    ehr.most = ehr.page = 1000
+def test_the_prefetch_that_a_profile_asks_for_is_enough(vendor, configured):
+    ehr = SERVERS[vendor]()
+    ehr.largest_page = ehr.default_page = 1000
     ehr.page_length = lambda *_: 1000
-    templates = Service(fhir_profile=make).get("/cds-services")["services"][0]["prefetch"]
-    service = Service(fhir_profile=make) if configured else Service()
-    for id in ("shock", "well"):
-        asked = {key: f"{EHR}/{it.replace('{{context.patientId}}', id)}" for key, it in templates.items()}
+    templates = Service(fhir_profile=vendor).get("/cds-services")["services"][0]["prefetch"]
+    service = Service(fhir_profile=vendor) if configured else Service()
+    for patient_id in ("shock", "well"):
+        asked = {key: f"{EHR}/{it.replace('{{context.patientId}}', patient_id)}" for key, it in templates.items()}
         prefetch = {key: ehr(httpx.Request("GET", url)).json() for key, url in asked.items()}
-        if make == "epic":  # no search brings these
+        if vendor == "epic":  # no search brings these
             prefetch["drugs"] = bundle([it for it in ehr.resources if it["resourceType"] == "Medication"])
-        assert [it[0] for it in service.headlines(id, prefetch=prefetch)] == (["critical"] if id == "shock" else [])
+        assert [it[0] for it in service.headlines(patient_id, prefetch=prefetch)] == (
+            ["critical"] if patient_id == "shock" else []
+        )
     assert ehr.refusals == []

@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from tests.sources.fhir.search.test_refusals import state
 from tests.support.command import run
 from tests.support.service import EHR, Service
 from tests.support.story import bundle, when
-from tests.support.vendor_servers import Epic, outcome
+from tests.support.vendor_servers import Epic, outcome, state_and_doubt
 from tests.support.vendor_shapes import patients
 
 WELL = patients()["well"]
@@ -16,10 +15,10 @@ WELL = patients()["well"]
 
 def not_authorised(*apis, code="59204"):
     note = outcome(code, kind="suppressed")
-    said = " ".join(
+    diagnostics = " ".join(
         f"Client not authorized for {api}. Search results of this type have not been included." for api in apis
     )
-    note["issue"][0]["diagnostics"] = said
+    note["issue"][0]["diagnostics"] = diagnostics
     return note
 
 
@@ -63,7 +62,7 @@ def test_a_warning_in_a_bundle(note, cause):
 @pytest.mark.parametrize("profile", ["epic", None])
 def test_the_sandboxs_routine_warnings_disturb_nobody(profile):
     service = WarningEpic(not_authorised("Observation - SmartData Elements"), outcome("4119")).service(profile)
-    assert (state(service), service.headlines("well", fhirServer=EHR)) == (("no-sepsis", False), [])
+    assert (state_and_doubt(service), service.headlines("well", fhirServer=EHR)) == (("no-sepsis", False), [])
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,11 @@ def test_the_sandboxs_routine_warnings_disturb_nobody(profile):
 def test_a_sites_profile_overrules_the_shipped_ones(tmp_path, rule, note, expected):
     (tmp_path / "ours.toml").write_text(f'extends = "epic"\n[outcomes]\n{rule}')
     ehr = WarningEpic(note)
-    assert state(ehr.service(str(tmp_path / "ours.toml")))[0] == expected != state(ehr.service("epic"))[0]
+    assert (
+        state_and_doubt(ehr.service(str(tmp_path / "ours.toml")))[0]
+        == expected
+        != state_and_doubt(ehr.service("epic"))[0]
+    )
 
 
 def test_check_prints_each_warnings_code_and_text(tmp_path):

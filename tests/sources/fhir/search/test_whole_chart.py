@@ -9,7 +9,7 @@ from tests.support.service import EHR, FaultyEhr, Service, searchset
 from tests.support.story import Story, coded, when
 from tests.support.vendor_servers import SERVERS, Hapi, outcome
 
-each_make = pytest.mark.parametrize("make", SERVERS)
+each_vendor = pytest.mark.parametrize("vendor", SERVERS)
 LABORATORY = [coded("laboratory", "http://terminology.hl7.org/CodeSystem/observation-category")]
 
 
@@ -22,26 +22,26 @@ def polled(service):
     return service.poll(0).poll(0.02).get("/v1/census")["patients"][0]["state"]
 
 
-@each_make
-def test_a_culture_that_is_only_a_report(make):
+@each_vendor
+def test_a_culture_that_is_only_a_report(vendor):
     story = Story().well().doses(-4).measure(-3, creatinine=2.4)
     story.add("DiagnosticReport", status="final", code=coded("600-7"), effectiveDateTime=when(-4))
-    service = SERVERS[make]([story.resources]).service(make)
+    service = SERVERS[vendor]([story.resources]).service(vendor)
     assert (assessed(service)["state"], polled(service)) == ("sepsis", "sepsis")
 
 
-@each_make
-def test_a_lactate_under_an_unknown_code_is_fetched_and_doubted(make):
+@each_vendor
+def test_a_lactate_under_an_unknown_code_is_fetched_and_doubted(vendor):
     story = Story().vitals().infection(-4).measure(-3, creatinine=2.4, weight=80).infuse()
-    ehr = SERVERS[make]([story.resources])
+    ehr = SERVERS[vendor]([story.resources])
     story.observe("0", 6, "mmol/L", category=LABORATORY)
     ehr.resources.append(story.last | {"code": coded("LAC9", "urn:lab") | {"text": "Lactate"}})
-    found = assessed(ehr.service(make))
+    found = assessed(ehr.service(vendor))
     assert [(it["reason"], it["concepts"]) for it in found["doubts"]] == [("unknown-code", ["lactate"])]
 
 
 @pytest.mark.parametrize("old_id_is_known", [True, False])
-def test_care_that_stands_under_a_replaced_id(old_id_is_known):
+def test_care_that_is_filed_under_a_replaced_id(old_id_is_known):
     story, old = Story().well().measure(-3, creatinine=2.4), Story(id="old", admitted=None).infection(-4)
     story.resources[0]["link"] = [{"type": "replaces", "other": {"reference": "Patient/old"}}]
     service = Hapi([story.resources, old.resources if old_id_is_known else old.resources[1:]]).service()
@@ -50,12 +50,12 @@ def test_care_that_stands_under_a_replaced_id(old_id_is_known):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [*map(httpx.Response, (400, 401, 403, 404, 501)), searchset([outcome("59204", kind="suppressed")])],
     ids=["400", "401", "403", "404", "501", "withheld"],
 )
-def test_a_server_that_lacks_the_extra_types_leaves_no_gap(answer):
-    ehr = FaultyEhr(Story().well().resources, lambda it: answer if it.url.path.endswith(EXTRA_PARTS) else None)
+def test_a_server_that_lacks_the_extra_types_leaves_no_gap(response):
+    ehr = FaultyEhr(Story().well().resources, lambda it: response if it.url.path.endswith(EXTRA_PARTS) else None)
     service = Service(ehr)
     assert (assessed(service)["state"], service.headlines(fhirServer=EHR)) == ("no-sepsis", [])
     assert all(map(ehr.asked, EXTRA_PARTS))
@@ -69,7 +69,7 @@ def test_a_server_that_has_reports_and_fails_to_send_them_leaves_one():
 
 @pytest.mark.parametrize("server", [{}, {"fhirServer": EHR}])
 @pytest.mark.parametrize("extra", [{}, {"conditions": outcome(None, "error")}])
-def test_a_prefetch_without_the_extra_types_is_whole(server, extra):
+def test_a_prefetch_without_the_extra_types_is_complete(server, extra):
     ehr = FaultyEhr(Story().well().resources)
     prefetch = {"patient": ehr.resources[0], "encounters": searchset(ehr.of("Encounter"))}
     prefetch |= {"observations": searchset(ehr.of("Observation"))} | extra
@@ -89,10 +89,10 @@ def test_a_report_is_fetched_when_the_prefetch_has_an_antibiotic_and_no_culture(
     assert not ehr.asked("Observation")
 
 
-@pytest.mark.parametrize("make", ["epic", "oracle"])
-def test_searches_by_code_are_few_and_short_where_a_server_takes_no_post(make):
-    ehr = SERVERS[make]([Story().well().resources])
-    assessed(ehr.service(make, mimic_overlay=False))
+@pytest.mark.parametrize("vendor", ["epic", "oracle"])
+def test_searches_by_code_are_few_and_short_where_a_server_takes_no_post(vendor):
+    ehr = SERVERS[vendor]([Story().well().resources])
+    assessed(ehr.service(vendor, mimic_overlay=False))
     by_code = {it.url.params["code"]: it.url for it in ehr.requests if "code" in it.url.params}
     assert 0 < len(by_code) <= 3
     assert max(len(url.query) for url in by_code.values()) <= LONGEST_GET

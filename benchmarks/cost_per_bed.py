@@ -1,6 +1,6 @@
-"""What a bed costs others: requests to an EHR that takes no batch, and room in the database.
+"""Measures what one bed costs: requests to an EHR that takes no batch, and room in the database.
 
-    python benchmarks/sparing.py
+    python benchmarks/cost_per_bed.py
 
 The patients are simulated, and are polled in this process from a stand-in for the EHR, on a clock of our own.
 """
@@ -26,9 +26,11 @@ BEDS, DAYS, MINUTES = 10, 3, 60
 
 @contextmanager
 def unit(admitted_days_ago: int, staying_days: int, **settings: object) -> Iterator[tuple[Service, list[object]]]:
-    """Give a service with its beds full, and the list of its requests."""
-    each = (simulate_patient(7, number, admitted=NOW - timedelta(days=admitted_days_ago)) for number in count())
-    patients = list(islice((it for it in each if it.discharged > NOW + timedelta(days=staying_days)), BEDS))
+    """Yield a service with its beds full, and the list of its requests."""
+    candidates = (simulate_patient(7, number, admitted=NOW - timedelta(days=admitted_days_ago)) for number in count())
+    patients = list(
+        islice((patient for patient in candidates if patient.discharged > NOW + timedelta(days=staying_days)), BEDS)
+    )
     ehr, requests = StandIn(), []
 
     def answer(request: httpx.Request) -> httpx.Response:
@@ -45,6 +47,7 @@ def unit(admitted_days_ago: int, staying_days: int, **settings: object) -> Itera
 
 
 def count_requests() -> None:
+    """Print the requests for each bed and minute, over an hour of polling."""
     with unit(2, 1, fhir_profile="epic") as (service, requests):
         service.poll(0)
         requests.clear()
@@ -54,6 +57,7 @@ def count_requests() -> None:
 
 
 def measure_storage() -> None:
+    """Print how much the database grows for each bed and day."""
     with unit(0, DAYS) as (service, _):
         empty = bytes_by_table(service)
         for hour in range(DAYS * 24):
@@ -62,12 +66,14 @@ def measure_storage() -> None:
         grown = {
             table: (size - empty.get(table, 0)) / BEDS / DAYS / 1000 for table, size in bytes_by_table(service).items()
         }
-    largest = ", ".join(f"{table} {size:.0f}" for table, size in sorted(grown.items(), key=lambda it: -it[1])[:5])
+    largest = ", ".join(
+        f"{table} {grown[table]:.0f}" for table in sorted(grown, key=grown.__getitem__, reverse=True)[:5]
+    )
     print(f"Storage in SQLite, kB a bed-day: {sum(grown.values()):.0f} ({largest})")
 
 
 def bytes_by_table(service: Service) -> dict[str, int]:
-    """With each table's indexes, and with the file's free pages as one more."""
+    """Return each table's size with its indexes, and the file's free pages as one more table."""
     with closing(sqlite3.connect(str(service.site.database.url.database))) as connection:
         used = "SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name) GROUP BY tbl_name"
         free = "SELECT 'free', freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
