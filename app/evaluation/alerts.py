@@ -12,7 +12,7 @@ QUIET_HOURS = 24  # below the threshold, after which a crossing is a new alert
 
 
 class Alerting(msgspec.Struct, frozen=True):
-    """Figures by stay. A stay is flagged when its score reaches the threshold in time."""
+    """The confusion matrix by stay, and its figures. A stay is flagged if its score reaches the threshold in time."""
 
     true_positives: int
     false_positives: int
@@ -35,10 +35,10 @@ def alert_starts(stay: Ints, hour: Floats, above: Bools, quiet_hours: float = QU
     """
     rows = np.flatnonzero(above)
     previous, current = rows[:-1], rows[1:]
-    rested = (current > previous + 1) & (hour[current] - hour[previous + 1] >= quiet_hours)
+    rearmed = (current > previous + 1) & (hour[current] - hour[previous + 1] >= quiet_hours)
     starts = np.zeros(len(above), dtype=bool)
     starts[rows[:1]] = True
-    starts[current] = rested | (stay[current] != stay[previous])
+    starts[current] = rearmed | (stay[current] != stay[previous])
     return starts
 
 
@@ -66,10 +66,11 @@ def nearest_corner_threshold(outcomes: Outcomes, score: Floats, lead: float = 0)
 
 
 def alerting(outcomes: Outcomes, above: Bools, lead: float, bootstrap: Bootstrap) -> Alerting:
-    """Judge the rows at or above a threshold, stay by stay."""
+    """Return the figures by stay, given which rows are at or above the threshold."""
     in_time = outcomes.in_time(lead)
     stays = outcomes.first_of_each_stay(in_time)
     crossings = outcomes.first_of_each_stay(in_time & above)
+    warned = crossings[outcomes.case[crossings]]
     case = outcomes.case[stays]
     flagged = np.isin(outcomes.stay[stays], outcomes.stay[crossings])
     cell = np.where(flagged, 0, 2) + np.where(case, 0, 1)  # the confusion matrix, in the order below
@@ -87,7 +88,7 @@ def alerting(outcomes: Outcomes, above: Bools, lead: float, bootstrap: Bootstrap
         specificity=share(~flagged, among=~case),
         ppv=share(case, among=flagged),
         diagnostic_odds_ratio=bootstrap.estimate(lambda weight: _odds_ratio(*np.bincount(cell, weight, 4)), stays),
-        median_warning_hours=_median_warning(outcomes, crossings[outcomes.case[crossings]], bootstrap),
+        median_warning_hours=bootstrap.median(outcomes.hours_to_onset[warned], warned),
         false_alerts_per_day=_false_alert_rate(outcomes, above, bootstrap),
     )
 
@@ -101,21 +102,13 @@ def _proportion(outcomes: Outcomes, success: Bools, rows: Ints, bootstrap: Boots
     return wilson(patients if estimate.value else 0, patients)
 
 
-def _odds_ratio(hits: float, false_alarms: float, misses: float, rejections: float) -> float:
-    if 0 in (hits + misses, false_alarms + rejections, hits + false_alarms, misses + rejections):
+def _odds_ratio(tp: float, fp: float, fn: float, tn: float) -> float:
+    """Return the diagnostic odds ratio from the true and false positives and negatives."""
+    if 0 in (tp + fn, fp + tn, tp + fp, fn + tn):
         return np.nan
     # Haldane's correction keeps the ratio finite when one cell is empty.
-    extra = 0.5 if 0 in (hits, false_alarms, misses, rejections) else 0.0
-    return (hits + extra) * (rejections + extra) / ((false_alarms + extra) * (misses + extra))
-
-
-def _median_warning(outcomes: Outcomes, crossings: Ints, bootstrap: Bootstrap) -> Estimate:
-    warning = outcomes.hours_to_onset[crossings]
-
-    def median(weight: Floats) -> float:
-        return float(np.median(np.repeat(warning, weight.astype(int)))) if weight.any() else np.nan
-
-    return bootstrap.estimate(median, crossings)
+    extra = 0.5 if 0 in (tp, fp, fn, tn) else 0.0
+    return (tp + extra) * (tn + extra) / ((fp + extra) * (fn + extra))
 
 
 def _false_alert_rate(outcomes: Outcomes, above: Bools, bootstrap: Bootstrap) -> Estimate:

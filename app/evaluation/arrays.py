@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the metrics pass around."""
+"""Array types of any precision, since models score in single precision and the chart is in double."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from app.evaluation.arrays import Bools, Floats, Ints
 from app.evaluation.estimate import Estimate, ratios
 
-Rows = Ints | Bools | slice
+RowSelection = Ints | Bools | slice
 Statistic = Callable[[Floats], float]
 
 EVERY_ROW = slice(None)
@@ -30,19 +30,19 @@ class Bootstrap:
         patients, self._patient_of_row = np.unique(patient, return_inverse=True)
         self._times_drawn = _draws(len(patients), replicates, seed)
 
-    def estimate(self, statistic: Statistic, rows: Rows = EVERY_ROW) -> Estimate:
+    def estimate(self, statistic: Statistic, rows: RowSelection = EVERY_ROW) -> Estimate:
         """Return the statistic with its percentile interval. It is given the weights of `rows` only."""
         return self.estimates(lambda weight: [statistic(weight)], rows)[0]
 
     def estimates(
-        self, statistics: Callable[[Floats], Sequence[float] | Floats], rows: Rows = EVERY_ROW
+        self, statistics: Callable[[Floats], Sequence[float] | Floats], rows: RowSelection = EVERY_ROW
     ) -> list[Estimate]:
         """Return several figures that share their work, each as `estimate` would."""
         patient = self._patient_of_row[rows]
         figures = [statistics(times_drawn[patient].astype(float)) for times_drawn in self._samples(patient)]
         return [with_interval(column) for column in np.array(figures, dtype=float).T]
 
-    def totals(self, slot: Ints, slots: int, rows: Rows = EVERY_ROW) -> Floats:
+    def totals(self, slot: Ints, slots: int, rows: RowSelection = EVERY_ROW) -> Floats:
         """Return the summed weight of the rows in each slot: shape (samples, slots).
 
         The first sample is the data as they are, and the others are the resamples.
@@ -53,13 +53,22 @@ class Bootstrap:
         by_patient = csr_array((np.ones(len(slot)), (slot, patient)), shape=(slots, self._times_drawn.shape[1]))
         return (by_patient @ self._samples(patient).T).T
 
-    def ratio(self, numerator: Floats | Bools, denominator: Floats | Bools, rows: Rows = EVERY_ROW) -> Estimate:
+    def ratio(self, numerator: Floats | Bools, denominator: Floats | Bools, rows: RowSelection = EVERY_ROW) -> Estimate:
         """Return the ratio of two sums over `rows`: a mean, a share or a rate."""
         patient, patients = self._patient_of_row[rows], self._times_drawn.shape[1]
         sums = np.array([np.bincount(patient, values, patients) for values in (numerator, denominator)], dtype=float)
         return with_interval(ratios(*(sums @ self._samples(patient).T)))
 
+    def median(self, values: Floats, rows: RowSelection = EVERY_ROW) -> Estimate:
+        """Return the median of the values of `rows`."""
+
+        def weighted_median(weight: Floats) -> float:
+            return float(np.median(np.repeat(values, weight.astype(int)))) if weight.any() else np.nan
+
+        return self.estimate(weighted_median, rows)
+
     def _samples(self, patient: Ints) -> NDArray[np.uint8]:
+        """Return how often each patient is drawn in each sample, for a figure about these patients."""
         # One patient, resampled, shows no variation and would pass for certainty.
         varied = len(patient) > 0 and patient.min() < patient.max()
         return self._times_drawn if varied else self._times_drawn[:1]

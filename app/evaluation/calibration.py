@@ -21,7 +21,7 @@ class ReliabilityBin(msgspec.Struct, frozen=True):
 
 
 class Calibration(msgspec.Struct, frozen=True):
-    """Figures by hour, over the rows where the model gave a probability."""
+    """Calibration by hour, over the rows where the model gave a probability."""
 
     slope: Estimate
     """Of the label on the log odds, by logistic regression. Below 1, the risks are too extreme."""

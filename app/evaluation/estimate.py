@@ -31,7 +31,7 @@ class Estimate(msgspec.Struct, frozen=True):
 
     def times(self, factor: float) -> "Estimate":
         """Return the same figure in another unit."""
-        return Estimate(*(None if it is None else it * factor for it in (self.value, self.low, self.high)))
+        return Estimate(*(None if number is None else number * factor for number in (self.value, self.low, self.high)))
 
 
 def ratio(numerator: float, denominator: float) -> float:
@@ -44,15 +44,19 @@ def ratios(numerators: Floats, denominators: Floats) -> Floats:
     return numerators / np.where(denominators == 0, np.nan, denominators)
 
 
-def wilson(successes: int, n: int) -> Estimate:
-    """Return a proportion of independent trials, with Wilson's score interval."""
+def wilson(successes: float, n: float) -> Estimate:
+    """Return a proportion of independent trials, with Wilson's score interval.
+
+    The counts may be fractions, as an effective sample size is. SciPy's `binomtest` refuses those, and is too slow to
+    import while serving.
+    """
     if not 0 <= successes <= n:
         raise ValueError(f"successes must lie between 0 and n, not {successes} of {n}")
     if n == 0:
         return Estimate()
     share = float(successes / n)
     centre = (successes + Z_95**2 / 2) / (n + Z_95**2)
-    reach = Z_95 * math.sqrt(successes * (1 - share) + Z_95**2 / 4) / (n + Z_95**2)
-    low = float(centre - reach) if successes > 0 else 0.0
-    high = float(centre + reach) if successes < n else 1.0
+    half_width = Z_95 * math.sqrt(successes * (1 - share) + Z_95**2 / 4) / (n + Z_95**2)
+    low = float(centre - half_width) if successes > 0 else 0.0
+    high = float(centre + half_width) if successes < n else 1.0
     return Estimate(share, low, high)

@@ -39,7 +39,7 @@ class Performance(msgspec.Struct, frozen=True):
 
     alerting: Alerting
     calibration: Calibration | None
-    """None for a score that is no probability."""
+    """None for a score that is not a probability."""
 
 
 def evaluate(
@@ -52,7 +52,7 @@ def evaluate(
     replicates: int = 200,
     seed: int = 0,
 ) -> Performance:
-    """Judge a score that alerts at or above `threshold`. A NaN never alerts, and ranks lowest.
+    """Evaluate a score that alerts at or above `threshold`. A NaN never alerts, and ranks lowest.
 
     By stay, only rows before onset by `lead` hours or more count: an alert after that warns nobody.
     """

@@ -3,12 +3,12 @@
 import numpy as np
 
 from app.evaluation.arrays import Bools, Floats
-from app.evaluation.bootstrap import EVERY_ROW, Bootstrap, Rows
+from app.evaluation.bootstrap import EVERY_ROW, Bootstrap, RowSelection
 from app.evaluation.estimate import ratios
 
 
 class Ranking:
-    """Scores put in order once, so that each weighting costs one pass. NaN ranks lowest.
+    """Sorts scores once, so that the areas for each weighting of the rows cost one pass. NaN ranks lowest.
 
     Both areas depend only on where a row falls among the positives' distinct scores, so each row gets a
     slot: a negative below such a score, a negative tied with it, or a positive at it.
@@ -31,7 +31,7 @@ class Ranking:
         tally = self._tally(weight)
         return float(_auroc(tally)), float(_average_precision(tally))
 
-    def resampled(self, bootstrap: Bootstrap, rows: Rows = EVERY_ROW) -> "Resampled":
+    def resampled(self, bootstrap: Bootstrap, rows: RowSelection = EVERY_ROW) -> "Resampled":
         """Return this ranking in each of the bootstrap's samples. `rows` are those that it was made from."""
         totals = bootstrap.totals(self._slot, self._slots, rows)
         return Resampled(totals.T.reshape(-1, 3, len(totals)).swapaxes(0, 1))
@@ -68,7 +68,8 @@ class Resampled:
     @property
     def positives(self) -> Floats:
         """Return the total weight of the positive rows in each sample."""
-        return self._tally[2].sum(axis=0)
+        _, _, positives = self._tally
+        return positives.sum(axis=0)
 
 
 def _auroc(tally: Floats) -> Floats:

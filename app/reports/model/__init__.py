@@ -1,1 +1,1 @@
-"""report.html: one self-contained page for a hospital's review committee."""
+"""The documents in a model's folder: its card, README.md, and report.html for a hospital's review committee."""

@@ -28,14 +28,17 @@ def findings(
             "Go by the intervals.",
             concern=True,
         )
-    if ((auroc := evaluation.model.auroc_by_hour).low or 0) <= 0.5:
-        yield KeyPoint(f"It is not clearly better than chance: its AUROC is {auroc:.2f}, and chance is 0.5.", True)
+    auroc = evaluation.model.auroc_by_hour
+    if (auroc.low or 0) <= 0.5:
+        yield KeyPoint(
+            f"It is not clearly better than chance: its AUROC is {auroc:.2f}, and chance is 0.5.", concern=True
+        )
     yield _comparisons(outcomes, scores)
     if CURRENT_MODEL not in scores:
         yield KeyPoint("No current model could score these patients, so none is shown beside it.", concern=True)
     elif current and _may_have_seen(current, card):
         harm = "the figures of this one, which is adapted from it, are unsound" if card.parent else "it is flattered"
-        yield KeyPoint(f"The current model may have learned from these very patients. If so, {harm}.", True)
+        yield KeyPoint(f"The current model may have learned from these very patients. If so, {harm}.", concern=True)
     if fit := evaluation.model.calibration:
         good = LOWEST_SLOPE <= (fit.slope.value or 0) <= HIGHEST_SLOPE
         yield KeyPoint(
@@ -47,18 +50,25 @@ def findings(
 
 
 def _comparisons(outcomes: Outcomes, scores: Mapping[str, PlottedScore]) -> KeyPoint:
-    verdicts: dict[str, list[str]] = {"better than": [], "not clearly different from": [], "worse than": []}
-    better, same, worse = verdicts.values()
-    for name in list(scores)[1:]:
-        gain = _auprc_gain(outcomes, scores[THIS_MODEL], scores[name])
-        side = better if (gain.low or 0) > AUPRC_TOLERANCE else worse if (gain.high or 0) < -AUPRC_TOLERANCE else same
-        side.append(IN_WORDS.get(name, name))
-    said = "; ".join(f"{verdict} {_listed(names)}" for verdict, names in verdicts.items() if names)
-    return KeyPoint(f"At picking out the hours near onset (AUPRC), it is {said}.", concern=bool(worse))
+    better, same, worse = [], [], []
+    for name, score in scores.items():
+        if name == THIS_MODEL:
+            continue
+        gain, description = _auprc_gain(outcomes, scores[THIS_MODEL], score), IN_WORDS.get(name, name)
+        if (gain.low or 0) > AUPRC_TOLERANCE:
+            better.append(description)
+        elif (gain.high or 0) < -AUPRC_TOLERANCE:
+            worse.append(description)
+        else:
+            same.append(description)
+    relations = {"better than": better, "not clearly different from": same, "worse than": worse}
+    text = "; ".join(f"{relation} {_join_with_and(names)}" for relation, names in relations.items() if names)
+    return KeyPoint(f"At picking out the hours near onset (AUPRC), it is {text}.", concern=bool(worse))
 
 
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _join_with_and(names: list[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _auprc_gain(outcomes: Outcomes, ours: PlottedScore, theirs: PlottedScore) -> Estimate:
@@ -68,6 +78,7 @@ def _auprc_gain(outcomes: Outcomes, ours: PlottedScore, theirs: PlottedScore) ->
 
 
 def _may_have_seen(current: ModelCard, card: ModelCard) -> bool:
+    """Return True if the current model may have been trained on the patients held out from this one."""
     if card.parent and card.parent.span:
         return False  # its patients were left out
     if current.span and card.span:
@@ -81,17 +92,19 @@ def _targets(card: ModelCard, evaluation: Evaluation) -> Iterator[KeyPoint]:
         rate = alerting.false_alerts_per_day
         over = (rate.value or 0) > rule.target
         side = "over" if over else "within"
-        yield KeyPoint(f"It raises {rate:.2f} false alerts a patient-day, {side} the budget of {rule.target:g}.", over)
+        yield KeyPoint(
+            f"It raises {rate:.2f} false alerts a patient-day, {side} the budget of {rule.target:g}.", concern=over
+        )
     if rule and rule.kind == "sensitivity":
         short = (alerting.sensitivity.value or 0) < rule.target
         yield KeyPoint(
-            f"A sensitivity of {rule.target:.0%} was asked for, and it has {alerting.sensitivity:.0%}.", short
+            f"A sensitivity of {rule.target:.0%} was asked for, and it has {alerting.sensitivity:.0%}.", concern=short
         )
     if bound is None:
-        yield KeyPoint("It flagged none of the patients set aside, so no PPV can be vouched for.", concern=True)
+        yield KeyPoint("It flagged none of the patients set aside, so its PPV is unknown.", concern=True)
         return
-    vouched = f"With 95% confidence, at least {int(bound * 100)}% of the stays it flags go on to {card.outcome}."
+    proven = f"With 95% confidence, at least {int(bound * 100)}% of the stays it flags go on to {card.outcome}."
     if rule and rule.kind == "ppv" and bound < rule.target:
-        yield KeyPoint(f"{vouched} The {rule.target:.0%} asked for is not proven.", concern=True)
+        yield KeyPoint(f"{proven} The {rule.target:.0%} asked for is not proven.", concern=True)
     else:
-        yield KeyPoint(vouched)
+        yield KeyPoint(proven)

@@ -1,4 +1,4 @@
-"""The card of a library, and an evaluation of it."""
+"""The card of the model that estimates the time since infection."""
 
 from collections.abc import Mapping
 
@@ -8,10 +8,10 @@ from app.predictors.onset.card import Accuracy, Basis, HourlyFigures, MomentFigu
 from app.predictors.onset.evidence import SEVERITY, STEADY_SD
 from app.predictors.onset.model import OnsetModel
 from app.reports.document import Block, ReportTable, Section
-from app.reports.model.source_attributes import Particulars, source_attributes
+from app.reports.model.source_attributes import CardContent, source_attributes
 from app.terminology.catalog import MEASUREMENTS
 
-METHODS: dict[Basis, str] = {
+DESCRIPTIONS: dict[Basis, str] = {
     "combined": "The moment of onset is estimated when an infection is first suspected, and once more 12 hours later. "
     "Each hour of the four days before suspicion gets a probability, from the nearest neighbours of the patient's "
     "early course among cases whose time is known, from when their own signs left their baseline, and from how long "
@@ -24,7 +24,7 @@ METHODS: dict[Basis, str] = {
 }
 
 
-def verdict(model: OnsetModel) -> str:
+def performance_summary(model: OnsetModel) -> str:
     """Say in a sentence how the model did on the patients set aside."""
     card = model.card
     assert card.evaluation
@@ -48,15 +48,18 @@ def card_of(model: OnsetModel) -> Section:
         "patient who lacks it is a miss.",
         ReportTable(
             [
-                {"Biomarkers": name, **{f"Up to {n}-point": f"{it:.0%}" for n, it in enumerate(accuracy, 1)}}
+                {
+                    "Biomarkers": name,
+                    **{f"Up to {length}-point": f"{share:.0%}" for length, share in enumerate(accuracy, 1)},
+                }
                 for name, accuracy in card.search.items()
             ]
         ),
     ]
     inputs = dict.fromkeys([*library.concepts, *((*STEADY_SD, *SEVERITY) if model.basis == "combined" else ())])
-    particulars = Particulars(
+    content = CardContent(
         title=model.title,
-        method=f"{METHODS[model.basis]} It is no risk and raises no card. For adults with a suspected infection.",
+        method=f"{DESCRIPTIONS[model.basis]} It is no risk and raises no card. For adults with a suspected infection.",
         output="An estimate of the hours since infection, with an interval set to hold the true time for "
         f"{card.options['coverage']:.0%} of patients",
         use="To add context to a card raised for another reason, for adults with a suspected infection",
@@ -67,14 +70,14 @@ def card_of(model: OnsetModel) -> Section:
             "It holds values, and no ids or dates"
         },
         performance=[
-            verdict(model),
+            performance_summary(model),
             *performance_sections(card.evaluation),
-            Section(f"Biomarker search{_mark(card.grade == 'simulated')}", search),
+            Section(f"Biomarker search{_simulated_suffix(card.grade == 'simulated')}", search),
         ],
         fairness="Its accuracy has not been measured by group.",
         promotion="The promotion gate is for risks, and does not judge a library.",
     )
-    return source_attributes(card, particulars)
+    return source_attributes(card, content)
 
 
 def performance_sections(evaluation: OnsetEvaluation) -> list[Section]:
@@ -90,16 +93,20 @@ def performance_sections(evaluation: OnsetEvaluation) -> list[Section]:
         "Distant matches count here too. They would be withheld as no close match at "
         f"{evaluation.no_close_match:.1%} of time points.",
     ]
-    mark = _mark(evaluation.simulated)
-    sections = [Section(f"The neighbour's own time{mark}", own_time)]
+    suffix = _simulated_suffix(evaluation.simulated)
+    sections = [Section(f"The neighbour's own time{suffix}", own_time)]
     if evaluation.shown:
-        sections.append(Section(f"As shown to a clinician{mark}", _shown(evaluation.shown, evaluation.spacing)))
+        sections.append(
+            Section(f"As shown to a clinician{suffix}", _hourly_blocks(evaluation.shown, evaluation.spacing))
+        )
     if evaluation.moment:
-        sections.insert(0, Section(f"As shown to a clinician{mark}", _moment(evaluation.moment, evaluation.data)))
+        sections.insert(
+            0, Section(f"As shown to a clinician{suffix}", _moment_blocks(evaluation.moment, evaluation.data))
+        )
     return sections
 
 
-def _moment(moment: MomentFigures, data: str) -> list[Block]:
+def _moment_blocks(moment: MomentFigures, data: str) -> list[Block]:
     figures = {"Hours in which the moment moves by over 4 h": f"{moment.moved:.2%}"}
     if accuracy := moment.accuracy:
         figures |= {
@@ -116,7 +123,7 @@ def _moment(moment: MomentFigures, data: str) -> list[Block]:
     ]
 
 
-def _shown(shown: HourlyFigures, spacing: int) -> list[Block]:
+def _hourly_blocks(shown: HourlyFigures, spacing: int) -> list[Block]:
     figures = {
         **{f"Hours answered `{kind}`": f"{share:.1%}" for kind, share in shown.kinds.items()},
         "Intervals that hold the true time": f"{shown.coverage:.1%}",
@@ -137,13 +144,13 @@ def accuracy_table(accuracy: Mapping[str, Accuracy], spacing: int) -> ReportTabl
         [
             {
                 "Guess": name,
-                f"Within one time point ({spacing} h)": f"{it.within_one_point:.1%}",
-                "Mean error, h": f"{it.mean_error_hours:.1f}",
+                f"Within one time point ({spacing} h)": f"{figures.within_one_point:.1%}",
+                "Mean error, h": f"{figures.mean_error_hours:.1f}",
             }
-            for name, it in accuracy.items()
+            for name, figures in accuracy.items()
         ]
     )
 
 
-def _mark(simulated: bool) -> str:
+def _simulated_suffix(simulated: bool) -> str:
     return " (simulated)" if simulated else ""

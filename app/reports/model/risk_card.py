@@ -1,14 +1,14 @@
-"""A risk model's card and evaluation, written from the run's own records."""
+"""A risk model's card, written from the record that is saved with the model."""
 
 from app.evaluation import Performance, wilson
 from app.evaluation.names import BY_DEMOGRAPHICS
-from app.predictors.card import Cohort, Evaluation, ModelCard
+from app.predictors.card import Cohort, Evaluation, ModelCard, PpvBand
 from app.predictors.model import Model
 from app.reports.document import Block, ReportTable, Section
 from app.reports.groups import SMALLEST_GROUP
-from app.reports.model.source_attributes import UNRECORDED, Particulars, cohort_table, source_attributes
+from app.reports.model.source_attributes import UNRECORDED, CardContent, cohort_table, source_attributes
 
-RULES = {
+THRESHOLD_PURPOSES = {
     "budget": "for at most {:g} false alerts a patient-day",
     "sensitivity": "for a sensitivity of {:g}",
     "ppv": "for a PPV of {:g}",
@@ -21,11 +21,14 @@ def card_of(model: Model) -> Section:
     """Return the model card as a document."""
     card, predictor = model.card, model.predictor
     performance = [performance_section(card.evaluation)] if card.evaluation else []
-    if card.grade != "simulated" and (bands := [it for it in card.ppv_bands if it.alerts >= SMALLEST_GROUP]):
-        rows = [{"From": f"{it.lowest:.4f}", "Alerts": it.alerts, "PPV by stay": f"{it.ppv:.0%}"} for it in bands]
+    bands = reportable_bands(card)
+    if bands and card.grade != "simulated":
+        rows = [
+            {"From": f"{band.lowest:.4f}", "Alerts": band.alerts, "PPV by stay": f"{band.ppv:.0%}"} for band in bands
+        ]
         performance.append(Section("PPV by an alert's first score", [about_ppv_bands(card), ReportTable(rows)]))
     by_group = card.evaluation and BY_DEMOGRAPHICS in card.evaluation.tables
-    particulars = Particulars(
+    content = CardContent(
         title=predictor.title,
         method=predictor.method,
         output=f"A prediction: the probability of {card.outcome} within {predictor.horizon:g} h",
@@ -43,19 +46,25 @@ def card_of(model: Model) -> Section:
         promotion="A site's new version must pass the promotion gate on later patients, or have a recorded override.",
         elsewhere=_elsewhere(model),
     )
-    return source_attributes(card, particulars)
+    return source_attributes(card, content)
 
 
 def _elsewhere(model: Model) -> list[Block]:
     card, stated = model.card, model.ppv
     if not card.elsewhere:
         return []
-    rows = [
-        {"Hospital": counts.place, "Stays": f"{counts.stays:,}", f"With {counts.outcome}": f"{counts.cases:,}"}
-        | {"Alerted in time": f"{flagged:,}", "PPV by stay": f"{wilson(right, flagged):.0%}"}
-        for counts in card.elsewhere
-        for right, flagged in [counts.at(card.threshold)]
-    ]
+    rows = []
+    for counts in card.elsewhere:
+        right, flagged = counts.at(card.threshold)
+        rows.append(
+            {
+                "Hospital": counts.place,
+                "Stays": f"{counts.stays:,}",
+                f"With {counts.outcome}": f"{counts.cases:,}",
+                "Alerted in time": f"{flagged:,}",
+                "PPV by stay": f"{wilson(right, flagged):.0%}",
+            }
+        )
     blocks: list[Block] = [
         "By stay, at hospitals that it did not learn from, with Wilson intervals.",
         ReportTable(rows),
@@ -67,7 +76,8 @@ def _elsewhere(model: Model) -> list[Block]:
 
 def started_from(card: ModelCard) -> str:
     """Say which model this one was adapted from, if any."""
-    if not (parent := card.parent):
+    parent = card.parent
+    if parent is None:
         return f"Nothing: trained anew. {card.advice}".strip()
     how = "recalibrated" if card.adaptation == "recalibrate" else "trained further"
     return f"Version {parent.version} (grade `{parent.grade}`), {how}. It came from {parent.data}. {card.advice}"
@@ -76,8 +86,13 @@ def started_from(card: ModelCard) -> str:
 def alerts_at(card: ModelCard) -> str:
     """Say what the threshold is, and how it was chosen."""
     rule = card.threshold_rule
-    why = f", chosen on out-of-fold scores {RULES[rule.kind].format(rule.target)}" if rule else ""
+    why = f", chosen on out-of-fold scores {THRESHOLD_PURPOSES[rule.kind].format(rule.target)}" if rule else ""
     return f"A probability of {card.threshold:.4f}{why}"
+
+
+def reportable_bands(card: ModelCard) -> list[PpvBand]:
+    """Return the bands of scores that hold enough alerts for their PPV to be shown."""
+    return [band for band in card.ppv_bands if band.alerts >= SMALLEST_GROUP]
 
 
 def about_ppv_bands(card: ModelCard) -> str:
@@ -103,8 +118,8 @@ def performance_section(evaluation: Evaluation) -> Section:
         f"Intervals are 95%, bootstrapped by patient. A stay counts as flagged if it alerts {ahead}before onset. "
         f"The model abstained in {evaluation.model.abstained:.1%} of hours.",
         *([cohort_table(evaluation.cohort_table)] if evaluation.cohort_table else []),
-        ReportTable([{"Score": name, **_ranking(each)} for name, each in scores.items()]),
-        ReportTable([{"Score": name, **_alerting(each)} for name, each in scores.items()]),
+        ReportTable([{"Score": name, **_discrimination_cells(performance)} for name, performance in scores.items()]),
+        ReportTable([{"Score": name, **_alerting_cells(performance)} for name, performance in scores.items()]),
     ]
     if evaluation.ppv_bound is not None:
         blocks.append(
@@ -123,7 +138,7 @@ def performance_section(evaluation: Evaluation) -> Section:
     return Section(f"Performance{simulated}", blocks)
 
 
-def _ranking(performance: Performance) -> dict[str, str]:
+def _discrimination_cells(performance: Performance) -> dict[str, str]:
     return {
         "AUROC by hour": f"{performance.auroc_by_hour:.3f}",
         "within bands of stay hour": f"{performance.auroc_within_bands:.3f}",
@@ -133,7 +148,7 @@ def _ranking(performance: Performance) -> dict[str, str]:
     }
 
 
-def _alerting(performance: Performance) -> dict[str, str]:
+def _alerting_cells(performance: Performance) -> dict[str, str]:
     alerting = performance.alerting
     return {
         "Threshold": f"{performance.threshold:.3g}",

@@ -17,7 +17,14 @@ from app.reports.model import curves
 from app.reports.model.curves import PlottedScore
 from app.reports.model.findings import CURRENT_MODEL, THIS_MODEL, findings
 from app.reports.model.outline import which_patients, write_report
-from app.reports.model.risk_card import about_ppv_bands, alerts_at, card_of, describe_cohort, started_from
+from app.reports.model.risk_card import (
+    about_ppv_bands,
+    alerts_at,
+    card_of,
+    describe_cohort,
+    reportable_bands,
+    started_from,
+)
 from app.terminology.catalog import MEASUREMENTS
 
 STYLE_OF_COMPARATOR = {"NEWS2": "second", "SIRS": "third", "SIRS by the 2005 rule": "third", CLOCK: "clock"}
@@ -100,7 +107,7 @@ def _performance(
             "the share of flagged stays that have the outcome. False alerts are in patients who never do.",
         ],
     )
-    bands = [it for it in card.ppv_bands if it.alerts >= SMALLEST_GROUP]
+    bands = reportable_bands(card)
     yield Section(
         "Can its numbers be believed?",
         [
@@ -149,7 +156,8 @@ def _groups_and_drivers(evaluation: Evaluation) -> Iterator[Section]:
             "Does it work for everyone?",
             [
                 "Look for a group whose interval lies wholly below the others'. PPV also falls wherever the outcome is "
-                f"rarer. A group with under {SMALLEST_GROUP} cases is censored, and the counts beside it are rounded.",
+                f"rarer. A group with under {SMALLEST_GROUP} cases has no figures, and the counts beside it are "
+                "rounded.",
                 ReportTable(groups),
             ],
         )

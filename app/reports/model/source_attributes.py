@@ -1,6 +1,6 @@
 """A model card in the nine groups of source attributes of ONC's HTI-1 rule, 45 CFR 170.315(b)(11)(iv)(B).
 
-What a run did not record is said to be unrecorded.
+Where an older model lacks a fact, the card says that it was not recorded.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,7 +16,7 @@ GRADES = {
     "simulated": "trained on simulated patients and not validated: it raises no card and shows clinicians no PPV",
 }
 UNRECORDED = "not recorded by this run"
-PERSONAL = {"age": "age", "sex": "sex", "male": "sex"}  # by the name of an input
+DEMOGRAPHIC_INPUTS = {"age": "age", "sex": "sex", "male": "sex"}  # by the name of an input
 RELEVANCE = {
     "site": "It learned from this hospital's past patients. Changes in case mix, charting or treatment will age it",
     "public": "It learned at other hospitals, whose patients and charting differ. Judge it on yours first",
@@ -25,8 +25,8 @@ RELEVANCE = {
 }
 
 
-class Particulars(NamedTuple):
-    """What differs between kinds of model."""
+class CardContent(NamedTuple):
+    """The parts of a model card that differ between kinds of model."""
 
     title: str
     method: str
@@ -40,14 +40,14 @@ class Particulars(NamedTuple):
     elsewhere: Sequence[Block] = ()  # how it did at hospitals that it never saw
 
 
-def source_attributes(card: Identity, particulars: Particulars) -> Section:
+def source_attributes(card: Identity, content: CardContent) -> Section:
     """Return the card, with a section for each group."""
     local = card.grade == "site"
     groups: dict[str, Sequence[Block]] = {
         "Details and output": [
             Facts(
                 {
-                    "Output": particulars.output,
+                    "Output": content.output,
                     "Grade": f"`{card.grade}`: {GRADES[card.grade]}",
                     "Version": card.version,
                     "Developer": "The sepsis-cds project wrote the method, and whoever ran `train` fitted it",
@@ -58,7 +58,7 @@ def source_attributes(card: Identity, particulars: Particulars) -> Section:
         "Purpose": [
             Facts(
                 {
-                    "Use": particulars.use,
+                    "Use": content.use,
                     "Users": "ICU physicians and nurses",
                     "Role": "It informs a clinician's decision and never replaces it",
                 }
@@ -69,21 +69,18 @@ def source_attributes(card: Identity, particulars: Particulars) -> Section:
             "treatment, or for patients other than those its method names. It reads only what is charted, so late or "
             "missing entries mislead it, and it partly learns whom clinicians chose to test and treat."
         ],
-        "Development and input features": _development(card, particulars),
+        "Development and input features": _development(card, content),
         "Fairness in development": [
-            f"Race and unit are never inputs. {particulars.fairness} Nothing is reweighted or tuned by group, so a "
+            f"Race and unit are never inputs. {content.fairness} Nothing is reweighted or tuned by group, so a "
             "difference between groups is for the hospital to weigh."
         ],
         "External validation": [
-            *(
-                particulars.elsewhere
-                or ["None: it was judged on patients from the same source as those it learned from."]
-            ),
+            *(content.elsewhere or ["None: it was judged on patients from the same source as those it learned from."]),
             f"`sepsis-cds evaluate {card.name} SOURCE` gives every figure below for another source.",
         ],
         "Quantitative measures of performance": [
             "These are retrospective. No study has measured whether using it changes a patient's outcome.",
-            *particulars.performance,
+            *content.performance,
         ],
         "Ongoing maintenance": [
             f"{'The figures above are local.' if local else 'This run has no figures from your hospital.'} Repeat "
@@ -91,20 +88,20 @@ def source_attributes(card: Identity, particulars: Particulars) -> Section:
         ],
         "Updates and continued validation": [
             "A version never changes and never learns in service. There is no fixed schedule: train again when an "
-            f"evaluation shows a decline, or when charting changes. {particulars.promotion}"
+            f"evaluation shows a decline, or when charting changes. {content.promotion}"
         ],
     }
     numbered = (Section(f"{number}. {title}", blocks) for number, (title, blocks) in enumerate(groups.items(), 1))
-    return Section(f"{particulars.title}: model card", [particulars.method, *numbered])
+    return Section(f"{content.title}: model card", [content.method, *numbered])
 
 
-def _development(card: Identity, particulars: Particulars) -> list[Block]:
-    personal = " and ".join(trait for name, trait in PERSONAL.items() if name in particulars.inputs) or "none"
-    facts = particulars.training | {
+def _development(card: Identity, content: CardContent) -> list[Block]:
+    demographic = " and ".join(trait for name, trait in DEMOGRAPHIC_INPUTS.items() if name in content.inputs) or "none"
+    facts = content.training | {
         "Dates": f"{card.span.first} to {card.span.last}" if card.span else "none recorded",
         "Split": "by patient and by time: the latest patients are set aside" if card.split == "time" else "by patient",
-        "Inputs": ", ".join(particulars.inputs) or "as the method above describes",
-        "Demographic inputs": f"{personal}. Never race, ethnicity, language, sexual orientation, gender identity or "
+        "Inputs": ", ".join(content.inputs) or "as the method above describes",
+        "Demographic inputs": f"{demographic}. Never race, ethnicity, language, sexual orientation, gender identity or "
         "social determinants",
         **{
             f"Stays by {trait}": "; ".join(f"{group}: {share:.0%}" for group, share in shares.items())
@@ -122,4 +119,4 @@ def _development(card: Identity, particulars: Particulars) -> list[Block]:
 
 def cohort_table(steps: Sequence[CohortStep]) -> ReportTable:
     """Return the table of who was used, and who was left out."""
-    return ReportTable([{"Cohort": str(it), "Stays": f"{it.stays:,}"} for it in steps])
+    return ReportTable([{"Cohort": str(step), "Stays": f"{step.stays:,}"} for step in steps])

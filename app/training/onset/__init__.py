@@ -1,4 +1,4 @@
-"""Building and judging a library of infections whose time is known."""
+"""Trains and evaluates the model of time since infection, from a library of cases whose time is known."""
 
 from app.training.onset.trainer import DEFAULTS, OnsetTrainer
 

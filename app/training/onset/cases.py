@@ -1,4 +1,4 @@
-"""Turns charts into the hours of adults whose time of infection is known, with the same code that serves the model."""
+"""Collects the hours of adults whose time of infection is known, with the same code that serves the model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -31,8 +31,8 @@ class KnownTimes(NamedTuple):
     """Where the true times of infection come from."""
 
     name: str
-    of: Callable[[Chart], list[float]] | None  # None takes the charted time of suspicion
-    listed: frozenset[str] = frozenset()
+    in_chart: Callable[[Chart], list[float]] | None  # None takes the charted time of suspicion
+    listed_patients: frozenset[str] = frozenset()  # if the times come from a list
 
 
 SUSPICION = KnownTimes("the charted time of suspicion", None)
@@ -47,12 +47,12 @@ def procedure_times(system: str, code: str) -> KnownTimes:
     """Take each procedure with this code as the start of an infection."""
     return KnownTimes(
         f"the time of the index procedure (code {code} of {system})",
-        lambda chart: [it.time for it in chart.procedures if (it.system, it.code) == (system, code)],
+        lambda chart: [done.time for done in chart.procedures if (done.system, done.code) == (system, code)],
     )
 
 
 class Hours(NamedTuple):
-    """Columns, with a row for each hour of each case."""
+    """Row-aligned arrays, with a row for each hour of each case."""
 
     patient: Ints
     since_infection: Floats
@@ -81,24 +81,23 @@ class Hours(NamedTuple):
         return len(np.unique(self.patient))
 
     def queries_for(self, library: Library) -> Trajectories:
-        """Return them as the library would be asked about them: with no knowledge of their baselines."""
-        return normalised(self.values[:, [BIOMARKERS.index(it) for it in library.concepts]], library.biomarkers)
+        """Return these rows as queries to a library. Like a live patient's, their baselines are estimated."""
+        return normalised(self.values[:, _columns_of(library)], library.biomarkers)
 
 
 class KnownEpisode(NamedTuple):
-    """One look at a suspected infection. A patient's looks come in order."""
+    """One point at which the onset of a suspected infection is estimated, with the true answer. They are in order."""
 
     patient: int
     suspected_at: float
     lead: float  # the true hours from infection to suspicion
-    hours: int  # for how long this look's answer would have been shown
-    follows: bool  # the hour before showed the previous look's answer
+    hours: int  # for how long this estimate would have been shown
+    follows: bool  # the hour before showed the previous estimate
     evidence: Evidence  # with the course of every candidate biomarker
 
     def evidence_for(self, library: Library) -> Evidence:
         """Return the evidence as that library would be given it."""
-        chosen = [BIOMARKERS.index(concept) for concept in library.concepts]
-        return self.evidence._replace(trajectories=self.evidence.trajectories[:, chosen])
+        return self.evidence._replace(trajectories=self.evidence.trajectories[:, _columns_of(library)])
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,9 @@ class Cases:
 
     hours: Hours
     episodes: list[KnownEpisode]
-    against: KnownTimes
+    known_times: KnownTimes
     grade: Grade
-    unknown_patients: int
+    unknown_patients: int  # listed, but not in the source
     stay_log: StayLog
     patient_of_stay: Ints  # by the stay log's numbers
 
@@ -126,44 +125,55 @@ class Cases:
 
 
 def find_cases(
-    charts: Iterable[Chart], known: KnownTimes, definition: Sepsis3Definition, spacing: int, reach: int
+    charts: Iterable[Chart], known: KnownTimes, definition: Sepsis3Definition, spacing: int, range_hours: int
 ) -> Cases:
     """Return the time points and the episodes of every adult whose time of infection is known."""
-    numbers: dict[str, int] = {}
+    patient_numbers: dict[str, int] = {}
     stay_log, patient_of_stay = StayLog(), list[int]()
 
     def usable() -> Iterator[Chart]:
         for chart in charts:
-            numbers[chart.patient.id] = len(numbers)
-            reason = UNREADABLE if chart.gaps else "" if known.of is None or known.of(chart) else NO_KNOWN_TIME
+            patient_numbers[chart.patient.id] = len(patient_numbers)
+            reason = _exclusion(chart, known)
             stays = all_stays(chart)
             stay_log.enter(stays, [reason] * len(stays))
-            patient_of_stay.extend([numbers[chart.patient.id]] * len(stays))
+            patient_of_stay.extend([patient_numbers[chart.patient.id]] * len(stays))
             if not reason:
                 yield chart
 
     parts, episodes, origins = [], list[KnownEpisode](), set()
     for stays in batches(usable()):
-        patient = np.array([numbers[stay.chart.patient.id] for stay in stays])
+        patient = np.array([patient_numbers[stay.chart.patient.id] for stay in stays])
         course = Course(Grid(stays), definition)
         infected = _infected_at(course, known)
-        parts.append(_hours(course, patient, infected, spacing, reach))
+        parts.append(_hours(course, patient, infected, spacing, range_hours))
         episodes += _episodes(course, patient, infected, spacing)
         origins |= {stay.chart.patient.origin for stay in stays}
-    unknown = len(known.listed - numbers.keys())
+    unknown = len(known.listed_patients - patient_numbers.keys())
     if not any(len(part.at_time_points.patient) for part in parts):
-        raise ModelError(
-            f"No adult in this source has vital signs within {reach} h after {known.name}."
-            + (f" Of {len(known.listed):,} patients listed, {unknown:,} are not in the source." if known.listed else "")
-        )
+        message = f"No adult in this source has vital signs within {range_hours} h after {known.name}."
+        if known.listed_patients:
+            message += f" Of {len(known.listed_patients):,} patients listed, {unknown:,} are not in the source."
+        raise ModelError(message)
     hours = Hours._make(map(np.concatenate, zip(*parts, strict=True)))
     return Cases(hours, episodes, known, grade_of(origins), unknown, stay_log, np.array(patient_of_stay))
+
+
+def _exclusion(chart: Chart, known: KnownTimes) -> str:
+    """Return why a chart cannot be used, or "" if it can."""
+    if chart.gaps:
+        return UNREADABLE
+    return "" if known.in_chart is None or known.in_chart(chart) else NO_KNOWN_TIME
+
+
+def _columns_of(library: Library) -> list[int]:
+    return [BIOMARKERS.index(concept) for concept in library.concepts]
 
 
 def _episodes(course: Course, patient_of_stay: Ints, infected: Floats, spacing: int) -> Iterator[KnownEpisode]:
     grid = course.grid
     rows = np.flatnonzero(adult(course) & grid.in_stay & (grid.time % HOUR == 0))
-    last_shown = -2
+    last_shown = -2  # so that no row follows it
     for point, members in estimation_points(course, rows).items():
         first, lead = rows[members[0]], (point.suspected_at - infected[point.row]) / HOUR
         if abs(lead) <= LONGEST_LEAD:
@@ -175,15 +185,15 @@ def _episodes(course: Course, patient_of_stay: Ints, infected: Floats, spacing: 
             last_shown = rows[members[-1]]
 
 
-def _hours(course: Course, patient_of_stay: Ints, infected: Floats, spacing: int, reach: int) -> Hours:
+def _hours(course: Course, patient_of_stay: Ints, infected: Floats, spacing: int, range_hours: int) -> Hours:
     grid = course.grid
     patient = patient_of_stay[grid.stay]
     since_infection, since_suspicion = (grid.time - infected) / HOUR, hours_since_suspicion(course)
-    since_suspicion[(since_suspicion >= reach) | (since_infection - since_suspicion > LONGEST_LEAD)] = np.nan
+    since_suspicion[(since_suspicion >= range_hours) | (since_infection - since_suspicion > LONGEST_LEAD)] = np.nan
     hour = np.floor(since_infection + 0.5)
-    time_point = np.where((hour % spacing == 0) & (hour > 0) & (hour <= reach), hour, np.nan)
+    time_point = np.where((hour % spacing == 0) & (hour > 0) & (hour <= range_hours), hour, np.nan)
 
-    wanted = ~np.isnan(time_point) | ~np.isnan(since_infection + since_suspicion)
+    wanted = ~np.isnan(time_point) | (~np.isnan(since_infection) & ~np.isnan(since_suspicion))
     rows = np.flatnonzero(wanted & adult(course) & (grid.time % HOUR == 0))
     # Two ICU stays of one admission share its earlier rows.
     rows = rows[np.unique(np.column_stack([patient[rows], grid.time[rows]]), axis=0, return_index=True)[1]]
@@ -198,10 +208,10 @@ def _hours(course: Course, patient_of_stay: Ints, infected: Floats, spacing: int
 
 def _infected_at(course: Course, known: KnownTimes) -> Floats:
     """Return, by row, the latest known time up to it; NaN before the first."""
-    if known.of is None:
+    if known.in_chart is None:
         return course.episodes.times["suspected_at"]
     grid, infected = course.grid, []
     for stay, row_times in zip(grid.stays, np.split(grid.time, grid.offsets[1:-1]), strict=True):
-        times = np.sort(known.of(stay.chart))
+        times = np.sort(known.in_chart(stay.chart))
         infected.append(pick(times, np.searchsorted(times, row_times, side="right") - 1))
     return np.concatenate(infected)

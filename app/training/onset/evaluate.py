@@ -1,4 +1,4 @@
-"""A library judged on patients who are not in it, beside guesses that need no library."""
+"""Evaluates a library on patients who are not in it, beside guesses that need no library."""
 
 from collections.abc import Sequence
 
@@ -20,46 +20,55 @@ LARGE_MOVE = 4 * HOUR
 
 
 def evaluate(model: OnsetModel, cases: Cases, data: str) -> OnsetEvaluation:
-    """Judge the neighbour's own time as the paper does, and then what a clinician would have been shown."""
-    known = cases.against is not SUSPICION
+    """Evaluate the nearest neighbour's time as the paper does, and then what a clinician would have been shown."""
+    truth_is_known = cases.known_times is not SUSPICION
     library, points = model.library, cases.hours.at_time_points
     queries, truth = points.queries_for(library), points.time_point
     matches = library.nearest(queries)
     constant = float(np.median(library.hours))
-    luckiest = max(np.unique(truth), key=lambda guess: within_one_point(guess - truth, library.spacing).sum())
+    best_in_hindsight = max(np.unique(truth), key=lambda guess: within_one_point(guess - truth, library.spacing).sum())
     guesses = {
         NEIGHBOUR: matches.hours,
-        **{f"{NEIGHBOUR}, {it}-point": library.nearest(censored(queries, it)).hours for it in range(1, POINTS)},
+        **{
+            f"{NEIGHBOUR}, {length}-point": library.nearest(censored(queries, length)).hours
+            for length in range(1, POINTS)
+        },
         NULL: library.nearest(random_null(queries, model.card.seed)).hours,
         f"Constant guess: the library's median, {constant:g} h": constant,
-        f"Constant guess: the most accurate in hindsight, {luckiest:g} h": luckiest,
+        f"Constant guess: the most accurate in hindsight, {best_in_hindsight:g} h": best_in_hindsight,
     }
     bootstrap, matched = Bootstrap(points.patient), matches.points > 0
+    moment = None
+    if model.rule and cases.episodes:
+        usual_lead = model.card.usual_lead_hours if truth_is_known else None
+        moment = moment_figures(model.rule, library, cases.episodes, usual_lead)
     return OnsetEvaluation(
         data=data,
         simulated=cases.grade == "simulated",
         library_grade=model.card.grade,
-        against=cases.against.name,
+        against=cases.known_times.name,
         patients=points.patients,
         unknown_patients=cases.unknown_patients,
         time_points=len(truth),
         spacing=library.spacing,
         accuracy={name: accuracy_of(bootstrap, guess - truth, library.spacing) for name, guess in guesses.items()},
         no_close_match=_mean(bootstrap, ~is_close(matches, model.tolerances.farthest), matched),
-        shown=_shown(model, cases.hours.suspected) if known and model.rule is None else None,
-        moment=moment_figures(model.rule, library, cases.episodes, model.card.usual_lead_hours if known else None)
-        if model.rule and cases.episodes
-        else None,
+        shown=_hourly_figures(model, cases.hours.suspected) if truth_is_known and model.rule is None else None,
+        moment=moment,
     )
 
 
 def moment_figures(
     rule: LeadRule, library: Library, episodes: Sequence[KnownEpisode], usual_lead: float | None
 ) -> MomentFigures:
-    """Judge a rule by the hour. Without a usual lead to compare with, only its steadiness is judged."""
+    """Evaluate a rule, weighting each estimate by the hours it is shown. With no usual lead, only its stability."""
     evidence = [episode.evidence_for(library) for episode in episodes]
-    lead, low, high = np.array([rule.lead(each, neighbour_votes(library, each)) for each in evidence]).T
-    patient, suspected_at, truth, hours, follows = map(np.array, zip(*(each[:5] for each in episodes), strict=True))
+    lead, low, high = np.array([rule.lead(clues, neighbour_votes(library, clues)) for clues in evidence]).T
+    patient = np.array([episode.patient for episode in episodes])
+    suspected_at = np.array([episode.suspected_at for episode in episodes])
+    truth = np.array([episode.lead for episode in episodes])
+    hours = np.array([episode.hours for episode in episodes])
+    follows = np.array([episode.follows for episode in episodes])
     bootstrap, accuracy = Bootstrap(patient), None
     if usual_lead is not None:
         error, fixed_error = hours * np.abs(lead - truth), hours * np.abs(usual_lead - truth)
@@ -75,7 +84,7 @@ def moment_figures(
 
 
 def within_one_point(error: Floats, spacing: int) -> Bools:
-    """Return the errors that are no larger than the library's spacing."""
+    """Return a mask of the errors that are no larger than the library's spacing."""
     return np.abs(error) <= spacing
 
 
@@ -85,25 +94,28 @@ def random_null(queries: Trajectories, seed: int) -> Trajectories:
     return np.where(np.isnan(queries), queries, noise)
 
 
-def _shown(model: OnsetModel, hours: Hours) -> HourlyFigures | None:
+def _hourly_figures(model: OnsetModel, hours: Hours) -> HourlyFigures | None:
+    """Evaluate the answer that the paper's method gives in each hour of suspected infection."""
     if not hours.patients:
         return None
     library, truth = model.library, hours.since_infection
-    said = answer(
+    answers = answer(
         library.nearest(hours.queries_for(library)), hours.since_suspicion, library.range_hours, model.tolerances
     )
-    guesses = {"The estimate shown": said.hours, "Time since suspicion": hours.since_suspicion}
+    guesses = {"The estimate shown": answers.hours, "Time since suspicion": hours.since_suspicion}
     if (lead := model.card.usual_lead_hours) is not None:
         guesses[f"Time since suspicion plus the library's median lead, {lead:g} h"] = hours.since_suspicion + lead
-    bootstrap, estimated = Bootstrap(hours.patient), said.kind == ESTIMATE
+    bootstrap, estimated = Bootstrap(hours.patient), answers.kind == ESTIMATE
     return HourlyFigures(
         patients=hours.patients,
         hours=len(truth),
-        kinds={name: _mean(bootstrap, said.kind == kind) for kind, name in enumerate(KINDS)},
-        coverage=_mean(bootstrap, (said.low <= truth) & (truth <= said.high), estimated),
-        width_hours=_mean(bootstrap, said.high - said.low, estimated),
-        at_least_holds=_mean(bootstrap, said.hours <= truth, said.kind == AT_LEAST),
-        accuracy={name: accuracy_of(bootstrap, it - truth, library.spacing, estimated) for name, it in guesses.items()},
+        kinds={name: _mean(bootstrap, answers.kind == kind) for kind, name in enumerate(KINDS)},
+        coverage=_mean(bootstrap, (answers.low <= truth) & (truth <= answers.high), estimated),
+        width_hours=_mean(bootstrap, answers.high - answers.low, estimated),
+        at_least_holds=_mean(bootstrap, answers.hours <= truth, answers.kind == AT_LEAST),
+        accuracy={
+            name: accuracy_of(bootstrap, guess - truth, library.spacing, estimated) for name, guess in guesses.items()
+        },
     )
 
 

@@ -1,4 +1,4 @@
-"""From the training patients to a library, and from its leave-one-subject-out errors to its tolerances."""
+"""Builds a library from the training patients, and sets its tolerances from its leave-one-subject-out errors."""
 
 from typing import NamedTuple
 
@@ -36,32 +36,34 @@ def fit(hours: Hours, *, spacing: int, coverage: float, seed: int) -> Fitted:
     queries = normalised(points.values, candidates)
     entries = normalised(points.values, candidates, points.baseline)
     chosen, accuracy = search(points, queries, entries, spacing, seed)
-    library = library_of(entries[:, chosen], points.time_point, [candidates[it] for it in chosen], spacing)
+    library = library_of(entries[:, chosen], points.time_point, [candidates[column] for column in chosen], spacing)
     queries = queries[:, chosen]
 
-    def left_out(queries: Trajectories, patient: Ints = points.patient) -> Matches:
+    def match_other_patients(queries: Trajectories, patient: Ints = points.patient) -> Matches:
         return library.nearest(queries, (patient, points.patient))
 
-    null_error = float(np.nanmean(np.abs(left_out(random_null(queries, seed)).hours - points.time_point)))
+    null_error = float(np.nanmean(np.abs(match_other_patients(random_null(queries, seed)).hours - points.time_point)))
     farthest = [
-        _farthest(left_out(censored(queries, length + 1)), points.time_point, null_error) for length in range(POINTS)
+        _farthest(match_other_patients(censored(queries, length + 1)), points.time_point, null_error)
+        for length in range(POINTS)
     ]
 
-    unsuspected = _margins(points.since_infection - left_out(queries).hours, coverage)
+    unsuspected = _margins(points.since_infection - match_other_patients(queries).hours, coverage)
     suspected = hours.suspected
-    matches = left_out(suspected.queries_for(library), suspected.patient)
+    matches = match_other_patients(suspected.queries_for(library), suspected.patient)
     error = suspected.since_infection - np.maximum(matches.hours, suspected.since_suspicion)
     band, close = band_of(matches.hours, suspected.since_suspicion), is_close(matches, farthest)
     margins = [
         _margins(error[rows], coverage) if len(set(suspected.patient[rows])) >= FEWEST_PATIENTS else unsuspected
-        for rows in (close & (band == it) for it in range(UNSUSPECTED))
+        for rows in (close & (band == number) for number in range(UNSUSPECTED))
     ]
     return Fitted(library, Tolerances(farthest, [*margins, unsuspected]), accuracy, points.patient)
 
 
 def _biomarker(points: Hours, column: int) -> Biomarker:
+    """Fit the line that estimates a biomarker's baseline from its latest value, and the spread about that line."""
     value, baseline = points.values[:, column, 0].astype(float), points.baseline[:, column]
-    charted, paired = ~np.isnan(value), ~np.isnan(value + baseline)
+    charted, paired = ~np.isnan(value), ~np.isnan(value) & ~np.isnan(baseline)
     if not charted.any():
         return Biomarker(BIOMARKERS[column], 0, 0, 1)
     if len(set(points.patient[paired])) >= FEWEST_PATIENTS and np.ptp(value[paired]) > 0:
@@ -69,7 +71,7 @@ def _biomarker(points: Hours, column: int) -> Biomarker:
     else:  # hardly anyone was charted before their infection: one baseline serves all
         slope, intercept = 0, np.median(value[charted])
     spread = max(np.nanstd(points.values[:, column] - (intercept + slope * value)[:, None]), LEAST_SPREAD)
-    return Biomarker(BIOMARKERS[column], *(round(float(it), 5) for it in (intercept, slope, spread)))
+    return Biomarker(BIOMARKERS[column], *(round(float(number), 5) for number in (intercept, slope, spread)))
 
 
 def _farthest(matches: Matches, truth: Floats, null_error: float) -> float:
@@ -77,7 +79,8 @@ def _farthest(matches: Matches, truth: Floats, null_error: float) -> float:
     found = ~np.isnan(matches.hours)
     distance, error = matches.distance[found], np.abs(matches.hours - truth)[found]
     limits = np.percentile(distance, FAR_CENTILES)
-    return round(float(next((it for it in limits if error[distance >= it].mean() >= null_error), limits[-1])), 4)
+    no_better_than_null = (limit for limit in limits if error[distance >= limit].mean() >= null_error)
+    return round(float(next(no_better_than_null, limits[-1])), 4)
 
 
 def _margins(error: Floats, coverage: float) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The CSV of patients and their times of infection. Messages name the line, never the patient or the date."""
+"""Reads the CSV of patients and their times of infection. Messages name the line, never the patient or the date."""
 
 import csv
 import re
@@ -28,7 +28,7 @@ def read_times(path: Path) -> dict[str, list[float]]:
         for line, patient, time in _records(lines):
             if not patient or not time:
                 raise InputError(f"line {line} has no {'time' if patient else 'patient'}. Fill it in or remove it.")
-            times.setdefault(patient.removeprefix("Patient/"), []).append(_moment(time, line))
+            times.setdefault(patient.removeprefix("Patient/"), []).append(_parse_time(time, line))
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
     if not times:
@@ -47,6 +47,7 @@ def _records(lines: list[str]) -> Iterator[tuple[int, str, str]]:
 
 
 def _headings(lines: list[str]) -> tuple[int, str, list[int]]:
+    """Return the line number of the headings, their separator, and the columns of the patient and the time."""
     for number, line in enumerate(lines, 1):
         for separator in SEPARATORS:
             if columns := _columns(next(csv.reader([line], delimiter=separator))):
@@ -56,11 +57,13 @@ def _headings(lines: list[str]) -> tuple[int, str, list[int]]:
 
 def _columns(cells: list[str]) -> list[int] | None:
     names = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
-    patient, time = ([index for index, name in enumerate(names) if it.fullmatch(name)] for it in (PATIENT, TIME))
+    patient, time = (
+        [index for index, name in enumerate(names) if heading.fullmatch(name)] for heading in (PATIENT, TIME)
+    )
     return patient + time if len(patient) == len(time) == 1 else None
 
 
-def _moment(text: str, line: int) -> float:
+def _parse_time(text: str, line: int) -> float:
     # With the year first there is no doubt which is the month, whatever stands between them.
     text = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text)
     try:
