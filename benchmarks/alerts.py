@@ -24,17 +24,42 @@ from app.assessment.batch import AssessmentConfig
 from app.cards.card import card_for
 from app.chart.chart import Chart
 from app.chart.time import DAY
-from app.evaluation import wilson
+from app.evaluation import Bootstrap, Estimate, wilson
 from app.replay.admissions import in_batches
-from app.replay.records import Replay
+from app.replay.records import Replay, ReplayedAlert, ReplayedStay
 from app.replay.run import AssessedAdmission, Scenario, histories, play, replay
-from app.replay.summary import alerts_a_day, median_lead, share_before_antibiotics
 from app.settings import Settings
 from app.site import Site
 
 Figure = tuple[str, str]
 Played = list[tuple[AssessedAdmission, Replay]]
 CARDS_SAMPLED = 300
+
+
+def alerts_a_day(stays: list[ReplayedStay], *, icu_only: bool) -> Estimate:
+    """Return the alerts a patient-day. The interval is by resampling patients."""
+    pairs = [(stay.icu_alerts, stay.icu_hours) if icu_only else (stay.alerts, stay.hours) for stay in stays]
+    counts = np.array(pairs, float)
+    return _by_patient(stays).ratio(counts[:, 0], counts[:, 1] / 24) if stays else Estimate()
+
+
+def share_before_antibiotics(alerts: list[ReplayedAlert]) -> Estimate:
+    """Return the share of alerts that came with no antibiotic ordered or lately given."""
+    before = np.array([alert.before_antibiotics for alert in alerts], float)
+    return _by_patient(alerts).ratio(before, np.ones(len(alerts))) if alerts else Estimate()
+
+
+def median_lead(alerts: list[ReplayedAlert]) -> Estimate:
+    """Return the median hours from such an alert to antibiotics, of those that antibiotics followed."""
+    followed = [alert for alert in alerts if alert.hours_to_antibiotics is not None]
+    hours = np.array([alert.hours_to_antibiotics for alert in followed], float)
+    if not followed:
+        return Estimate()
+    return _by_patient(followed).median(hours)
+
+
+def _by_patient(records: list[ReplayedStay] | list[ReplayedAlert]) -> Bootstrap:
+    return Bootstrap(np.unique([record.patient_id for record in records], return_inverse=True)[1])
 
 
 def share(hits: Iterable[bool]) -> str:
@@ -107,7 +132,7 @@ def card_length(played: Played, config: AssessmentConfig) -> Iterator[Figure]:
         words = []
         for index in random.permutation(len(moments))[:CARDS_SAMPLED]:
             history, moment = moments[index]
-            if card := card_for(assess(history.admission.whole.chart, moment, config)):
+            if card := card_for(assess(history.admission.hospital_stay.chart, moment, config)):
                 words.append(len(card.detail.split()))
         low, high = np.quantile(np.median(random.choice(words, (1000, len(words))), axis=1), [0.025, 0.975])
         yield f"Median words in {name}, with no link", f"{np.median(words):.0f} ({low:.0f} to {high:.0f})"

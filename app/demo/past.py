@@ -48,12 +48,12 @@ def store_past_month(site: Site, unit: str, until: datetime) -> None:
     """Store the charts, alerts and summaries of a unit's simulated patients who had all left by that time."""
     past = [_simulated(site, number, until - (PATIENTS - number) * APART) for number in range(PATIENTS)]
     admissions = [next(admissions_of(patient.chart)) for patient in past]
-    batch = Batch([admission.whole for admission in admissions], site.config)
+    batch = Batch([admission.hospital_stay for admission in admissions], site.config)
     scenario, chance = Scenario(site.policy_for(unit)), np.random.default_rng(SEED)
     replayed = [play(history, scenario) for history in histories(admissions, site.config)]
     with site.database.transaction() as connection:
         for number, (patient, replay) in enumerate(zip(past, replayed, strict=True)):
-            key = _store_chart(connection, site, unit, patient, left_at=admissions[number].whole.end)
+            key = _store_chart(connection, site, unit, patient, left_at=admissions[number].hospital_stay.end)
             stay = _summary(batch, number, key)
             monitoring.save_stays(connection, [((key, "past"), stay.last_at, msgspec.json.encode(stay).decode())])
             for alert in replay.alerts:

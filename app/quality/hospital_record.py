@@ -17,7 +17,7 @@ class HospitalRecord:
     """What was drawn, given and coded from arrival to discharge. Times are when things happened."""
 
     def __init__(self, admission: Admission, zone: tzinfo) -> None:
-        self.stay, self.chart, self.zone = admission.whole, admission.whole.chart, zone
+        self.stay, self.chart, self.zone = admission.hospital_stay, admission.hospital_stay.chart, zone
         self.encounters = admission.encounters()
         self.arrived, self.left = self.stay.admitted, self.stay.end
         self.since = care_begins(self.stay)

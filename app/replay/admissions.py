@@ -14,13 +14,13 @@ _PRECEDENCE = ("ward", "emergency", "icu")  # an admission's own encounter spans
 class Admission(NamedTuple):
     """From arrival to discharge."""
 
-    whole: Stay
+    hospital_stay: Stay
     stays: list[Stay]  # its ICU stays, or itself if it has none
 
     def encounters(self) -> list[Encounter]:
         """Return where the patient was. Of two that overlap, the later in this list is the more exact."""
-        whole = self.whole
-        during = [it for it in whole.chart.encounters if whole.admitted <= it.start <= whole.end]
+        stay = self.hospital_stay
+        during = [it for it in stay.chart.encounters if stay.admitted <= it.start <= stay.end]
         return sorted(during, key=lambda it: _PRECEDENCE.index(it.kind))
 
 
@@ -39,7 +39,7 @@ def admissions_of(chart: Chart) -> Iterator[Admission]:
 
 def in_batches(charts: Iterable[Chart], hours: float = BATCH_HOURS) -> Iterator[list[Admission]]:
     """Yield every admission, in batches of about this many hours."""
-    return batches_of(charts, admissions_of, lambda admission: admission.whole, hours)
+    return batches_of(charts, admissions_of, lambda admission: admission.hospital_stay, hours)
 
 
 def _last_charted(chart: Chart) -> float:

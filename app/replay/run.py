@@ -63,7 +63,7 @@ def histories(
 
     `config_for` gives a unit's own configuration, which differs in its models' thresholds.
     """
-    batch = Batch([admission.whole for admission in admissions], config)
+    batch = Batch([admission.hospital_stay for admission in admissions], config)
     rows = np.flatnonzero(batch.grid.time % HOUR == 0)
     situations, times = situations_at(batch, rows), batch.grid.time[rows]
     bounds = np.searchsorted(rows, batch.grid.offsets).tolist()
@@ -110,7 +110,7 @@ def play(history: AssessedAdmission, scenario: Scenario) -> Replay:
         if state.active:
             alerts[-1].hours_standing += 1
     if state.active:
-        alerts[-1].closed_at, alerts[-1].closed_as = history.admission.whole.end, "left"
+        alerts[-1].closed_at, alerts[-1].closed_as = history.admission.hospital_stay.end, "left"
     return Replay(alerts, [_stay(history, stay, alerts) for stay in history.admission.stays])
 
 
@@ -166,5 +166,5 @@ def _stay(history: AssessedAdmission, stay: Stay, alerts: list[ReplayedAlert]) -
         first_antibiotic_at=next((it.time for it in situations if _has_antibiotics(it)), None),
         sepsis_at=next((it.time for it in situations if it.state in SEPTIC), None),
         shock_at=next((it.time for it in situations if it.state == "septic-shock"), None),
-        died=stay.chart.patient.died <= (admission.whole.end if stay is admission.stays[-1] else stay.end),
+        died=stay.chart.patient.died <= (admission.hospital_stay.end if stay is admission.stays[-1] else stay.end),
     )

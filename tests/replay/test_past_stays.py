@@ -65,7 +65,7 @@ def test_each_hour_is_judged_on_what_a_live_assessment_would_have_known():
     config = shipped_config()
     for history in histories([it for story in cohort() for it in admissions_of(story.chart())], config):
         for situation in history.situations[::5]:
-            assert situation == situation_of(assess(history.admission.whole.chart, situation.time, config))
+            assert situation == situation_of(assess(history.admission.hospital_stay.chart, situation.time, config))
 
 
 def through_the_hospital():

@@ -166,7 +166,7 @@ class Observations:
                 clock = datetime.fromtimestamp(alert.time, zone).hour
                 self.alerts_by_hour[clock] += 1
                 count.update({alert.topic: 1, "day": int(clock in DAY_SHIFT), "early": int(alert.before_antibiotics)})
-        patient_id = history.admission.whole.chart.patient.id
+        patient_id = history.admission.hospital_stay.chart.patient.id
         return [
             UnitVisit(
                 patient_id,
@@ -190,7 +190,7 @@ def observe_charts(charts: Iterable[Chart], setup: ReplaySetup) -> tuple[Replay,
             played = play(history, setup.scenario(history))
             replayed.extend(played)
             seen.observe(history, played.alerts, setup)
-        batch = dict.fromkeys(admission.whole.chart for admission in admissions)
+        batch = dict.fromkeys(admission.hospital_stay.chart for admission in admissions)
         seen.add_model_counts(count_alerts(validated, batch, config.definition, "this source"))
     return replayed, seen
 
