@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from app.alerts.limits import Limits
 from app.alerts.needs import Need, Severity, led_by, severity_of
-from app.alerts.news import may_interrupt, news_among, not_sepsis_has_lapsed, still_remembered
 from app.alerts.policy import Message, Policy, message_for
 from app.alerts.situation import Situation
-from app.alerts.state import ActiveAlert, AlertState, Told
+from app.alerts.state import ActiveAlert, AlertState, Notified
+from app.alerts.suppression import may_interrupt, new_needs, not_sepsis_has_lapsed, still_remembered
 from app.chart.time import HOUR
 
 NO_ALERTS = AlertState()
@@ -26,9 +26,9 @@ class Change(Enum):
     """What becomes of the patient's alert."""
 
     NONE = auto()
-    RAISE = auto()  # a new alert, in place of any that stands
+    RAISE = auto()  # a new alert, in place of any active one
     RESOLVE = auto()
-    RETURN = auto()  # a need that it covered is back, and the resolved alert stands again
+    RETURN = auto()  # a need that it covered is back, and the resolved alert is active again
     WITHDRAW = auto()  # the data that raised it has been corrected; the state is as before it, and is to be advanced
 
 
@@ -43,7 +43,10 @@ class Transition(NamedTuple):
 def advance(
     state: AlertState, situation: Situation, policy: Policy, look_back: Callable[[float], Situation] | None = None
 ) -> Transition:
-    """Take in a new situation. `look_back` judges an earlier moment again, from the chart as it is now."""
+    """Return the next step of the life cycle.
+
+    `look_back` judges an earlier moment again, from the chart as it is now.
+    """
     last, now, limits = state.last_alert, situation.time, policy.limits
     if state.judgements.comfort_care_at is not None and not situation.deceased:
         return Transition(Change.NONE, replace(state, updated_at=now))
@@ -55,18 +58,21 @@ def advance(
     if look_back and (before := _state_if_corrected(state.active, situation, needs, policy, look_back)):
         return Transition(Change.WITHDRAW, replace(before, judgements=state.judgements))
 
-    told = still_remembered(state.told, needs, situation, limits)
-    if not_sepsis_has_lapsed(state, needs, told, situation):
+    notified = still_remembered(state.notified, needs, situation, limits)
+    if not_sepsis_has_lapsed(state, needs, notified, situation):
         state = replace(state, judgements=replace(state.judgements, not_sepsis_at=None))
-    news = news_among(needs, state, told, situation, limits)
-    if lead := next((need for need in news if may_interrupt(need, state.active, told, now, limits)), None):
-        return _raised(state, situation, led_by(lead, needs), told, policy)
+    new = new_needs(needs, state, notified, situation, limits)
+    if lead := next((need for need in new if may_interrupt(need, state.active, notified, now, limits)), None):
+        return _raised(state, situation, led_by(lead, needs), notified, policy)
     if last is None:
         return Transition(Change.NONE, state)
-    return _continued(state, last, situation, needs, told | {it: now for it in needs if it not in news}, policy)
+    notified |= {need: now for need in needs if need not in new}
+    return _continued(state, last, situation, needs, notified, policy)
 
 
-def _raised(state: AlertState, situation: Situation, needs: list[Need], told: Told, policy: Policy) -> Transition:
+def _raised(
+    state: AlertState, situation: Situation, needs: list[Need], notified: Notified, policy: Policy
+) -> Transition:
     message, now = message_for(situation, needs, policy), situation.time
     assert message
     alert = ActiveAlert(
@@ -76,32 +82,34 @@ def _raised(state: AlertState, situation: Situation, needs: list[Need], told: To
         severity=severity_of(situation),
         before=_trimmed(state, _WITHDRAWALS_IN_A_ROW),
     )
-    asked = [*needs, Need.LACTATE] if situation.signs.lactate is None else needs  # every card asks for a missing one
-    state = replace(state, last_alert=alert, told=told | dict.fromkeys(asked, now), updated_at=now)
+    # Every card asks for a lactate if there is no recent one.
+    covered = [*needs, Need.LACTATE] if situation.signs.lactate is None else needs
+    state = replace(state, last_alert=alert, notified=notified | dict.fromkeys(covered, now), updated_at=now)
     return Transition(Change.RAISE, state, message)
 
 
 def _continued(
-    state: AlertState, alert: ActiveAlert, situation: Situation, needs: list[Need], told: Told, policy: Policy
+    state: AlertState, alert: ActiveAlert, situation: Situation, needs: list[Need], notified: Notified, policy: Policy
 ) -> Transition:
-    """Carry the last alert on: it stands while it is needed, and is remembered for as long as what it told."""
+    """Carry the last alert on: it is active while there is a need, and remembered while any need of it is."""
     now, change = situation.time, Change.NONE
-    blind = situation.incomplete and not alert.resolved  # what we cannot see has not got better
-    if not (told or needs or blind):
+    held_open = situation.incomplete and not alert.resolved  # missing data is no sign of recovery
+    if not (notified or needs or held_open):
         return _forgotten(state, now)
     if needs:
         message = message_for(situation, needs, policy)
         assert message
-        alert = replace(alert, level=max(message.level, alert.level) if blind else message.level)
+        alert = replace(alert, level=max(message.level, alert.level) if held_open else message.level)
         if alert.resolved:
             change, alert = Change.RETURN, replace(alert, resolved=False, returned=True)
-    elif not (alert.resolved or blind) and now - max(told.values()) >= policy.limits.resolves_hours * HOUR:
+    elif not (alert.resolved or held_open) and now - max(notified.values()) >= policy.limits.resolves_hours * HOUR:
         change, alert = Change.RESOLVE, replace(alert, resolved=True)
     alert = replace(alert, severity=_rebased(alert.severity, situation, policy.limits))
-    return Transition(change, replace(state, last_alert=alert, told=told, updated_at=now))
+    return Transition(change, replace(state, last_alert=alert, notified=notified, updated_at=now))
 
 
 def _forgotten(state: AlertState, now: float) -> Transition:
+    """Close any active alert and forget it, with any judgement of "not sepsis"."""
     change = Change.RESOLVE if state.active else Change.NONE
     return Transition(change, AlertState(judgements=replace(state.judgements, not_sepsis_at=None), updated_at=now))
 
@@ -141,6 +149,7 @@ def _rebased(severity: Severity, situation: Situation, limits: Limits) -> Severi
 
 
 def _trimmed(state: AlertState, depth: int) -> AlertState | None:
+    """Return the state with its chain of earlier states cut to this depth."""
     if depth == 0:
         return None
     if state.last_alert is None or state.last_alert.before is None:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from app.alerts.lifecycle import NO_ALERTS, Change, Transition, advance
 from app.alerts.needs import WORSENING, Need, led_by
-from app.alerts.news import STOPPED_BY_NOT_SEPSIS
 from app.alerts.policy import DEFAULT_POLICY, Message, Policy, message_for
 from app.alerts.situation import Situation, situation_of
 from app.alerts.state import AlertState
+from app.alerts.suppression import STOPPED_BY_NOT_SEPSIS
 from app.assessment.assessment import Assessment
 from app.chart.time import HOUR, MINUTE
 
@@ -29,19 +29,22 @@ class Reassess(Protocol):
 class Review(NamedTuple):
     """What an assessment does to a patient's alerts."""
 
-    assessment: Assessment  # with what clinicians have said taken into it
+    assessment: Assessment  # with clinicians' judgements applied
     state: AlertState
     transitions: list[Transition]  # in order, without those that change nothing
-    left: bool = False  # the alert that stood belongs to an admission that is over
+    left: bool = False  # the active alert belongs to an admission that is over
 
 
 def review(
     state: AlertState, assessment: Assessment, reassess: Reassess, policy: Policy, *, may_close: bool = True
 ) -> Review:
-    """Take in an assessment. One that may not close can raise an alert, but not end one."""
+    """Return what an assessment does to the patient's alerts.
+
+    Without `may_close`, or if a later assessment has already been taken in, it can raise an alert but not end one.
+    """
     now = assessment.time.timestamp()
-    behind = (state.updated_at or now) - now
-    may_close = may_close and behind <= 0
+    seconds_behind = (state.updated_at or now) - now
+    may_close = may_close and seconds_behind <= 0
     if may_close and assessment.admitted_at is None and not (assessment.read_failed or assessment.deceased):
         return Review(assessment, state, [], left=True)  # the state is kept, in case the admission reappears
     left = (may_close or assessment.encounter_id is not None) and is_of_an_earlier_admission(state, assessment)
@@ -68,10 +71,11 @@ def review(
     while transitions[-1].change == Change.WITHDRAW:
         transitions.append(advance(transitions[-1].state, situation, policy, look_back))
     last = transitions[-1]
-    graver = bool(last.message and state.active and last.message.level > state.active.level)
-    if (0 < behind < OVERTAKEN_WITHIN and not graver) or (last.change == Change.RESOLVE and not may_close):
+    escalates = bool(last.message and state.active and last.message.level > state.active.level)
+    overtaken = 0 < seconds_behind < OVERTAKEN_WITHIN
+    if (overtaken and not escalates) or (last.change == Change.RESOLVE and not may_close):
         return Review(assessment, state, [], left)
-    return Review(assessment, last.state, [it for it in transitions if it.change != Change.NONE], left)
+    return Review(assessment, last.state, [step for step in transitions if step.change != Change.NONE], left)
 
 
 def is_of_an_earlier_admission(state: AlertState, assessment: Assessment) -> bool:
@@ -91,7 +95,7 @@ def decide(assessment: Assessment, state: AlertState = NO_ALERTS, policy: Policy
     if not_sepsis:
         needs = [need for need in needs if need not in STOPPED_BY_NOT_SEPSIS]
     if active and active.need in WORSENING:
-        # Raising the alert moved the mark that worsening is measured from, so look from the one before.
+        # Raising the alert moved the severity that worsening is measured from, so look from the one before.
         recent = situation.time - active.raised_at < limits.spacing_hours * HOUR
         if recent and active.need in policy.needs(situation, active.before.severity if active.before else None):
             needs = led_by(active.need, needs)
@@ -109,4 +113,4 @@ def is_answered(assessment: Assessment, message: Message, state: AlertState, pol
     if not message.needs or state.active is None or not state.active.is_quiet(assessment.time.timestamp()):
         return False
     situation = situation_of(assessment)
-    return all(need in state.told for need in message.needs if policy.alerts_for(need, situation))
+    return all(need in state.notified for need in message.needs if policy.alerts_for(need, situation))

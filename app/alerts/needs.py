@@ -1,7 +1,6 @@
 """What a patient needs from a clinician now. Each rule reads plain values, and docs/cards.md puts it in words."""
 
 from enum import StrEnum
-from math import inf
 from typing import NamedTuple
 
 from app.alerts.limits import Limits
@@ -54,7 +53,7 @@ class Severity(NamedTuple):
 def severity_of(situation: Situation) -> Severity:
     """Return how ill the patient is now."""
     signs = situation.signs
-    pressure = min((it for it in (signs.map, signs.sustained_map) if it is not None), default=None)
+    pressure = min((mmhg for mmhg in (signs.map, signs.sustained_map) if mmhg is not None), default=None)
     return Severity(situation.time, signs.score, signs.lactate, pressure, signs.vasopressor_dose)
 
 
@@ -74,7 +73,7 @@ def needs_of(situation: Situation, limits: Limits, last_alert: Severity | None =
             needs.append(Need.NEUTROPENIC_FEVER)
         elif infection_signs and has_new_dysfunction(situation, limits):
             needs.append(Need.UNTREATED)
-    if situation.alerting_grade and FOR_ANTIBIOTICS.isdisjoint(needs) and _prediction_is_news(situation):
+    if situation.alerting_grade and FOR_ANTIBIOTICS.isdisjoint(needs) and _outcome_is_untreated(situation):
         needs.append(Need.RISK)
     if last_alert:
         needs += _circulation_worse(situation, limits, last_alert)
@@ -95,14 +94,14 @@ def signs_of_infection(situation: Situation, limits: Limits) -> list[str]:
         found += ["fever"] if _at_least(signs.highest_temperature, limits.fever_after_surgery) else []
     else:
         # The lesser signs are too common in hospital to mean infection without a systemic response.
-        racing = situation.child or _over(signs.heart_rate, limits.tachycardia)
-        inflamed = racing and _at_least(signs.sirs, limits.sirs_criteria)
-        if _at_least(signs.highest_temperature, limits.slight_fever if inflamed else limits.fever):
+        tachycardic = situation.child or _over(signs.heart_rate, limits.tachycardia)
+        systemic_response = tachycardic and _at_least(signs.sirs, limits.sirs_criteria)
+        if _at_least(signs.highest_temperature, limits.slight_fever if systemic_response else limits.fever):
             found.append("fever")
-        elif _under(signs.temperature, limits.slight_hypothermia if inflamed else limits.hypothermia):
+        elif _under(signs.temperature, limits.slight_hypothermia if systemic_response else limits.hypothermia):
             found.append("hypothermia")
         abnormal = signs.white_cells_abnormal_for_age if situation.child else _adult_white_cells_abnormal(signs, limits)
-        if abnormal and (found or inflamed):
+        if abnormal and (found or systemic_response):
             found.append("white_cells")
     if _under(signs.hours_since_blood_culture, limits.blood_culture_hours):
         found.append("blood_culture")
@@ -113,7 +112,7 @@ def has_neutropenic_fever(signs: Signs, limits: Limits) -> bool:
     """Return True for a fever with too few neutrophils, or with too few white cells of any kind."""
     if not _at_least(signs.highest_temperature, limits.neutropenic_fever):
         return False
-    few_neutrophils = signs.neutrophils is not None and signs.neutrophils <= limits.neutrophils
+    few_neutrophils = _at_most(signs.neutrophils, limits.neutrophils)
     return few_neutrophils or _under(signs.white_cells, limits.white_cells_neutropenic)
 
 
@@ -133,6 +132,7 @@ def _adult_white_cells_abnormal(signs: Signs, limits: Limits) -> bool:
 
 
 def _is_treated(situation: Situation, limits: Limits) -> bool:
+    """Return True if an effective antibiotic has been given, or was ordered too recently to be late."""
     signs = situation.signs
     if signs.hours_since_antibiotic_order is not None and signs.antibiotics_overdue_hours is not None:
         return signs.antibiotics_overdue_hours < limits.charting_grace_hours  # the bundle's clock decides
@@ -149,6 +149,7 @@ def _is_hypotensive(situation: Situation, limits: Limits, lowest_map: float) -> 
 
 
 def _hypoperfusion(situation: Situation, limits: Limits, *, infected: bool) -> list[Need]:
+    """Return the needs of a failing circulation. Some of it is expected after surgery, if there is no infection."""
     signs, septic = situation.signs, situation.state in SEPTIC
     expected = signs.after_surgery and not infected
     needs = []
@@ -159,18 +160,17 @@ def _hypoperfusion(situation: Situation, limits: Limits, *, infected: bool) -> l
     profound = infected and not situation.child and _under(signs.repeated_map, limits.map_profound)
     if profound or _is_hypotensive(situation, limits, limits.map_sustained if infected else limits.map_sustained_other):
         needs.append(Need.HYPOTENSION)
-    low_now = _is_hypotensive(situation, limits, limits.map_low) or (
-        not situation.child and _under(signs.map, limits.map_sustained)
-    )
+    one_low_reading = not situation.child and _under(signs.map, limits.map_sustained)
+    low_now = one_low_reading or _is_hypotensive(situation, limits, limits.map_low)
     with_poor_circulation = _over(signs.lactate, limits.lactate_raised) and (low_now or signs.on_vasopressor)
-    if _at_least(signs.lactate, limits.lactate_after_surgery if expected else limits.lactate_high) or (
-        with_poor_circulation and not expected
-    ):
+    high_alone = _at_least(signs.lactate, limits.lactate_after_surgery if expected else limits.lactate_high)
+    if high_alone or (with_poor_circulation and not expected):
         needs.append(Need.HIGH_LACTATE)
     return needs
 
 
 def _steps_undone(signs: Signs, limits: Limits) -> list[Need]:
+    """Return a need for each bundle step that is overdue by more than its grace."""
     ordered = signs.hours_since_antibiotic_order is not None
     # Once a dose is in, a culture that someone has ordered is no reason to interrupt. Many feeds never show it drawn.
     awaited = signs.antibiotic_given and _under(signs.hours_since_blood_culture, EARLY_CULTURES / HOUR)
@@ -183,10 +183,10 @@ def _steps_undone(signs: Signs, limits: Limits) -> list[Need]:
     return [need for need, overdue, grace in steps if _at_least(overdue, grace)]
 
 
-def _prediction_is_news(situation: Situation) -> bool:
+def _outcome_is_untreated(situation: Situation) -> bool:
     """Return True if the predicted outcome is not already being treated.
 
-    In sepsis the models predict shock, and before it sepsis. Neither is news once it is being treated.
+    In sepsis the models predict shock, and before it sepsis. Neither is worth an alert once it is being treated.
     """
     signs = situation.signs
     if situation.state in SEPTIC:
@@ -195,17 +195,17 @@ def _prediction_is_news(situation: Situation) -> bool:
 
 
 def _circulation_worse(situation: Situation, limits: Limits, before: Severity) -> list[Need]:
+    """Return the needs that a large rise in lactate or fall in pressure raises."""
     signs, needs = situation.signs, []
     lactate_before = limits.lactate_high if before.lactate is None else before.lactate
     step = max(limits.worse_lactate, lactate_before / 2)
     if _at_least(signs.lactate, max(lactate_before + step, limits.lactate_high)):
         needs.append(Need.LACTATE_RISING)
-    if before.map is not None and _at_least(
-        before.map * (1 - limits.worse_map_percent / 100), signs.sustained_map or inf
-    ):
+    if before.map is not None and _at_most(signs.sustained_map, before.map * (1 - limits.worse_map_percent / 100)):
         lowest = limits.map_profound if before.map < limits.map_low else limits.map_sustained_other
         low = signs.hypotensive_for_age if situation.child else _under(signs.sustained_map, lowest)
-        needs += [Need.PRESSURE_FALLING] if low else []
+        if low:
+            needs.append(Need.PRESSURE_FALLING)
     return needs
 
 
@@ -221,12 +221,17 @@ def _infection_worse(situation: Situation, limits: Limits, before: Severity | No
         needs.append(Need.SCORE_RISING)
     if before and before.dose is not None:
         step = max(limits.worse_dose, before.dose)
-        needs += [Need.DOSE_RISING] if _at_least(signs.sustained_dose, round(before.dose + step, 3)) else []
+        if _at_least(signs.sustained_dose, round(before.dose + step, 3)):
+            needs.append(Need.DOSE_RISING)
     return needs
 
 
 def _at_least(value: float | None, limit: float) -> bool:
     return value is not None and value >= limit
+
+
+def _at_most(value: float | None, limit: float) -> bool:
+    return value is not None and value <= limit
 
 
 def _over(value: float | None, limit: float) -> bool:

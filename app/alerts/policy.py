@@ -87,11 +87,12 @@ def message_for(situation: Situation, needs: Sequence[Need], policy: Policy) -> 
     """Return the message for a patient with these needs, led by the first, or None if there is nothing to say."""
     if situation.deceased:
         return None
-    message = _call_for(situation, needs, policy) if needs else _information(situation, policy)
+    message = _request(situation, needs, policy) if needs else _information(situation, policy)
     return Message(Topic.COMFORT_CARE, "info", policy=policy) if message and situation.comfort_care else message
 
 
-def _call_for(situation: Situation, needs: Sequence[Need], policy: Policy) -> Message:
+def _request(situation: Situation, needs: Sequence[Need], policy: Policy) -> Message:
+    """Return the message that asks for action."""
     topics = [_topic_of(need, situation) for need in needs]
     level = max(LEVELS[Topic.SEPSIS] if situation.state in SEPTIC else 0, *(LEVELS[topic] for topic in topics))
     return Message(topics[0], "critical" if Need.SHOCK in needs else "warning", tuple(needs), level, policy)
@@ -113,7 +114,7 @@ def _topic_of(need: Need, situation: Situation) -> Topic:
 def _information(situation: Situation, policy: Policy) -> Message | None:
     """Return the message that informs without interrupting, if there is one.
 
-    A chart that could not be read is a warning, though no alert: it is the feed that needs attention.
+    A chart that could not be read gets a warning but raises no alert: it is the feed that needs attention.
     """
     indicator: Indicator = "warning" if situation.feed_fault else "info"
     if situation.state in SEPTIC:

@@ -17,7 +17,7 @@ _BEST_FIRST: tuple[Grade, ...] = get_args(Grade)
 
 
 class Situation(NamedTuple):
-    """It is light enough to be made for every hour of a replay, which a whole assessment is not."""
+    """What the policy decides by. Unlike a full assessment, it is cheap enough to make for every hour of a replay."""
 
     time: float
     state: StateName
@@ -79,13 +79,12 @@ def leading_risk(assessment: Assessment) -> Risk | None:
 
 
 def signs_of(assessment: Assessment) -> Signs:
-    """Return an assessment's signs, or what can be told of them if it was stored without any."""
+    """Return an assessment's signs, or as many as can be recovered if it was stored without any."""
     if assessment.signs:
         return assessment.signs
     lactate = assessment.values.get("lactate")
-    overdue = {
-        it.name: it.at for it in (assessment.bundle.steps if assessment.bundle else ()) if it.status == "overdue"
-    }
+    steps = assessment.bundle.steps if assessment.bundle else ()
+    overdue = {step.name for step in steps if step.status == "overdue"}
     return Signs(
         on_vasopressor=assessment.on_vasopressor,
         lactate=lactate.value if lactate and assessment.hypoperfusion else None,

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from app.alerts.needs import Need, Severity
 
 Status = Literal["open", "acknowledged", "overridden", "snoozed"]
-Told = dict[Need, float]  # the needs that an alert has covered, and when the patient last had each
+Notified = dict[Need, float]  # the needs that clinicians have been alerted to, and when the patient last had each
 
 COMFORT_CARE = "comfort-care"
 NOT_SEPSIS = "other-cause"
@@ -34,7 +34,7 @@ class ActiveAlert(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str | None = None  # in the store
     status: Status = "open"
     snoozed_until: float | None = None
-    resolved: bool = False  # it no longer stands, but would again if what it told came back
+    resolved: bool = False  # it is closed, but reopens if a need that it covered comes back
     returned: bool = False  # it has come back since it was last answered
     before: "AlertState | None" = None  # to go back to, should the data that raised it prove wrong
 
@@ -57,18 +57,18 @@ class AlertState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A patient's state in the life cycle. With no arguments it is that of someone who has had no alert."""
 
     last_alert: ActiveAlert | None = None
-    told: Told = {}
+    notified: Notified = field(default_factory=dict, name="told")  # "told" is its name in the database
     judgements: Judgements = Judgements()
     updated_at: float | None = None  # the time of the latest assessment that changed it
 
     @property
     def active(self) -> ActiveAlert | None:
-        """Return the alert that stands, if one does."""
+        """Return the latest alert, unless it is resolved."""
         return None if self.last_alert is None or self.last_alert.resolved else self.last_alert
 
     @property
     def severity(self) -> Severity | None:
-        """Return the mark that worsening is measured from."""
+        """Return the severity that worsening is measured from."""
         return self.last_alert.severity if self.last_alert else None
 
 
@@ -78,17 +78,18 @@ def answered(
     """Return the state after an answer to its active alert. Reopening takes back what was said in answer to it."""
     if state.active is None or reason == NOT_MY_PATIENT:
         return state
-    said = state.judgements
+    judgements = state.judgements
     if status == "open":
         raised_at = state.active.raised_at
-        earlier = {name: getattr(said, name) for name in said.__struct_fields__}
-        said = Judgements(**{name: at for name, at in earlier.items() if at is not None and at < raised_at})
+        judgements = Judgements(
+            **{name: at for name, at in asdict(judgements).items() if at is not None and at < raised_at}
+        )
     at = max(now, state.active.raised_at)
     if reason == COMFORT_CARE:
-        said = replace(said, comfort_care_at=at)
+        judgements = replace(judgements, comfort_care_at=at)
     elif reason == NOT_SEPSIS:
-        said = replace(said, not_sepsis_at=at, infection_confirmed_at=None)
+        judgements = replace(judgements, not_sepsis_at=at, infection_confirmed_at=None)
     elif reason == CONFIRM_INFECTION:
-        said = replace(said, not_sepsis_at=None, infection_confirmed_at=at)
+        judgements = replace(judgements, not_sepsis_at=None, infection_confirmed_at=at)
     alert = replace(state.active, status=status, snoozed_until=until, returned=False)
-    return replace(state, last_alert=alert, judgements=said)
+    return replace(state, last_alert=alert, judgements=judgements)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from app.assessment import doubts, evidence
 from app.assessment.assessment import (
     Assessment,
-    Bundle,
     BundleStep,
+    CareBundle,
     Event,
     Infection,
     OrganPoints,
@@ -35,10 +35,10 @@ from app.errors import PatientNotFoundError
 from app.terminology.catalog import CARE
 
 RISE_HOURS = 6
-ORDER_STANDS = 3 * HOUR  # after this, a lactate with no result is taken never to have been drawn
+LACTATE_ORDER_EXPIRES_AFTER = 3 * HOUR  # after this, a lactate with no result is taken never to have been drawn
 NOT_ADMITTED = "no current admission, and nothing charted lately"
-# What to send for, when an organ is unmeasured.
-_NEEDS = {
+# The test to ask for when an organ is unmeasured.
+_TEST_FOR = {
     "respiration": "arterial blood gas",
     "coagulation": "platelets",
     "liver": "bilirubin",
@@ -68,7 +68,7 @@ def assess_together(charts_and_times: Sequence[tuple[Chart, float]], config: Ass
 
 
 def describe_last_rows(batch: Batch) -> list[Assessment]:
-    """Return everything that we say about the last row of each stay."""
+    """Return the assessment of the last row of each stay."""
     rows: Ints = batch.grid.offsets[1:] - 1
     findings = [_findings(batch, row) for row in rows.tolist()]
     values = [assessment.values for assessment in findings]
@@ -92,14 +92,15 @@ def _findings(batch: Batch, row: int) -> Assessment:
     """Return what the chart itself shows at one row: all but the signs and what the models say."""
     grid, course = batch.grid, batch.course
     stay, now, child = grid.stays[grid.stay[row]], float(grid.time[row]), bool(course.child[row])
-    score, episode = course.defining_score(row), None if batch.deceased[row] else course.episodes.at[row]
+    score = course.defining_score(row)
+    episode = None if batch.deceased[row] else course.episodes.at[row]
     values = evidence.held_values(grid, row)
     organs = evidence.organ_points(score, row, now)
     scores = {name: score_or_none(points[row]) for name, points in course.bedside.items()}
     if child:
         scores |= {"phoenix": points_or_none(score.total[row]), "psofa": points_or_none(course.psofa.total[row])}
     vitals_age = float(course.vitals_age_hours[row])
-    unread = batch.unread(row)
+    summary = batch.doubt_summary(row)
     return Assessment(
         patient_id=stay.chart.patient.id,
         encounter_id=stay.encounter_id,
@@ -107,13 +108,15 @@ def _findings(batch: Batch, row: int) -> Assessment:
         time=to_datetime(now),
         state=STATES[batch.state[row]],
         definition="phoenix" if child else course.definition.name,
-        cannot_assess=unread.cannot_assess,
-        read_failed=unread.read_failed,
+        cannot_assess=summary.cannot_assess,
+        read_failed=summary.read_failed,
         deceased=bool(batch.deceased[row]),
         comfort_care=bool(grid.running("comfort_care")[row]),
         child=child,
         out_of_scope=next((reason for reason, rows in course.outside_phoenix.items() if rows[row]), None),
-        sofa=Sofa() if child else Sofa(points_or_none(score.total[row]), **{it.organ: it.points for it in organs}),
+        sofa=Sofa()
+        if child
+        else Sofa(points_or_none(score.total[row]), **{organ.organ: organ.points for organ in organs}),
         score=_score(score, row, int(grid.step[row]), organs),
         scores=scores,
         infection=_infection(episode, course.episodes.last_dose[row], now) if episode else None,
@@ -128,32 +131,33 @@ def _findings(batch: Batch, row: int) -> Assessment:
         vitals_age_hours=None if math.isnan(vitals_age) else round(vitals_age, 2),
         chronic=[] if child else list(evidence.chronic_values(stay, course.sofa_bands, now)),
         missing=_missing(batch, row, score, values),
-        set_aside=unread.set_aside,
-        doubts=unread.doubts,
+        set_aside=summary.set_aside,
+        doubts=summary.doubts,
     )
 
 
 def _without_a_stay(chart: Chart, at: float, config: AssessmentConfig) -> Assessment:
+    """Return the assessment of a patient who, as far as the chart shows, is not in hospital at this time."""
     died = at >= chart.patient.died
-    unread = doubts.without_a_stay(chart, at)
+    summary = doubts.without_a_stay(chart, at)
     if died:
         reasons = [DIED]
-    elif unread.read_failed or unread.vitals_unusable:  # the patient may well be in hospital
-        reasons = unread.cannot_assess
+    elif summary.read_failed or summary.vitals_unusable:  # the patient may well be in hospital
+        reasons = summary.cannot_assess
     else:
-        reasons = [NOT_ADMITTED, *unread.cannot_assess]
+        reasons = [NOT_ADMITTED, *summary.cannot_assess]
     return Assessment(
         patient_id=chart.patient.id,
         time=to_datetime(at),
         state="cannot-assess",
         definition=config.definition.name,
         cannot_assess=reasons,
-        read_failed=unread.read_failed,
+        read_failed=summary.read_failed,
         deceased=died,
         risks={name: abstaining(model, reasons[0]) for name, model in config.models.items()},
         shadow={name: abstaining(model, reasons[0]) for name, model in config.shadow.items()},
-        set_aside=unread.set_aside,
-        doubts=unread.doubts,
+        set_aside=summary.set_aside,
+        doubts=summary.doubts,
     )
 
 
@@ -205,24 +209,26 @@ def _shock(episode: Episode, score: OrganScore, now: float) -> Event | None:
     return _event(shock.moment, [lactate, evidence.value_of(shock.vasopressor, math.nan, shock.moment.happened, now)])
 
 
-def _bundle(course: Course, row: int) -> Bundle:
+def _bundle(course: Course, row: int) -> CareBundle:
     steps = [
         BundleStep(step.name, step.status, to_datetime(step.time) if step.time else None, step.value, step.note)
         for step in course.bundle.steps(row)
     ]
-    return Bundle(to_datetime(course.bundle.began_at(row)), steps)
+    return CareBundle(to_datetime(course.bundle.began_at(row)), steps)
 
 
 def _lactate_ordered(chart: Chart, last: Value | None, now: float) -> bool:
-    since = max(now - ORDER_STANDS, last.time.timestamp() if last else -FOREVER)
+    """Return True if a lactate has been ordered lately, and since the last one was drawn."""
+    since = max(now - LACTATE_ORDER_EXPIRES_AFTER, last.time.timestamp() if last else -FOREVER)
     return any(since < time <= now for time in chart.lactate_orders)
 
 
 def _missing(batch: Batch, row: int, score: OrganScore, values: dict[str, Value]) -> list[str]:
-    needs = _NEEDS | ({"respiration": "SpO2 with FiO2"} if batch.course.child[row] else {})
+    """Return the measurements that would complete the assessment."""
+    test_for = _TEST_FOR | ({"respiration": "SpO2 with FiO2"} if batch.course.child[row] else {})
     if batch.course.gcs.masked_by_sedation[row]:
-        needs["cns"] = "GCS off sedation"
-    missing = [needs[name] for name, organ in score.organs.items() if np.isnan(organ.points[row])]
+        test_for["cns"] = "GCS off sedation"
+    missing = [test_for[name] for name, organ in score.organs.items() if np.isnan(organ.points[row])]
     if "lactate" not in values or values["lactate"].age_hours > LACTATE_HOURS:
         missing.insert(0, f"lactate in the last {LACTATE_HOURS} h")
     if "weight" not in values and batch.course.on_vasopressor[row]:

@@ -1,4 +1,4 @@
-"""What we say about one patient at one moment. This is the JSON of the REST API and of `assess --json`."""
+"""The assessment of one patient at one moment. This is the JSON of the REST API and of `assess --json`."""
 
 from datetime import datetime
 from typing import Literal
@@ -38,7 +38,7 @@ class OrganPoints(Struct, frozen=True):
 
 
 class Sofa(Struct, frozen=True):
-    """Each is null when unmeasured, and all are for a child."""
+    """SOFA's total and each organ's points. Each is null when unmeasured, and all are null for a child."""
 
     total: int | None = None
     respiration: int | None = None
@@ -67,9 +67,9 @@ class Infection(Struct, frozen=True, kw_only=True):
     hours: float
     basis: Basis = "culture"
     named: str | None = None  # the infection, perhaps in the chart's own words
-    culture: str | None  # these two are null unless the basis is "culture"
+    culture: str | None  # this and `culture_at` are null unless the basis is "culture"
     culture_at: datetime | None
-    antibiotic: str | None  # and these, if it is "diagnosis" or "clinician"
+    antibiotic: str | None  # this and `antibiotic_at` are null if the basis is "diagnosis" or "clinician"
     antibiotic_at: datetime | None
     last_dose_at: datetime | None
 
@@ -92,7 +92,7 @@ class BundleStep(Struct, frozen=True):
     note: Note = ""
 
 
-class Bundle(Struct, frozen=True):
+class CareBundle(Struct, frozen=True):
     """The sepsis care bundle: when its clock began, and each step."""
 
     began_at: datetime
@@ -136,7 +136,7 @@ class FirstSigns(Struct, frozen=True, kw_only=True):
 
 
 class Onset(Struct, frozen=True, kw_only=True):
-    """Hours since the infection began. It is no risk, and never less than the time since it was suspected."""
+    """Hours since the infection began. It is not a risk, and is never less than the time since it was suspected."""
 
     hours: float | None = None
     interval: tuple[float, float] | None = None
@@ -181,7 +181,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
     infection: Infection | None = None
     sepsis: Event | None = None
     shock: Event | None = None
-    bundle: Bundle | None = None
+    bundle: CareBundle | None = None
     lactate_ordered: bool = False  # and not yet back
     hypoperfusion: bool = False
     vasoactives: list[Value] = []  # running now
@@ -194,9 +194,9 @@ class Assessment(Struct, frozen=True, kw_only=True):
     shadow: dict[str, Risk] = {}
     shadow_onset: Onset | None = None
 
-    values: dict[str, Value] = {}  # everything still held
+    values: dict[str, Value] = {}  # the latest of each measurement, until it expires
     vitals_age_hours: float | None = None
     chronic: list[Value] = []  # abnormal even at their best before this admission; see `score.baseline`
-    missing: list[str] = []
-    set_aside: dict[str, int] = {}
+    missing: list[str] = []  # the measurements that would complete it
+    set_aside: dict[str, int] = {}  # how many entries could not be used, by what they are and why
     doubts: list[DoubtCount] = []

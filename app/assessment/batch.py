@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from app.assessment.assessment import StateName
-from app.assessment.doubts import Unread, Weighed, summarise, weigh
-from app.assessment.stakes import may_be_core_vitals
+from app.assessment.doubts import DoubtSummary, WeighedDoubt, summarise, weigh
+from app.assessment.relevance import may_be_core_vitals
 from app.chart.arrays import Bools, Ints
 from app.chart.doubt_wording import heading
 from app.chart.grid import Grid
 from app.chart.stays import Stay
+from app.clinical.admission import rows_of
 from app.clinical.course import Course
 from app.clinical.definitions import DEFAULT, Sepsis3Definition
 from app.clinical.sepsis3 import State
@@ -34,7 +35,7 @@ class AssessmentConfig:
     models: Mapping[str, Model] = field(default_factory=dict)
     definition: Sepsis3Definition = DEFAULT
     onset: OnsetModel | None = None
-    ungated: bool = False
+    ungated: bool = False  # score even the patients whom a model is not meant for
     shadow: Mapping[str, Model] = field(default_factory=dict)
     shadow_onset: OnsetModel | None = None
     simulated_only: bool = False  # a demo lets unvalidated models raise cards, so it takes no real patient
@@ -54,7 +55,7 @@ class Batch:
         return self.grid.time >= self.grid.per_row([stay.chart.patient.died for stay in self.grid.stays])
 
     @cached_property
-    def weighed(self) -> list[list[Weighed]]:
+    def weighed(self) -> list[list[WeighedDoubt]]:
         """Return each stay's doubts, with the rows of the stay at which each could change the state or an alert."""
         return [weigh(self.course, index) if stay.chart.doubts else [] for index, stay in enumerate(self.grid.stays)]
 
@@ -67,20 +68,21 @@ class Batch:
     def blind_spots(self) -> dict[str, Bools]:
         """Return the rows where the chart lacks something that the criteria cannot do without, by cause."""
         grid = self.grid
+        lacks_care_data = np.array([not stay.chart.has_care_data for stay in grid.stays])
         return {
             NO_VITALS: ~self.course.observed,
             "the patient's age is unknown": np.isnan(grid.age_years),
-            "the source has no drugs or cultures": grid.per_row([not it.chart.has_care_data for it in grid.stays]) > 0,
+            "the source has no drugs or cultures": lacks_care_data[grid.stay],
         }
 
     @cached_property
     def vitals_unusable(self) -> Bools:
         """Return the rows with no heart rate or blood pressure, where an entry that could not be used may be one."""
-        offsets, rows = self.grid.offsets, np.zeros(len(self.grid), dtype=bool)
+        rows = np.zeros(len(self.grid), dtype=bool)
         for index, weighed in enumerate(self.weighed):
             for doubt, matters in weighed:
                 if may_be_core_vitals(doubt.concepts):
-                    rows[offsets[index] : offsets[index + 1]] |= matters
+                    rows[rows_of(self.grid, index)] |= matters
         return rows & ~self.course.observed
 
     @cached_property
@@ -88,10 +90,10 @@ class Batch:
         """Return every reason why "criteria not met" could not be trusted, with its rows."""
         return {DIED: self.deceased, **self.gaps, **self._rows_in_doubt(never_arrived=False), **self.blind_spots}
 
-    def unread(self, row: int) -> Unread:
+    def doubt_summary(self, row: int) -> DoubtSummary:
         """Return what an assessment of this row says about what could not be read."""
         now, step = self.grid.time[row], self.grid.step[row]
-        unread = summarise(
+        summary = summarise(
             [
                 (doubt, bool(matters[step]))
                 for doubt, matters in self.weighed[self.grid.stay[row]]
@@ -101,17 +103,17 @@ class Batch:
         )
         died = [DIED] if self.deceased[row] else []
         blind_spots = [cause for cause, rows in self.blind_spots.items() if rows[row]]
-        if unread.vitals_unusable:
+        if summary.vitals_unusable:
             blind_spots.remove(NO_VITALS)  # they were charted, as the first reason says
-        return unread._replace(cannot_assess=[*died, *unread.cannot_assess, *blind_spots])
+        return summary._replace(cannot_assess=[*died, *summary.cannot_assess, *blind_spots])
 
     def _rows_in_doubt(self, *, never_arrived: bool) -> dict[str, Bools]:
-        offsets = self.grid.offsets
+        """Return the rows at which doubts matter, by heading: of data that never arrived, or of all other data."""
         rows: dict[str, Bools] = defaultdict(lambda: np.zeros(len(self.grid), dtype=bool))
         for index, weighed in enumerate(self.weighed):
             for doubt, matters in weighed:
                 if doubt.never_arrived == never_arrived and matters.any():
-                    rows[heading(doubt)][offsets[index] : offsets[index + 1]] |= matters
+                    rows[heading(doubt)][rows_of(self.grid, index)] |= matters
         return dict(rows)
 
     @cached_property
@@ -138,7 +140,7 @@ class Batch:
         return {name: self.score(model) for name, model in self.config.models.items()}
 
     def score(self, model: Model) -> Scored:
-        """Score every row."""
+        """Score every row by one model."""
         return model.score(self.course, ungated=self.config.ungated, withheld=self._withheld)
 
     def score_at(self, model: Model, rows: Ints) -> Scored:

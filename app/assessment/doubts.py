@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.assessment.assessment import DoubtCount
-from app.assessment.stakes import Stakes, can_ever_matter, may_be_core_vitals
+from app.assessment.relevance import DoubtRelevance, can_ever_matter, may_be_core_vitals
 from app.chart.arrays import Bools
 from app.chart.chart import Chart
 from app.chart.doubt_wording import heading, plain_words
@@ -15,20 +15,20 @@ from app.chart.time import FOREVER, to_datetime
 from app.clinical.course import Course
 
 
-class Weighed(NamedTuple):
+class WeighedDoubt(NamedTuple):
     """A doubt of one stay, and the rows of that stay at which it matters."""
 
     doubt: Doubt
     matters: Bools
 
 
-def weigh(course: Course, stay: int) -> list[Weighed]:
+def weigh(course: Course, stay: int) -> list[WeighedDoubt]:
     """Return each doubt that falls in a stay, with the rows at which it matters."""
-    return [Weighed(*weighed) for weighed in Stakes(course, stay).weigh()]
+    return [WeighedDoubt(*weighed) for weighed in DoubtRelevance(course, stay).weigh()]
 
 
-class Unread(NamedTuple):
-    """The fields of an Assessment that tell of doubts."""
+class DoubtSummary(NamedTuple):
+    """The fields of an Assessment that are about doubts, and whether the vital signs are among them."""
 
     doubts: list[DoubtCount]
     cannot_assess: list[str]
@@ -37,7 +37,7 @@ class Unread(NamedTuple):
     vitals_unusable: bool  # there is no heart rate or blood pressure, and some entry that could not be used may be one
 
 
-def without_a_stay(chart: Chart, at: float) -> Unread:
+def without_a_stay(chart: Chart, at: float) -> DoubtSummary:
     """Summarise the doubts of a patient who seems not to be in hospital: what is unread may say that they are."""
     current = (doubt for doubt in chart.doubts if max(doubt.start, doubt.known) <= at <= doubt.end + LONGEST_SILENCE)
     return summarise([(doubt, can_ever_matter(doubt)) for doubt in current], has_vitals=False)
@@ -48,21 +48,21 @@ def hides_vitals(counts: Sequence[DoubtCount]) -> bool:
     return any(count.matters and may_be_core_vitals(count.concepts) for count in counts)
 
 
-def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool) -> Unread:
+def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool) -> DoubtSummary:
     """Count doubts, each given with whether it matters now, by kind. Those that matter come first."""
     groups = defaultdict(list)
     for doubt, matters in doubts:
-        groups[not matters, doubt.reason, doubt.concepts, doubt.detail].append(doubt.start)
+        groups[doubt.reason, doubt.concepts, doubt.detail, matters].append(doubt.start)
     counts = [
         DoubtCount(
             reason=reason,
             concepts=list(concepts),
             time=to_datetime(max(times)) if max(times) > -FOREVER else None,
             count=len(times),
-            matters=not harmless,
+            matters=matters,
             text=plain_words(reason, concepts, len(times), detail),
         )
-        for (harmless, reason, concepts, detail), times in sorted(groups.items())
+        for (reason, concepts, detail, matters), times in sorted(groups.items())
     ]
     counts.sort(key=lambda count: (not count.matters, count.reason == Reason.OUT_OF_DATE))  # a cause before its effect
     set_aside = Counter(heading(doubt) for doubt, _ in doubts if not doubt.never_arrived)
@@ -72,7 +72,7 @@ def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool) -> Unre
         lost = set_aside.total()
         entries = "1 entry" if lost == 1 else f"{lost:,} entries"
         reasons.insert(0, f"no usable heart rate or blood pressure, and {entries} could not be used")
-    return Unread(
+    return DoubtSummary(
         counts,
         cannot_assess=reasons,
         read_failed=any(matters and doubt.never_arrived for doubt, matters in doubts),

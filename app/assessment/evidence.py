@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from app.terminology.catalog import DRUGS, INOTROPES, MEASUREMENTS, VASOPRESSORS
 from app.terminology.units import COMPARATOR_MARGIN
 
 _VASOACTIVES = (*VASOPRESSORS, *INOTROPES)
+_COMPARATORS: dict[float, Literal["", "<", ">"]] = {1: ">", -1: "<"}
 _LABELS = {
-    **{name: (it.label, it.unit) for name, it in MEASUREMENTS.items()},
-    **{name: (it.label, it.rate_unit.replace("ug", "µg")) for name, it in DRUGS.items()},
+    **{name: (measurement.label, measurement.unit) for name, measurement in MEASUREMENTS.items()},
+    **{name: (drug.label, drug.rate_unit.replace("ug", "µg")) for name, drug in DRUGS.items()},
     "pf_ratio": ("P/F", ""),
     "sf_ratio": ("S/F", ""),
     "vasoactives": ("Vasoactive drugs", ""),
@@ -53,18 +55,21 @@ def hours_between(earlier: float, later: float) -> float:
 
 
 def value_of(concept: str, value: float, time: float, now: float, note: str = "") -> Value:
-    """Give a number its label, unit and age."""
+    """Give a number its label, unit and age.
+
+    A result such as "> 15" is held a tiny margin beyond its limit, and is given back here with its comparator.
+    """
     label, unit = _LABELS[concept]
     plain = round(float(value), 4)
     measured = plain != value and concept in MEASUREMENTS and concept != "pf_ratio"
-    beyond = round((value - plain) / COMPARATOR_MARGIN, 1) if measured else 0
+    margins = round((value - plain) / COMPARATOR_MARGIN, 1) if measured else 0
     moment, age_hours = _when(time, now)
     return Value(
         concept=concept,
         label=label,
         value=None if math.isnan(value) else plain,
         unit=unit,
-        comparator=">" if beyond == 1 else "<" if beyond == -1 else "",
+        comparator=_COMPARATORS.get(margins, ""),
         time=moment,
         age_hours=age_hours,
         note=note,
@@ -87,7 +92,7 @@ def organ_points(score: OrganScore, row: int, now: float) -> list[OrganPoints]:
         OrganPoints(
             name,
             points_or_none(organ.points[row]),
-            [reading_at(it.concept, it.readings, row, now, it.note) for it in organ.evidence(row)],
+            [reading_at(found.concept, found.readings, row, now, found.note) for found in organ.evidence(row)],
         )
         for name, organ in score.organs.items()
     ]
@@ -108,7 +113,9 @@ def held_values(grid: Grid, row: int) -> dict[str, Value]:
 def running_vasoactives(grid: Grid, row: int) -> Iterator[Value]:
     """Yield each vasopressor and inotrope that is running, with its dose."""
     now = float(grid.time[row])
-    for drug in _VASOACTIVES if grid.running(*_VASOACTIVES)[row] else ():
+    if not grid.running(*_VASOACTIVES)[row]:
+        return
+    for drug in _VASOACTIVES:
         if not len(spans := grid.spans(drug)):
             continue
         running = spans.where((spans.stay == grid.stay[row]) & (spans.start <= now) & (spans.end >= now))
@@ -117,8 +124,8 @@ def running_vasoactives(grid: Grid, row: int) -> Iterator[Value]:
             yield reading_at(drug, highest_dose(grid, drug, latest, 1), row, now)
 
 
-def stands_out(value: Value) -> bool:
-    """Return True if an adult's value is worth offering as a reason."""
+def is_abnormal(value: Value) -> bool:
+    """Return True if an adult's value is abnormal, or has no normal range, and so worth giving as a reason."""
     bands = SCORES["abnormal"].get(value.concept)
     return bool(value.note) or bands is None or bool(bands(np.array([value.value], dtype=float))[0] > 0)
 

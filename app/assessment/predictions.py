@@ -1,4 +1,4 @@
-"""What the models say at some rows, as the assessment gives it."""
+"""The models' outputs at some rows, as an assessment's risks and time since infection."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from app.assessment.batch import Batch
 from app.assessment.evidence import hours_between
 from app.chart.arrays import Ints
 from app.chart.time import to_datetime
+from app.clinical.sepsis3 import State
 from app.evaluation import Estimate
 from app.predictors.model import Model, Scored
 from app.predictors.onset import KINDS, OnsetModel
@@ -24,21 +25,21 @@ MOST_REASONS = 4
 
 def abstaining(model: Model, reason: str | None) -> Risk:
     """Return a model's risk when it gives none."""
-    return Risk(**_about(model), abstained=reason)
+    return Risk(**_model_fields(model), abstained=reason)
 
 
 def risks_at(batch: Batch, rows: Ints, model: Model, values: Sequence[dict[str, Value]]) -> list[Risk]:
     """Return a model's risk at each of these rows, given the values that each holds."""
-    scored, about = batch.score_at(model, rows), _about(model)
-    return [_risk(scored, about, row, held) for row, held in zip(rows.tolist(), values, strict=True)]
+    scored, model_fields = batch.score_at(model, rows), _model_fields(model)
+    return [_risk(scored, model_fields, row, held) for row, held in zip(rows.tolist(), values, strict=True)]
 
 
-def _risk(scored: Scored, about: dict[str, Any], row: int, values: dict[str, Value]) -> Risk:
+def _risk(scored: Scored, model_fields: dict[str, Any], row: int, values: dict[str, Value]) -> Risk:
     """Return one row's risk, with its PPV and its reasons if it alerts."""
     model = scored.model
     if math.isnan(probability := float(scored.probability[row])):
-        return Risk(**about, abstained=scored.abstention(row))
-    risk = Risk(**about, probability=probability, relative_risk=round(probability / model.card.base_rate, 2))
+        return Risk(**model_fields, abstained=scored.abstention(row))
+    risk = Risk(**model_fields, probability=probability, relative_risk=round(probability / model.card.base_rate, 2))
     if not scored.alert[row]:
         return risk
     ppv = scored.ppv(row)
@@ -50,13 +51,13 @@ def _risk(scored: Scored, about: dict[str, Any], row: int, values: dict[str, Val
         alerting_hours=hours_between(scored.alerting_since[row], scored.course.grid.time[row]),
         ppv=ppv and round(ppv.value or 0, 3),
         ppv_interval=ppv and _interval(ppv),
-        reasons=[value for value in measured if scored.course.child[row] or evidence.stands_out(value)][:MOST_REASONS],
+        reasons=[value for value in measured if scored.course.child[row] or evidence.is_abnormal(value)][:MOST_REASONS],
         other_reasons=[text for concept, text in reasons[:MOST_REASONS] if text and concept not in values],
     )
 
 
 def shadow_risks_at(batch: Batch, rows: Ints, model: Model, values: Sequence[dict[str, Value]]) -> list[Risk]:
-    """Return the risks of a model on trial, whose failure must not cost a patient their card."""
+    """Return the risks of a shadow model, whose failure must not cost a patient their card."""
     try:
         return risks_at(batch, rows, model, values)
     except Exception as error:
@@ -73,12 +74,12 @@ def onsets_at(batch: Batch, rows: Ints) -> list[Onset]:
 
 
 def shadow_onsets_at(batch: Batch, rows: Ints) -> Sequence[Onset | None]:
-    """Return the times since infection by the model on trial, if there is one."""
+    """Return the times since infection by the shadow model, if there is one."""
     if (model := batch.config.shadow_onset) is None:
         return [None] * len(rows)
     try:
         return _onsets(batch, rows, model)
-    except Exception:  # as for a risk on trial
+    except Exception:  # as for a shadow risk
         if len(rows) == 1:
             return [Onset(grade=model.card.grade, version=model.card.version)]
     return [shadow_onsets_at(alone, row)[0] for alone, row in _one_by_one(batch, rows)]
@@ -91,9 +92,10 @@ def _one_by_one(batch: Batch, rows: Ints) -> Iterator[tuple[Batch, Ints]]:
         yield Batch([grid.stays[grid.stay[row]]], batch.config), grid.step[[row]]
 
 
-def _about(model: Model) -> dict[str, Any]:
+def _model_fields(model: Model) -> dict[str, Any]:
+    """Return the fields of a Risk that are the same for every patient."""
     card = model.card
-    about = {
+    model_fields = {
         "title": model.title,
         "outcome": card.outcome,
         "horizon_hours": model.predictor.horizon,
@@ -103,14 +105,14 @@ def _about(model: Model) -> dict[str, Any]:
         "ppv_population": card.population,
     }
     if stated := model.ppv:
-        about |= {
+        model_fields |= {
             "ppv_basis": stated.basis,
             "ppv_outcome": stated.outcome,
             "ppv_alerts": stated.alerts,
             "overall_ppv": round(stated.overall.value or 0, 3),
             "overall_ppv_interval": _interval(stated.overall),
         }
-    return about
+    return model_fields
 
 
 def _interval(ppv: Estimate) -> tuple[float, float]:
@@ -136,8 +138,9 @@ def _onsets(batch: Batch, rows: Ints, model: OnsetModel | None) -> list[Onset]:
 
 def _first_signs(batch: Batch, rows: Ints) -> list[FirstSigns | None]:
     """Return the first signs of each living adult with a suspected infection."""
-    course, found = batch.course, cast(list[FirstSigns | None], [None] * len(rows))
-    if not (suspected := course.episodes.state[rows] > 0).any():
+    course = batch.course
+    found: list[FirstSigns | None] = [None] * len(rows)
+    if not (suspected := course.episodes.state[rows] > State.NO_SEPSIS).any():
         return found
     (places,) = (suspected & ~batch.deceased[rows] & adult(course)[rows]).nonzero()
     for point, members in estimation_points(course, rows[places]).items():

@@ -26,11 +26,11 @@ RISE_HOURS = 24
 SUSTAINED = HOUR
 REPEATED_AFTER = 5 * MINUTE  # a second reading sooner than this may be the same artefact
 
-Column = NDArray[Any]
+_Column = NDArray[Any]
 
 
 class Signs(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One patient at one moment. None is unmeasured, or never."""
+    """One patient's signs at one moment. None means that it is unmeasured, or has not happened."""
 
     highest_temperature: float | None = None  # of the last 6 h
     temperature: float | None = None
@@ -79,7 +79,7 @@ def signs_at(course: Course, rows: Ints) -> list[Signs]:
     return list(map(Signs, *(_plain(columns[name]) for name in Signs.__struct_fields__)))
 
 
-def _infection(course: Course) -> dict[str, Column]:
+def _infection(course: Course) -> dict[str, _Column]:
     grid = course.grid
     white_cells = grid.value("wbc")
     abnormal_for_age = course.child
@@ -96,7 +96,7 @@ def _infection(course: Course) -> dict[str, Column]:
     }
 
 
-def _care(course: Course) -> dict[str, Column]:
+def _care(course: Course) -> dict[str, _Column]:
     facts = course.facts
 
     def hours_since(times: Floats) -> Floats:
@@ -117,21 +117,24 @@ def _care(course: Course) -> dict[str, Column]:
     }
 
 
-def _organs(course: Course, rows: Ints) -> dict[str, Column]:
+def _organs(course: Course, rows: Ints) -> dict[str, _Column]:
     grid, child = course.grid, course.child[rows]
 
     def total_and_rise(score: OrganScore) -> Floats:
         organs = [organ.points for name, organ in score.organs.items() if name != "cardiovascular"]
         return np.array([score.total[rows], _gained(grid, organs, rows, RISE_HOURS)])
 
-    both = total_and_rise(course.sofa)
-    score, rise = np.where(child, total_and_rise(course.phoenix), both) if child.any() else both
+    adult = total_and_rise(course.sofa)
+    score, rise = np.where(child, total_and_rise(course.phoenix), adult) if child.any() else adult
     new_points = _gained(grid, list(course.acute_points.values()), rows, NEW_HOURS, unmeasured=0)
     return {"score": score, "score_rise": rise, "new_points": new_points}
 
 
 def _gained(grid: Grid, organs: list[Floats], rows: Ints, hours: int, unmeasured: float = np.nan) -> Floats:
-    """Return the most points gained since any one of the last so many hours. An organ keeps its last score."""
+    """Return the most points gained since any one of the last so many hours. An organ keeps its last score.
+
+    `unmeasured` is what an organ counts as before its first measurement. With NaN, that first one is no gain.
+    """
     back = np.arange(hours + 1)[:, None]
     earlier = np.where(back <= grid.step[rows], rows - back, -1)
     points = np.full((len(organs), len(grid) + 1), np.nan, dtype=np.float32)  # the last column is before admission
@@ -141,7 +144,7 @@ def _gained(grid: Grid, organs: list[Floats], rows: Ints, hours: int, unmeasured
     return change.sum(axis=0, where=~np.isnan(change)).max(axis=0).astype(float)
 
 
-def _circulation(course: Course, rows: Ints) -> dict[str, Column]:
+def _circulation(course: Course, rows: Ints) -> dict[str, _Column]:
     grid = course.grid
     stay, now = grid.stay[rows], grid.time[rows]
 
@@ -169,23 +172,23 @@ def _circulation(course: Course, rows: Ints) -> dict[str, Column]:
     }
 
 
-def _hypotensive_for_age(course: Course, rows: Ints) -> Column:
-    """Return whether each child's pressure is low for their age.
+def _hypotensive_for_age(course: Course, rows: Ints) -> _Column:
+    """Return which of each child's pressures is low for their age: "sbp", "map" or None.
 
     A preterm infant is judged by the mean pressure alone, against its age in weeks.
     """
     grid, low = course.grid, np.full(len(rows), None)
     if course.child[rows].any():
-        months, mean, early = grid.age_years * 12, grid.value("map"), preterm(grid)
+        months, mean, is_preterm = grid.age_years * 12, grid.value("map"), preterm(grid)
         low_for_preterm = ~normal_for_preterm(grid, mean) & ~np.isnan(mean)
-        low_mean = np.where(early, low_for_preterm, SCORES["phoenix"]["map"](mean, months) > 0)
-        low_systolic = ~early & (SCORES["pediatric_sirs"]["sbp"](grid.value("sbp"), months) > 0)
+        low_mean = np.where(is_preterm, low_for_preterm, SCORES["phoenix"]["map"](mean, months) > 0)
+        low_systolic = ~is_preterm & (SCORES["pediatric_sirs"]["sbp"](grid.value("sbp"), months) > 0)
         low[(course.child & low_mean)[rows]] = "map"
         low[(course.child & low_systolic)[rows]] = "sbp"
     return low
 
 
-def _plain(column: Column) -> list[Any]:
-    """Return Python's own values, with None for a number that is not finite."""
+def _plain(column: _Column) -> list[Any]:
+    """Return the column as Python values, with None for a number that is not finite."""
     values: list[Any] = column.tolist()
     return [value if math.isfinite(value) else None for value in values] if column.dtype.kind == "f" else values

@@ -17,6 +17,7 @@ from app.chart.time import HOUR, iso
 from app.predictors.onset import KINDS
 
 Column = NDArray[np.object_]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SMALL_INTEGERS = np.array([*map(str, range(100))], dtype=object)
 
 
@@ -24,7 +25,7 @@ class Part(NamedTuple):
     """Some stays' share of a timeline."""
 
     header: str
-    rows: str
+    rows: str  # as CSV
     stays: int
     hours: int
 
@@ -67,13 +68,12 @@ def _columns(batch: Batch) -> Iterator[tuple[str, Column]]:
     yield "hour", np.floor(grid.hour).astype(int).astype(object)
     yield "state", np.array(STATES, dtype=object)[batch.state]
 
-    withheld = np.where(course.child, np.nan, 0)
-    yield "sofa", _scores(course.sofa.total + withheld)
+    yield "sofa", _scores(np.where(course.child, np.nan, course.sofa.total))
     for name, organ in course.sofa.organs.items():
-        yield f"sofa_{name}", _scores(organ.points + withheld)
+        yield f"sofa_{name}", _scores(np.where(course.child, np.nan, organ.points))
     for name, scored in batch.risks.items():
         yield f"risk_{name}", _decimal(scored.probability)
-        yield f"alert_{name}", _scores(scored.alert + 0 * scored.probability)
+        yield f"alert_{name}", _scores(np.where(np.isnan(scored.probability), np.nan, scored.alert))
         for column, ppv in zip(("ppv", "ppv_low", "ppv_high"), np.round(scored.ppvs, 3), strict=True):
             yield f"{column}_{name}", _decimal(ppv)
     for name, points in course.bedside.items():
@@ -98,7 +98,7 @@ def _onset_columns(batch: Batch, rows: Ints) -> Iterator[tuple[str, Column]]:
 
 def _text(texts: list[str]) -> Column:
     """Return a text column, with a quote before any value that a spreadsheet would run as a formula."""
-    return np.array([f"'{it}" if it.startswith(("=", "+", "-", "@", "\t", "\r")) else it for it in texts], dtype=object)
+    return np.array([f"'{text}" if text.startswith(_FORMULA_STARTS) else text for text in texts], dtype=object)
 
 
 def _scores(values: Floats) -> Column:

@@ -11,8 +11,9 @@ from app.alerts.live import decide
 from app.alerts.policy import DEFAULT_POLICY, Policy, Topic
 from app.alerts.situation import leading_risk
 from app.alerts.state import AlertState
-from app.assessment.assessment import Assessment, Bundle
+from app.assessment.assessment import Assessment, CareBundle
 from app.cards.next_steps import shown_bundle
+from app.cards.predictions import SHOCK_MODEL
 from app.cards.summary import summary
 from app.predictors.card import Grade
 
@@ -48,9 +49,8 @@ class Brief(Struct, frozen=True, kw_only=True):
     cannot_assess: list[str] = []
     deceased: bool = False
     vitals_at: datetime | None = None
-    bundle: Bundle | None = None  # while the card shows it
+    bundle: CareBundle | None = None  # while the card shows it
     trends: dict[str, Trend] = {}  # of the models that answer, the one that matters most first
-
     no_risk_because: str | None = None  # why the model that is meant for this patient abstains, if none answers
 
     def __post_init__(self) -> None:
@@ -65,28 +65,10 @@ def brief_of(
     state: AlertState = NO_ALERTS,
     policy: Policy = DEFAULT_POLICY,
 ) -> Brief:
-    """Return an assessment in brief. `hours_on` is how many times the hour has struck since the brief before."""
-    message, leading = decide(assessment, state, policy), leading_risk(assessment)
-    if leading and not policy.trusts(leading.grade):
-        leading = None
+    """Return an assessment in brief. `hours_on` is how many whole clock hours have begun since the brief before."""
+    message = decide(assessment, state, policy)
     score, vitals_age = assessment.score, assessment.vitals_age_hours
-    answering = sorted(
-        ((name, risk) for name, risk in assessment.risks.items() if risk.probability is not None),
-        key=lambda pair: (pair[1] is not leading, get_args(Grade).index(pair[1].grade)),
-    )
-    trends = {}
-    for name, risk in answering:
-        earlier = before.trends.get(name) if before else None
-        past = earlier.hourly if earlier and earlier.version == risk.version else []
-        trends[name] = Trend(
-            title=risk.title,
-            version=risk.version,
-            grade=risk.grade,
-            horizon_hours=risk.horizon_hours,
-            threshold=risk.threshold,
-            alert=risk.alert,
-            hourly=_continued(past, hours_on, risk.probability),
-        )
+    trends = _trends(assessment, before, hours_on, policy)
     return Brief(
         state=assessment.state,
         score=score.total if score else None,
@@ -106,12 +88,41 @@ def brief_of(
     )
 
 
+def _trends(assessment: Assessment, before: Brief | None, hours_on: int, policy: Policy) -> dict[str, Trend]:
+    """Return the trend of each model that answers: one that alerts first, and then by grade."""
+    risks, leading = assessment.risks, leading_risk(assessment)
+    if leading and not policy.trusts(leading.grade):
+        leading = None
+    answering = sorted(
+        (name for name, risk in risks.items() if risk.probability is not None),
+        key=lambda name: (risks[name] is not leading, get_args(Grade).index(risks[name].grade)),
+    )
+    trends = {}
+    for name in answering:
+        risk = risks[name]
+        earlier = before.trends.get(name) if before else None
+        past = earlier.hourly if earlier and earlier.version == risk.version else []
+        trends[name] = Trend(
+            title=risk.title,
+            version=risk.version,
+            grade=risk.grade,
+            horizon_hours=risk.horizon_hours,
+            threshold=risk.threshold,
+            alert=risk.alert,
+            hourly=_continued(past, hours_on, risk.probability),
+        )
+    return trends
+
+
 def _why_no_risk(assessment: Assessment) -> str | None:
-    meant = assessment.risks.get("pediatric" if assessment.child else "preshock" if assessment.sepsis else "sepsis")
-    return meant.abstained if meant else None
+    """Return why the model that is meant for this patient abstains."""
+    adult_model = SHOCK_MODEL if assessment.sepsis else "sepsis"
+    risk = assessment.risks.get("pediatric" if assessment.child else adult_model)
+    return risk.abstained if risk else None
 
 
 def _continued(past: Hourly, hours_on: int, latest: float | None) -> Hourly:
+    """Return the hourly values moved on by so many hours, ending with the latest."""
     if not past or not 0 <= hours_on <= TREND_HOURS:
         return [latest]
     moved = past + [None] * hours_on

@@ -15,7 +15,9 @@ from app.cards.summary import summary
 from app.sources.fhir.profiles import Profile
 from cds_hooks import Card, Coding, Source
 
-_REASONS = [Coding(system="urn:sepsis-cds:override", code=code, display=it) for code, it in OVERRIDE_REASONS.items()]
+_REASONS = [
+    Coding(system="urn:sepsis-cds:override", code=code, display=text) for code, text in OVERRIDE_REASONS.items()
+]
 
 
 def card_for(
@@ -47,7 +49,7 @@ def card_for(
 
 def shaped_for(profile: Profile, card: Card) -> Card:
     """Return the card with this EHR's order codes. The rest of it keeps to the strictest rules we know, Epic's."""
-    return replace(card, suggestions=[in_site_terms(it, profile.orders) for it in card.suggestions])
+    return replace(card, suggestions=[in_site_terms(draft, profile.orders) for draft in card.suggestions])
 
 
 def failure_card() -> Card:

@@ -54,8 +54,8 @@ def infection_basis(infection: Infection) -> str:
 
 
 def _to_do(assessment: Assessment, message: Message) -> Iterator[str]:
-    if asked := tasks(assessment, message):
-        yield "\n".join(f"- **{capital(task.action)}**" + (f" ({task.note})" if task.note else "") for task in asked)
+    if to_do := tasks(assessment, message):
+        yield "\n".join(f"- **{capital(task.action)}**" + (f" ({task.note})" if task.note else "") for task in to_do)
 
 
 def _doubts(assessment: Assessment) -> Iterator[str]:
@@ -81,11 +81,10 @@ def _why(assessment: Assessment, message: Message) -> Iterator[str]:
     reasons = [*infection_signs(assessment, message), *now]
     if assessment.child and Need.UNTREATED in message.needs:
         reasons += childs_laboratory_values(assessment)
-    unknown = Need.VASOPRESSORS in message.needs and not assessment.child and _lacks_lactate(assessment)
+    may_be_shock = Need.VASOPRESSORS in message.needs and not assessment.child and _lacks_lactate(assessment)
+    caveat = " Shock cannot be excluded without a recent lactate." if may_be_shock else ""
     if reasons:
-        yield f"**Why:** {', '.join(reasons)}." + (
-            " Shock cannot be excluded without a recent lactate." if unknown else ""
-        )
+        yield f"**Why:** {', '.join(reasons)}.{caveat}"
 
 
 def _lacks_lactate(assessment: Assessment) -> bool:

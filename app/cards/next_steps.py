@@ -6,13 +6,14 @@ from typing import NamedTuple
 from app.alerts.needs import FOR_ANTIBIOTICS, TESTS, WORSENING, Need
 from app.alerts.policy import Message, Topic
 from app.alerts.situation import signs_of
-from app.assessment.assessment import Assessment, Bundle, BundleStep
+from app.assessment.assessment import Assessment, BundleStep, CareBundle
 from app.cards.phrases import ago, duration, hours_since
 from app.clinical.shock import LACTATE_HOURS
 
 SHOWN_FOR = timedelta(hours=24)
 FRESH_LACTATE_HOURS = 2  # an older one says nothing of a pressure that has since fallen
 FRESH_CULTURE_HOURS = 24
+REPEAT_WITHIN_HOURS = 24  # a lactate this soon after the last is called a repeat
 LEAST_BOLUS_ML = 500  # a smaller volume is flushes and diluents
 LABELS = {
     "lactate": "Lactate",
@@ -31,7 +32,7 @@ _VERBS = {
 }
 _OUTSTANDING = ("overdue", "due")
 _SHOWN_IN_ORDER = (*_OUTSTANDING, "not-found", "done", "lapsed")
-_AT_THE_BEDSIDE = WORSENING | {Need.HYPOTENSION, Need.HIGH_LACTATE}
+_NEEDS_REVIEW_NOW = WORSENING | {Need.HYPOTENSION, Need.HIGH_LACTATE}
 
 
 class Task(NamedTuple):
@@ -41,7 +42,7 @@ class Task(NamedTuple):
     note: str = ""
 
 
-def shown_bundle(assessment: Assessment, message: Message | None = None) -> Bundle | None:
+def shown_bundle(assessment: Assessment, message: Message | None = None) -> CareBundle | None:
     """Return the steps that are indicated, the most pressing first, for a day or while antibiotics are outstanding."""
     bundle = assessment.bundle
     if bundle is None or (message and (message.not_sepsis or message.topic == Topic.COMFORT_CARE)):
@@ -50,7 +51,7 @@ def shown_bundle(assessment: Assessment, message: Message | None = None) -> Bund
     pressing = any(step.status in _OUTSTANDING and step.name != "map" for step in steps)
     if assessment.time - bundle.began_at >= SHOWN_FOR and not pressing:
         return None
-    return Bundle(bundle.began_at, sorted(steps, key=lambda step: _SHOWN_IN_ORDER.index(step.status)))
+    return CareBundle(bundle.began_at, sorted(steps, key=lambda step: _SHOWN_IN_ORDER.index(step.status)))
 
 
 def tasks(assessment: Assessment, message: Message) -> list[Task]:
@@ -63,10 +64,10 @@ def tasks(assessment: Assessment, message: Message) -> list[Task]:
         found.setdefault("cultures", Task(_VERBS["cultures"]))
     if "lactate" in missing and "repeat-lactate" not in found:
         age = signs_of(assessment).hours_since_lactate
-        again = age is not None and age < SHOWN_FOR / timedelta(hours=1)
+        again = age is not None and age < REPEAT_WITHIN_HOURS
         found.setdefault("lactate", Task(_VERBS["repeat-lactate" if again else "lactate"]))
     ordered = [found[name] for name in _VERBS if name in found]
-    if needs and message.needs[0] in _AT_THE_BEDSIDE:
+    if needs and message.needs[0] in _NEEDS_REVIEW_NOW:
         return [Task("review the patient now"), *ordered]
     if needs and message.needs[0] == Need.RISK:
         return [Task("review the patient" if assessment.sepsis else "look for infection"), *ordered]
@@ -94,12 +95,12 @@ def missing_tests(assessment: Assessment, message: Message) -> list[str]:
 def settled_steps(assessment: Assessment, message: Message) -> list[str]:
     """Return, in brief, the steps that the card does not ask for."""
     bundle = shown_bundle(assessment, message)
-    unsaid = {"map", "repeat-lactate"} | ({"lactate"} if "lactate" in missing_tests(assessment, message) else set())
+    omitted = {"map", "repeat-lactate"} | ({"lactate"} if "lactate" in missing_tests(assessment, message) else set())
     steps = [step for step in (bundle.steps if bundle else ()) if step.status not in _OUTSTANDING]
     return [
         step_phrase(step, assessment, timed=step.name == "antibiotics").replace(":", "")
         for step in sorted(steps, key=lambda step: step.name == "fluids")
-        if step.name not in unsaid and (step.name != "fluids" or (step.value or 0) >= LEAST_BOLUS_ML)
+        if step.name not in omitted and (step.name != "fluids" or (step.value or 0) >= LEAST_BOLUS_ML)
     ]
 
 
@@ -115,8 +116,8 @@ def step_phrase(step: BundleStep, assessment: Assessment, *, timed: bool = True)
     if step.at is None or step.status == "not-found":
         return f"{label} not found in the data"
     if step.status in _OUTSTANDING:
-        waiting = _waiting(step, assessment)
-        return f"**{label} {_deadline(step, assessment)}**" + (f", {waiting}" if waiting else "")
+        order_status = _order_status(step, assessment)
+        return f"**{label} {_deadline(step, assessment)}**" + (f", {order_status}" if order_status else "")
     if step.name == "map":
         return f"{label} reached"
     when = f" {ago(hours_since(step.at, assessment.time))}" if timed else ""
@@ -148,10 +149,10 @@ def _antibiotics_task(assessment: Assessment, needs: set[Need]) -> Task:
 def _step_note(step: BundleStep, assessment: Assessment) -> str:
     if step.name == "map":  # a low pressure is never due later
         return ""
-    return "; ".join(filter(None, [_waiting(step, assessment), _deadline(step, assessment)]))
+    return "; ".join(filter(None, [_order_status(step, assessment), _deadline(step, assessment)]))
 
 
-def _waiting(step: BundleStep, assessment: Assessment) -> str:
+def _order_status(step: BundleStep, assessment: Assessment) -> str:
     if "lactate" in step.name:
         return "ordered, no result yet" if assessment.lactate_ordered else ""
     if step.note == "ordered-after-antibiotics":

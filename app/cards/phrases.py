@@ -13,6 +13,7 @@ GRADES = {
     "proxy": "trained elsewhere, on this stand-in for septic shock",
     "simulated": "trained on simulated patients, unvalidated",
 }
+DAYS_FROM_HOURS = 72  # a longer time is given in days
 # Every limit on these is "under" a whole number, so rounding down never contradicts a verdict.
 _ROUNDED_DOWN = ("map", "sbp", "dbp")
 
@@ -21,11 +22,11 @@ def duration(hours: float) -> str:
     """Return a length of time in the one unit that suits it."""
     if hours < 1:
         return f"{max(round(hours * 60), 1)} min"
-    return f"{round(hours)} h" if hours < 72 else f"{round(hours / 24)} days"
+    return f"{round(hours)} h" if hours < DAYS_FROM_HOURS else f"{round(hours / 24)} days"
 
 
 def ago(hours: float) -> str:
-    """Return such as "3 h ago"."""
+    """Return how long ago something was, such as "3 h ago"."""
     return "just now" if hours < 1 / 60 else f"{duration(hours)} ago"
 
 
@@ -35,7 +36,7 @@ def hours_since(moment: datetime, now: datetime) -> float:
 
 
 def listed(items: Iterable[str]) -> str:
-    """Return such as "a, b and c"."""
+    """Join items as in "a, b and c"."""
     *most, last = items
     return f"{', '.join(most)} and {last}" if most else last
 
@@ -46,8 +47,9 @@ def capital(text: str) -> str:
 
 
 def amount(value: Value) -> str:
-    """Return such as "lactate 4.2 mmol/L"."""
-    label = value.label if any(map(str.isupper, value.label[1:4])) else value.label[0].lower() + value.label[1:]
+    """Return a value with its label and unit, such as "lactate 4.2 mmol/L"."""
+    is_abbreviation = any(map(str.isupper, value.label[1:4]))
+    label = value.label if is_abbreviation else value.label[0].lower() + value.label[1:]
     if value.value is None:
         return label
     if value.concept == "vasoactives":
@@ -63,7 +65,9 @@ def _rounded(concept: str, number: float) -> float:
     """
     if concept in _ROUNDED_DOWN:
         return math.floor(number)
-    digits = 0 if abs(number) >= 50 else 3 if concept in DRUGS and number < 0.2 else 2
+    low_dose = concept in DRUGS and number < 0.2
+    decimals = 3 if low_dose else 2
+    digits = 0 if abs(number) >= 50 else decimals
     shown = round(number, digits)
     high_dose = concept in DRUGS and number > 1  # above every limit
     while not high_dose and shown != number and shown == round(shown, digits - 1) and digits < 4:
@@ -73,7 +77,7 @@ def _rounded(concept: str, number: float) -> float:
 
 
 def dated(value: Value) -> str:
-    """Return such as "P/F 180 (ventilated, 2 h ago)"."""
+    """Return a value with its note and age, such as "P/F 180 (ventilated, 2 h ago)"."""
     when = ago(value.age_hours)
     if value.concept in DRUGS or value.concept == "vasoactives" or value.value is None:
         when = "running" if value.age_hours == 0 else f"until {when}"
@@ -82,7 +86,7 @@ def dated(value: Value) -> str:
 
 
 def percent(share: float) -> str:
-    """Return such as "12%", and never "0%"."""
+    """Return a share as a percentage, such as "12%", and never "0%"."""
     return "under 1%" if share < 0.01 else f"{share:.0%}"
 
 

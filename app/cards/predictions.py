@@ -6,12 +6,11 @@ from app.alerts.needs import TESTS, Need
 from app.alerts.policy import Message
 from app.alerts.situation import leading_risk
 from app.assessment.assessment import Assessment, FirstSigns, Onset, Risk
-from app.cards.phrases import amount, duration, percent, ppv_words
+from app.cards.phrases import DAYS_FROM_HOURS, amount, duration, percent, ppv_words
 
 SHOCK_MODEL = "preshock"
 MOST_REASONS = 3
 MOST_SIGNS = 2
-DAYS_FROM = 72  # hours
 _GRADES = {
     "site": "this hospital's model",
     "public": "public-data model",
@@ -25,16 +24,18 @@ def risk_lines(assessment: Assessment, message: Message) -> Iterator[str]:
     if assessment.shock:
         return
     leading, trusts = leading_risk(assessment), message.policy.trusts
-    quiet = [risk for risk in assessment.risks.values() if risk.probability is not None and trusts(risk.grade)]
+    trusted = [risk for risk in assessment.risks.values() if risk.probability is not None and trusts(risk.grade)]
     if leading and trusts(leading.grade) and (assessment.sepsis or Need.RISK in message.needs):
         reasons = [*map(amount, leading.reasons), *leading.other_reasons][:MOST_REASONS]
         why = f" **Why:** {', '.join(reasons)}." if reasons and message.needs[:1] == (Need.RISK,) else ""
         yield f"**{leading.title} is raised:** {_figure(leading)}.{why}"
         yield ppv_line(leading)
-    elif assessment.sepsis and quiet:
-        yield f"**{quiet[0].title}:** {_figure(quiet[0])}{_verdict(assessment, message)}."
-    elif assessment.sepsis and not assessment.child and (silent := assessment.risks.get(SHOCK_MODEL)):
-        yield f"**{silent.title}:** not estimated" + (f" ({silent.abstained})." if silent.abstained else ".")
+    elif assessment.sepsis and trusted:
+        yield f"**{trusted[0].title}:** {_figure(trusted[0])}{_verdict(assessment, message)}."
+    elif assessment.sepsis and not assessment.child and (shock_risk := assessment.risks.get(SHOCK_MODEL)):
+        yield f"**{shock_risk.title}:** not estimated" + (
+            f" ({shock_risk.abstained})." if shock_risk.abstained else "."
+        )
 
 
 def _verdict(assessment: Assessment, message: Message) -> str:
@@ -50,7 +51,7 @@ def _verdict(assessment: Assessment, message: Message) -> str:
 
 
 def ppv_line(risk: Risk) -> str:
-    """Return the chance that this alert is right."""
+    """Return the line that gives this alert's PPV."""
     if risk.ppv is None or risk.ppv_interval is None:
         return "There is no PPV for this model."
     figure, whose = ppv_words(risk, risk.ppv, risk.ppv_interval)
@@ -70,11 +71,11 @@ def _estimate(onset: Onset) -> str:
         return f"When it began could not be estimated ({grade})."
     if onset.interval is None or onset.kind == "at-least":
         return f"It began at least {duration(onset.hours)} ago ({grade})."
-    hours, unit = (1, "h") if onset.hours < DAYS_FROM else (24, "days")
-    low, high = (f"{end / hours:.0f}" for end in onset.interval)
+    per_unit, unit = (1, "h") if onset.hours < DAYS_FROM_HOURS else (24, "days")
+    low, high = (f"{end / per_unit:.0f}" for end in onset.interval)
     how = "by the usual delay to suspicion; " if onset.basis == "fixed-lead" else ""
     spread = "" if low == high else f"{low} to {high}; "
-    return f"It began about {onset.hours / hours:.0f} {unit} ago ({spread}{how}{grade})."
+    return f"It began about {onset.hours / per_unit:.0f} {unit} ago ({spread}{how}{grade})."
 
 
 def _first_signs(first: FirstSigns | None) -> str:

@@ -6,7 +6,7 @@ from app.alerts.needs import FOR_ANTIBIOTICS, HYPOPERFUSION, WORSENING, Need, si
 from app.alerts.policy import Message
 from app.alerts.situation import signs_of, situation_of
 from app.assessment.assessment import Assessment, Infection, OrganPoints, Value
-from app.assessment.evidence import stands_out
+from app.assessment.evidence import is_abnormal
 from app.cards.phrases import ago, amount, listed
 from app.clinical.antimicrobials import INFECTION_BY_DRUG
 
@@ -92,7 +92,7 @@ def childs_laboratory_values(assessment: Assessment) -> list[str]:
     """Return the results behind a child's pSOFA, which can show organ failure that Phoenix does not score."""
     points = assessment.scores.get("psofa")
     results = (assessment.values[concept] for concept in _PSOFA_LABS if concept in assessment.values)
-    labs = [amount(it) for it in results if it.concept == "creatinine" or stands_out(it)]  # creatinine goes by age
+    labs = [amount(lab) for lab in results if lab.concept == "creatinine" or is_abnormal(lab)]  # creatinine goes by age
     return [f"pSOFA {points}" + (f" ({', '.join(labs)})" if labs else "")] if points else []
 
 
@@ -105,6 +105,7 @@ def _organ(organ: OrganPoints, assessment: Assessment, *, evidence: bool) -> str
 
 
 def _pressure(assessment: Assessment, message: Message) -> Value | None:
+    """Return the blood pressure to quote: whichever is low, or else an adult's mean and a child's systolic."""
     signs, limits, values = signs_of(assessment), message.policy.limits, assessment.values
     if assessment.child:
         return values.get(signs.hypotensive_for_age or "sbp") or values.get("map")

@@ -20,8 +20,9 @@ def small_print(assessment: Assessment) -> str:
     if score and score.total is not None:
         figures.append(f"**{score.name} {score.total}**")
     figures += [f"{label} {scores[name]}" for name, label in BEDSIDE.items() if scores.get(name) is not None]
+    latest = [values[concept] for concept in AT_A_GLANCE if concept in values]
     lists = {
-        "Latest": [*(dated(values[it]) for it in AT_A_GLANCE if it in values), *map(dated, assessment.vasoactives)],
+        "Latest": [dated(value) for value in (*latest, *assessment.vasoactives)],
         "Abnormal before this admission too": [dated(value) for value in assessment.chronic],
         "Missing": assessment.missing,
         "Set aside": [f"{reason} ({count})" for reason, count in assessment.set_aside.items()],
@@ -34,7 +35,7 @@ def small_print(assessment: Assessment) -> str:
 def _organ_table(score: Score) -> str:
     heading = "Evidence" if score.name == "Phoenix" else "Worst in 24 h"
     lines = [f"| Organ | Points | {heading} |", "| --- | --- | --- |"]
-    for organ in sorted(score.organs, key=lambda it: -1 if it.points is None else it.points, reverse=True):
+    for organ in sorted(score.organs, key=lambda organ: -1 if organ.points is None else organ.points, reverse=True):
         evidence = capital(", ".join(map(dated, organ.evidence))) or "Unmeasured"
         lines.append(f"| {ORGANS[organ.organ]} | {'?' if organ.points is None else organ.points} | {evidence} |")
     return "\n".join(lines)

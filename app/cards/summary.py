@@ -8,7 +8,7 @@ from app.cards.next_steps import tasks
 from app.cards.phrases import ago, capital, duration, hours_since
 from app.cards.reasons import circulation, infection_signs, named_infection
 
-LONGEST = 139
+LONGEST = 139  # CDS Hooks wants a summary of under 140 characters
 MOST_TASKS = 3
 _WHAT_IS_WORSE = {
     Need.PRESSURE_FALLING: "pressure falling",
@@ -23,7 +23,7 @@ def summary(assessment: Assessment, message: Message) -> str:
     incomplete = assessment.cannot_assess and message.topic != Topic.CANNOT_ASSESS
     tail = ". Incomplete data" if incomplete else ""
     room = LONGEST - len(tail)
-    head = _call(assessment, message) if message.needs else _information(assessment, message)
+    head = _request(assessment, message) if message.needs else _information(assessment, message)
     line = head if len(head) <= room else head[: room - 1].rpartition(" ")[0] + "…"
     most = MOST_TASKS - 1 if _circulation_is_failing(assessment, message) else MOST_TASKS  # to leave room to say so
     actions = [task.action for task in tasks(assessment, message)][:most]
@@ -35,12 +35,13 @@ def summary(assessment: Assessment, message: Message) -> str:
     return line + tail
 
 
-def _call(assessment: Assessment, message: Message) -> str:
+def _request(assessment: Assessment, message: Message) -> str:
+    """Return the opening of a card that asks for action."""
     lead = message.needs[0]
     untreated = _untreated(assessment, message)
     if message.topic == Topic.WORSENING:
-        state = "Septic shock" if assessment.shock else "Sepsis" if assessment.sepsis else "Patient"
-        return f"{state} much worse: {_WHAT_IS_WORSE[lead]}{untreated}"
+        subject = "Sepsis" if assessment.sepsis else "Patient"
+        return f"{'Septic shock' if assessment.shock else subject} much worse: {_WHAT_IS_WORSE[lead]}{untreated}"
     if message.topic == Topic.RISK:
         risk = leading_risk(assessment)
         assert risk
@@ -95,8 +96,8 @@ def _circulation_is_failing(assessment: Assessment, message: Message) -> bool:
 def _evidence(assessment: Assessment, message: Message) -> list[str]:
     if not message.needs or message.topic == Topic.RISK:
         return []
-    lead, score = message.needs[0], [_score(assessment)] if assessment.score and assessment.score.total else []
-    if lead == Need.SCORE_RISING:
+    score = [_score(assessment)] if assessment.score and assessment.score.total else []
+    if message.needs[0] == Need.SCORE_RISING:
         return [f"{_score(assessment)}, up {signs_of(assessment).score_rise:.0f} in 24 h"]
     if message.topic in (Topic.POSSIBLE_SEPSIS, Topic.SEPSIS):
         failing = circulation(assessment, message, doses=False) if _circulation_is_failing(assessment, message) else []
@@ -105,6 +106,7 @@ def _evidence(assessment: Assessment, message: Message) -> list[str]:
 
 
 def _information(assessment: Assessment, message: Message) -> str:
+    """Return the summary of a card that asks for nothing."""
     match message.topic:
         case Topic.SEPSIS if message.not_sepsis:
             return f"Judged not to be sepsis, though its criteria are met ({_score(assessment)})"

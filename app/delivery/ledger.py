@@ -180,7 +180,7 @@ class Ledger:
         if row and state.active and state is not before:
             alerts.keep_active(connection, row.id, alerts.slot_of(pending.patient), state.active.level, now)
             # An alert keeps the words that it was raised with, so it is sent again only if they are true again.
-            is_back = row.closed_as in ("left", "resolved") and state.told.get(state.active.need) == now
+            is_back = row.closed_as in ("left", "resolved") and state.notified.get(state.active.need) == now
             if is_back and row.status == "open":
                 self.announce(connection, row.id, "reminder", now)
         return state

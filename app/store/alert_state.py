@@ -38,6 +38,6 @@ def _state_from_alert(alert: alerts.AlertRow) -> AlertState:
     needs = _COVERED_AT_LEVEL[alert.level] + ([Need.HIGH_LACTATE] if alert.hypoperfusion else [])
     severity = Severity(alert.last_met, alert.score, None, None, None)
     active = ActiveAlert(need=needs[0], level=alert.level, raised_at=alert.raised_at, severity=severity, id=alert.id)
-    state = AlertState(last_alert=active, told=dict.fromkeys(needs, alert.last_met), updated_at=alert.last_met)
+    state = AlertState(last_alert=active, notified=dict.fromkeys(needs, alert.last_met), updated_at=alert.last_met)
     answered_at = alert.status_at or alert.raised_at
     return answered(state, alert.status, answered_at, reason=alert.reason, until=alert.snoozed_until)

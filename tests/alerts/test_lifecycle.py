@@ -2,6 +2,7 @@
 
 import random
 
+import msgspec
 import pytest
 
 from app.alerts.lifecycle import NO_ALERTS, Change, advance
@@ -9,7 +10,7 @@ from app.alerts.limits import DEFAULT_LIMITS
 from app.alerts.needs import needs_of
 from app.alerts.policy import DEFAULT_POLICY
 from app.alerts.situation import Situation
-from app.alerts.state import NOT_SEPSIS, answered
+from app.alerts.state import NOT_SEPSIS, AlertState, answered
 from app.assessment.signs import Signs
 from app.errors import ConfigurationError
 
@@ -107,11 +108,11 @@ def test_a_large_step_is_one_more_alert_answered_or_not(worse, need):
     assert alerts(*course) == alerts(*course, answer=acknowledge) == [(0, "septic-shock"), (8, need)]
 
 
-def test_a_small_step_or_a_result_that_has_only_now_come_back_is_none():
+def test_a_small_step_or_a_result_that_has_only_now_come_back_raises_no_alert():
     assert len(alerts((8, SHOCK), (8, SHOCK | {"lactate": 4.5, "vasopressor_dose": 0.2, "score": 13}))) == 1
 
 
-def test_a_lactate_that_cleared_and_rises_again_is_news_though_it_is_lower_than_at_first():
+def test_a_lactate_that_cleared_and_rises_again_alerts_though_it_is_lower_than_at_first():
     course = (5, SHOCK | {"lactate": 9}), (50, SHOCK | {"lactate": 1.2}), (2, SHOCK | {"lactate": 7})
     assert alerts(*course) == [(0, "septic-shock"), (55, "lactate-rising")]
 
@@ -153,7 +154,14 @@ def test_not_sepsis_stops_the_prompts_but_hides_neither_hypotension_nor_shock_no
     assert alerts((1, UNTREATED), (72, {}), (1, UNTREATED), answer=not_sepsis)[1] == (73, "untreated")
 
 
-def test_what_cannot_be_seen_ends_no_alert():
+def test_a_state_is_stored_under_the_names_that_earlier_releases_used():
+    stored = b'{"told":{"septic-shock":0.0}}'
+    state = msgspec.json.decode(stored, type=AlertState)
+    assert (state.notified, msgspec.json.encode(state)) == ({"septic-shock": 0}, stored)
+    assert msgspec.json.encode(NO_ALERTS) == b"{}"
+
+
+def test_missing_data_ends_no_alert():
     state = advance(NO_ALERTS, situation(**SHOCK), DEFAULT_POLICY).state
     blind = advance(state, situation(99, "cannot-assess", incomplete=True), DEFAULT_POLICY, lambda _: situation())
     assert (blind.change, blind.state.active.level) == (Change.NONE, 5)

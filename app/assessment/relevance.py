@@ -6,6 +6,7 @@ docs/reading.md gives the rules as a table.
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from app.chart import doubts
 from app.chart.arrays import Bools, Floats, filled
 from app.chart.doubts import Doubt, Reason
 from app.chart.time import DAY, FOREVER, HOUR, MINUTE
+from app.clinical.admission import latest_known, rows_of
 from app.clinical.course import CORE_VITALS, Course
 from app.clinical.limits import LIMITS
 from app.clinical.sepsis3 import State
@@ -20,10 +22,10 @@ from app.terminology import roles
 from app.terminology.catalog import MEASUREMENTS
 
 SAME_READING = 5 * MINUTE  # a good value this near is the same one, charted twice
-NEIGHBOUR = HOUR  # a good bedside value this recent stands in for an unread one
+STANDS_IN_FOR = HOUR  # a good bedside value this recent stands in for an unread one
 PAIRING_WINDOW = 3 * DAY  # the longest that may lie between a culture, its antibiotic and organ dysfunction
 LOW_WHITE_COUNT = 1.0  # 10^3/uL, of neutrophils or of all white cells
-SPEAKS_FOR: float = LIMITS["perfusion"]["lactate_counts_for_hours"] * HOUR  # a lactate or a blood pressure
+PERFUSION_COUNTS_FOR: float = LIMITS["perfusion"]["lactate_counts_for_hours"] * HOUR  # a lactate or a blood pressure
 SHOCK_OUTLASTS_VASOPRESSORS: float = LIMITS["sepsis"]["shock_ends_after_hours"] * HOUR
 SEPSIS_OUTLASTS_ITS_EVIDENCE: float = DAY + LIMITS["sepsis"]["recovered_after_hours"] * HOUR
 
@@ -50,15 +52,21 @@ def may_be_core_vitals(concepts: Iterable[str]) -> bool:
     return any(concept in CORE_VITALS for concept in concepts)
 
 
-class Stakes:
-    """What stands to change in one stay. Every array has one element for each of the stay's rows."""
+class _Span(NamedTuple):
+    start: float
+    end: float
+    known: float
+
+
+class DoubtRelevance:
+    """Decides when each doubt of one stay matters. Every array has one element for each of the stay's rows."""
 
     def __init__(self, course: Course, stay: int) -> None:
         grid = course.grid
         self._course, self._stay = course, grid.stays[stay]
-        self._rows = slice(grid.offsets[stay], grid.offsets[stay + 1])
+        self._rows = rows_of(grid, stay)
         self._time = grid.time[self._rows]
-        self._never = np.zeros(len(self._time), dtype=bool)
+        self._no_rows = np.zeros(len(self._time), dtype=bool)
         self._child = bool(course.child[self._rows.start])
         self._doubts = [
             doubt
@@ -73,86 +81,92 @@ class Stakes:
         return [(doubt, matters[doubt]) for doubt in self._doubts]
 
     def _matters(self, doubt: Doubt) -> Bools:
+        """Return the rows at which the doubt matters as any of the concepts that it might be."""
         if not can_ever_matter(doubt):
-            return self._never
-        rows = np.logical_or.reduce([self._if_it_were(concept, doubt) for concept in doubt.concepts])
-        if doubt.reason == Reason.OTHER_PATIENT:  # most likely it is just that, unless this chart points the same way
-            rows = rows & (np.maximum.accumulate(self._unwell) | (self._time >= self._first_sign_of_suspicion))
+            return self._no_rows
+        rows = np.logical_or.reduce([self._rows_if_it_were(concept, doubt) for concept in doubt.concepts])
+        if doubt.reason == Reason.OTHER_PATIENT:  # probably someone else's, unless this patient looks ill too
+            rows = rows & (np.maximum.accumulate(self._unwell) | (self._time >= self._first_culture_or_antibiotic))
         if doubt.unremarkable:  # it can hide nothing, though in a sick patient it may be the test that we ask for
             rows = rows & self._vulnerable
         if may_be_core_vitals(doubt.concepts):  # without them nothing can be assessed, whatever their values
-            rows = rows | (self._within(doubt, DAY) & ~self._course.observed[self._rows])
+            rows = rows | (self._until(doubt, DAY) & ~self._course.observed[self._rows])
         return np.asarray(rows & (self._time >= max(doubt.start, doubt.known)))
 
-    def _if_it_were(self, concept: str, doubt: Doubt) -> Bools:
+    def _rows_if_it_were(self, concept: str, doubt: Doubt) -> Bools:
+        """Return the rows that the entry could change, supposing that it is of this concept."""
         match concept:
             case doubts.ANYTHING:
-                return self._within(doubt, DAY) | self._of_infection(doubt)
+                return self._until(doubt, DAY) | self._could_be_infection(doubt)
             case doubts.MEASUREMENT:
-                return self._within(doubt, SPEAKS_FOR) | self._of_sepsis(doubt) | self._of_shock(doubt)
+                return (
+                    self._until(doubt, PERFUSION_COUNTS_FOR)
+                    | self._could_make_sepsis(doubt)
+                    | self._could_make_shock(doubt)
+                )
             case doubts.INFECTION:
-                return self._of_infection(doubt)
+                return self._could_be_infection(doubt)
             case doubts.ANTIBIOTIC:
-                said_to_be_untreated = self._within(doubt, DAY) & self._unwell & ~self._treated
-                return (self._of_infection(doubt) & self._culture_near(doubt)) | said_to_be_untreated
+                called_untreated = self._until(doubt, DAY) & self._unwell & ~self._treated
+                return (self._could_be_infection(doubt) & self._culture_near(doubt)) | called_untreated
             case doubts.CULTURE | doubts.ENCOUNTER:
-                return self._of_missing_culture(doubt)
+                return self._could_complete_suspicion(doubt)
             case doubts.VASOPRESSOR:
-                running = self._within(doubt, 0) & (doubt.end > doubt.start)
-                lately = self._within(doubt, SHOCK_OUTLASTS_VASOPRESSORS) & self._unwell
-                return running | lately | self._of_sepsis(doubt)
+                running = self._until(doubt, 0) & (doubt.end > doubt.start)
+                lately = self._until(doubt, SHOCK_OUTLASTS_VASOPRESSORS) & self._unwell
+                return running | lately | self._could_make_sepsis(doubt)
         if concept in roles.ORGAN_SUPPORT:
-            return self._of_sepsis(doubt) | (self._within(doubt, DAY) & self._may_be_infected)
-        return self._if_measured(concept, doubt) if concept in _CAN_MATTER and concept in MEASUREMENTS else self._never
+            return self._could_make_sepsis(doubt) | (self._until(doubt, DAY) & self._may_be_infected)
+        if concept in _CAN_MATTER and concept in MEASUREMENTS:
+            return self._rows_if_measurement(concept, doubt)
+        return self._no_rows
 
-    def _if_measured(self, concept: str, doubt: Doubt) -> Bools:
+    def _rows_if_measurement(self, concept: str, doubt: Doubt) -> Bools:
+        """Return the rows that an unread measurement could change, by each role that the concept has."""
         if self._charted_twice(concept, doubt):
-            return self._never
-        standing = ~self._superseded(concept, doubt)
+            return self._no_rows
+        current = ~self._superseded(concept, doubt)
         # A later value clears an alert, but a state that this one began would outlast it. An artefact began none.
         artefact = doubt.reason == Reason.IMPLAUSIBLE_VALUE and concept in roles.MONITORED
-        lasting = standing if artefact else ~self._never
-        rows = self._never
+        lasting = current if artefact else ~self._no_rows
+        rows = self._no_rows
         if concept in roles.PERFUSION:
-            rows = rows | (standing & self._within(doubt, SPEAKS_FOR))
+            rows = rows | (current & self._until(doubt, PERFUSION_COUNTS_FOR))
         if concept == "lactate":
-            rows = rows | self._of_shock(doubt)
+            rows = rows | self._could_make_shock(doubt)
         if concept in roles.ORGANS or (self._child and concept in roles.CHILD_ORGANS):
-            rows = rows | (standing & self._within(doubt, DAY) & self._may_be_infected)
-            rows = rows | (lasting & self._of_sepsis(doubt, standing))
+            rows = rows | (current & self._until(doubt, DAY) & self._may_be_infected)
+            rows = rows | (lasting & self._could_make_sepsis(doubt, current))
             if self._child:  # Phoenix's shock is a cardiovascular point, with or without a vasopressor
-                rows = rows | (lasting & self._within(doubt, DAY) & (self._state == State.SEPSIS))
+                rows = rows | (lasting & self._until(doubt, DAY) & (self._state == State.SEPSIS))
         if concept == "neutrophils_percent":  # it matters only as a way to the count
-            standing = standing & ~self._superseded("neutrophils", doubt)
+            current = current & ~self._superseded("neutrophils", doubt)
         if concept in roles.WHITE_COUNTS:
-            rows = rows | (standing & self._within(doubt, DAY) & self._feverish & ~self._treated)
+            rows = rows | (current & self._until(doubt, DAY) & self._feverish & ~self._treated)
         if concept in roles.SIGNS:
-            rows = rows | (standing & self._within(doubt, DAY) & self._vulnerable & ~self._treated)
+            rows = rows | (current & self._until(doubt, DAY) & self._vulnerable & ~self._treated)
         return rows
 
     # The rows whose state an entry could have raised
 
-    def _of_infection(self, doubt: Doubt) -> Bools:
+    def _could_be_infection(self, doubt: Doubt) -> Bools:
         """Return the rows where one more suspicion of infection, at the doubt's time, would raise the state."""
-        return self._below_what_infection_gives & (self._untroubled_at <= doubt.end + PAIRING_WINDOW)
+        return self._infection_could_raise_state & (self._last_off_vasopressors <= doubt.end + PAIRING_WINDOW)
 
-    def _of_missing_culture(self, doubt: Doubt) -> Bools:
+    def _could_complete_suspicion(self, doubt: Doubt) -> Bools:
         """Return the rows where an antibiotic near the doubt lacks its culture, and treatment has not ended since."""
-        courses = [(it.time, it.until, it.known) for it in self._stay.chart.antibiotics]
+        courses = [_Span(use.time, use.until, use.known) for use in self._stay.chart.antibiotics]
         courses += self._spans_in_doubt(doubts.ANTIBIOTIC)
-        paired = self._time >= min(
-            (known for start, end, known in courses if _near(doubt, start, end)), default=FOREVER
-        )
+        paired = self._time >= _first_known_near(doubt, courses)
         if not paired.any():
             return paired
-        known, until = np.array(sorted([(-FOREVER, -FOREVER), *((known, end) for _, end, known in courses)])).T
-        covered = np.maximum.accumulate(until)[known.searchsorted(self._time, side="right") - 1]
-        return paired & self._below_what_infection_gives & (self._untroubled_at <= covered + PAIRING_WINDOW)
+        covered = latest_known(self._time, ((course.known, course.end) for course in courses))
+        return paired & self._infection_could_raise_state & (self._last_off_vasopressors <= covered + PAIRING_WINDOW)
 
-    def _of_sepsis(self, doubt: Doubt, standing: Bools | bool = False) -> Bools:
+    def _could_make_sepsis(self, doubt: Doubt, current: Bools | bool = False) -> Bools:
         """Return the rows of suspected infection that organ dysfunction at the doubt's time would make sepsis.
 
-        An organ does not recover while it is not measured again, which is in the `standing` rows.
+        An organ does not recover while it is not measured again, which is in the `current` rows.
         """
         suspected = self._state == State.SUSPECTED_INFECTION
         if not suspected.any():
@@ -160,28 +174,32 @@ class Stakes:
         began = np.maximum.accumulate(np.where(suspected, -FOREVER, self._time))
         in_window = doubt.end >= self._course.episodes.times["suspected_at"][self._rows] - PAIRING_WINDOW
         recent = self._time <= np.maximum(doubt.end, began + HOUR) + SEPSIS_OUTLASTS_ITS_EVIDENCE
-        return suspected & in_window & (recent | standing)
+        return suspected & in_window & (recent | current)
 
-    def _of_shock(self, doubt: Doubt) -> Bools:
+    def _could_make_shock(self, doubt: Doubt) -> Bools:
         """Return the rows of sepsis that a raised lactate at the doubt's time would make septic shock."""
-        on_vasopressors = self._untroubled_at < self._time
-        return (self._state == State.SEPSIS) & on_vasopressors & (self._untroubled_at <= doubt.end + SPEAKS_FOR)
+        on_vasopressors = self._last_off_vasopressors < self._time
+        return (
+            (self._state == State.SEPSIS)
+            & on_vasopressors
+            & (self._last_off_vasopressors <= doubt.end + PERFUSION_COUNTS_FOR)
+        )
 
     # What else the chart says about the doubt
 
-    def _within(self, doubt: Doubt, lasts: float) -> Bools:
-        return self._time <= doubt.end + lasts
+    def _until(self, doubt: Doubt, seconds_after: float) -> Bools:
+        """Return the rows up to so long after the doubt's end."""
+        return self._time <= doubt.end + seconds_after
 
     def _superseded(self, concept: str, doubt: Doubt) -> Bools:
         """Return the rows that know a good value from after the doubt, or at the bedside from just before it."""
         if doubt.reason == Reason.FUTURE_TIME and doubt.end < FOREVER:  # a wrong clock hides the newest values
-            return self._never
+            return self._no_rows
         if concept not in self._newest:
             self._newest[concept] = self._course.grid.held(concept).time[self._rows]
-        slack = 0 if MEASUREMENTS[concept].laboratory else NEIGHBOUR
-        return (
-            np.maximum.accumulate(filled(self._newest[concept], -FOREVER)) >= np.minimum(doubt.end, self._time) - slack
-        )
+        slack = 0 if MEASUREMENTS[concept].laboratory else STANDS_IN_FOR
+        newest = np.maximum.accumulate(filled(self._newest[concept], -FOREVER))
+        return newest >= np.minimum(doubt.end, self._time) - slack
 
     def _charted_twice(self, concept: str, doubt: Doubt) -> bool:
         """Return True if a good value of the same moment was known as soon as the doubt was."""
@@ -194,14 +212,18 @@ class Stakes:
 
     def _culture_near(self, doubt: Doubt) -> Bools:
         """Return the rows that know of a culture near the doubt, or of an episode that an antibiotic would prolong."""
-        cultures = [(it.time, it.time, it.known) for it in self._stay.chart.cultures]
+        cultures = [_Span(culture.time, culture.time, culture.known) for culture in self._stay.chart.cultures]
         cultures += self._spans_in_doubt(doubts.CULTURE)
-        known = min((known for start, end, known in cultures if _near(doubt, start, end)), default=FOREVER)
+        known = _first_known_near(doubt, cultures)
         return (self._time >= known) | np.maximum.accumulate(self._state > State.NO_SEPSIS)
 
-    def _spans_in_doubt(self, concept: str) -> list[tuple[float, float, float]]:
-        """Return the start, end and time known of each doubt that might be this concept."""
-        return [(it.start, it.end, max(it.start, it.known)) for it in self._doubts if concept in it.concepts]
+    def _spans_in_doubt(self, concept: str) -> list[_Span]:
+        """Return the span of each doubt that might be this concept."""
+        return [
+            _Span(doubt.start, doubt.end, max(doubt.start, doubt.known))
+            for doubt in self._doubts
+            if concept in doubt.concepts
+        ]
 
     # How the patient is
 
@@ -215,13 +237,13 @@ class Stakes:
         return np.asarray(points >= LIMITS["sepsis"]["dysfunction_points"])
 
     @cached_property
-    def _below_what_infection_gives(self) -> Bools:
+    def _infection_could_raise_state(self) -> Bools:
         """Return the rows with no episode, and those whose episode may have missed earlier organ dysfunction."""
         missed = (self._state == State.SUSPECTED_INFECTION) & np.maximum.accumulate(self._dysfunction)
         return np.asarray((self._state == State.NO_SEPSIS) | missed)
 
     @cached_property
-    def _untroubled_at(self) -> Floats:
+    def _last_off_vasopressors(self) -> Floats:
         """Return the last time that the patient was clear of vasopressors. No episode has ended since then."""
         clear = self._course.hours_off_vasopressors[self._rows] * HOUR >= SHOCK_OUTLASTS_VASOPRESSORS
         return np.maximum.accumulate(np.where(clear, self._time, -FOREVER))
@@ -252,7 +274,7 @@ class Stakes:
         return self._may_be_infected | self._vulnerable
 
     @cached_property
-    def _first_sign_of_suspicion(self) -> float:
+    def _first_culture_or_antibiotic(self) -> float:
         """Return when the stay's first culture or antibiotic was known."""
         chart, since = self._stay.chart, self._stay.read_from
         cultured = (culture.known for culture in chart.cultures if culture.time >= since)
@@ -263,5 +285,7 @@ class Stakes:
         return self._course.facts.antibiotic_given[self._rows]
 
 
-def _near(doubt: Doubt, start: float, end: float) -> bool:
-    return start - PAIRING_WINDOW <= doubt.end and doubt.start <= end + PAIRING_WINDOW
+def _first_known_near(doubt: Doubt, spans: list[_Span]) -> float:
+    """Return when the chart first showed a span close enough to pair with the doubt; inf if there is none."""
+    earliest, latest = doubt.start - PAIRING_WINDOW, doubt.end + PAIRING_WINDOW
+    return min((span.known for span in spans if span.start <= latest and span.end >= earliest), default=FOREVER)
