@@ -198,25 +198,19 @@ class Site:
             )
         if not settings.fhir_client_id:
             return Credentials(settings.fhir_token.get_secret_value() if settings.fhir_token else None)
-        from app.sources.fhir.client.backend import BackendServices
+        from app.sources.fhir.client.backend import BackendServices, scopes_to_try
 
         if not self.signing_keys:
             raise ConfigurationError("fhir_client_id needs a key pair. Run `sepsis-cds new-keypair`.")
-        types = [*self.parts, *more_types]
-        types += [] if "Medication" in self.profile_for(self.source).lacks else ["Medication"]
+        types = [*self.parts, *more_types, "Medication"]
         types += ["Location"] if settings.watched_locations else []
         types += ["List"] if settings.watched_lists else []
-        scopes = [f"system/{kind}.read" for kind in types]
-        scopes += ["system/RiskAssessment.write"] if settings.write_risk_assessments else []
-        # An app that was registered for release 0.1.0 does not have these.
-        needed = [it for it in scopes if it not in ("system/DiagnosticReport.read", "system/MedicationDispense.read")]
+        if settings.fhir_scope:
+            scopes = [settings.fhir_scope]
+        else:
+            scopes = scopes_to_try(types, self.profile_for(self.source), writes_risks=settings.write_risk_assessments)
         return BackendServices(
-            self.source,
-            settings.fhir_client_id,
-            settings.fhir_scope or " ".join(scopes),
-            self.signing_keys[0],
-            settings.auth_origins,
-            lesser_scope="" if settings.fhir_scope or needed == scopes else " ".join(needed),
+            self.source, settings.fhir_client_id, scopes, self.signing_keys[0], settings.auth_origins
         )
 
     @cached_property

@@ -51,7 +51,7 @@ def test_an_app_that_is_not_registered_for_the_extra_types_still_gets_a_token():
     refusal = httpx.Response(400, json={"error": "invalid_scope"})
     hospital.fault = lambda request: refusal if b"DiagnosticReport.read" in request.content else None
     assert state(Service(hospital, fhir_client_id="backend")) == "septic-shock"
-    assert len(hospital.asked("/token")) == 2
+    assert len(hospital.asked("/token")) == 3
 
 
 @pytest.mark.parametrize("options", [[], ["--group", "icu"]])

@@ -55,6 +55,7 @@ def test_hapi_honours_our_searches_and_its_local_code_is_proposed(hapi, tmp_path
         "DiagnosticReport by patient": "untested",
         "DiagnosticReport by date": "untested",
         "MedicationDispense by patient": "untested",
+        "MedicationStatement by patient": "untested",
         "Condition by patient": "untested",
     }
     assert read_overlay(found["draft"]).codes == {"urn:local": {"lactate": ["7"]}}

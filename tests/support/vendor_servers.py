@@ -157,6 +157,8 @@ class Epic(Hapi):
         self.refuses, self.withholds = set(refuses), set(withholds)
 
     def found(self, kind, query):
+        if kind == "MedicationStatement":
+            raise RefusedError(404)
         if kind == "List":
             return super().found(kind, query.remove("code"))
         if kind == "Specimen" or not ("patient" in query or "_id" in query):

@@ -22,6 +22,7 @@ KEYS = {
     "specimens": "Specimen",
     "diagnosticReports": "DiagnosticReport",
     "medicationDispenses": "MedicationDispense",
+    "medicationStatements": "MedicationStatement",
     "conditions": "Condition",
 }
 

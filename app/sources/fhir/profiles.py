@@ -26,8 +26,11 @@ DatedType = Literal[
     "Specimen",
     "DiagnosticReport",
     "MedicationDispense",
+    "MedicationStatement",
 ]
-OptionalType = Literal["Specimen", "Medication", "DiagnosticReport", "MedicationDispense", "Condition"]
+OptionalType = Literal[
+    "Specimen", "Medication", "DiagnosticReport", "MedicationDispense", "MedicationStatement", "Condition"
+]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, eq=False):

@@ -24,7 +24,8 @@ class FillIn:
 
     async def run(self) -> list[str]:
         """Fetch the types that were not asked of the export. Return in words what is still missing, if anything."""
-        types = [name for name in self._folder.state.left_out if name != "Medication"]
+        unsearchable = (self._client.profile.lacks - {"Specimen"}) | {"Medication"}  # Specimens can still be read
+        types = [name for name in self._folder.state.left_out if name not in unsearchable]
         patients = downloaded.patients_in(self._files("Patient.", "Encounter.")) if types else []
         problems = []
         if patients and "Specimen" in types and (refusal := await self._refusal_of_specimens(patients[0])):

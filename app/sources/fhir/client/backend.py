@@ -3,7 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from uuid import uuid4
 
 import httpx
@@ -13,24 +14,37 @@ from app.oauth import SMART, AuthServer, ScopeRefusedError, Tokens
 from app.signing import SigningKey
 from app.sources.fhir.client.endpoint import Credentials
 from app.sources.fhir.client.failures import TransientError
+from app.sources.fhir.profiles import Profile
 
 ASSERTION_LIFE = 240  # seconds; the limit is 300, on the server's clock
 RENEW_AT = 0.8  # of a token's life
 # Seconds. A server that refuses us, or every token, must not be asked again for each search of each bed.
 PAUSE_AFTER_REFUSAL = 5.0
 _NEVER = -math.inf
+# An app that was registered for an earlier release lacks the scopes of these types, the newest first.
+_ADDED_TYPES = ({"MedicationStatement"}, {"DiagnosticReport", "MedicationDispense"})
+
+
+def scopes_to_try(types: Sequence[str], profile: Profile, *, writes_risks: bool) -> list[str]:
+    """Return the scope for reading these types, and then narrower ones for a server that refuses it."""
+    omissions = [profile.lacks & {"Medication", "MedicationStatement"}]  # the vendor has no such scope
+    for added in _ADDED_TYPES:
+        omissions.append(omissions[-1] | added)
+    write = ["system/RiskAssessment.write"] if writes_risks else []
+    reads = ([f"system/{name}.read" for name in types if name not in left_out] for left_out in omissions)
+    return list(dict.fromkeys(" ".join([*read, *write]) for read in reads))
 
 
 class BackendServices(Credentials):
-    """Credentials that obtain and renew their own token. If `scope` is refused, they ask for any `lesser_scope`."""
+    """Credentials that obtain and renew their own token. They ask for each of `scopes` until one is granted."""
 
     def __init__(
-        self, base: str, client_id: str, scope: str, key: SigningKey, origins: Collection[str], lesser_scope: str = ""
+        self, base: str, client_id: str, scopes: Sequence[str], key: SigningKey, origins: Collection[str]
     ) -> None:
         super().__init__()
         self._base, self._origins = base, origins
         self._client_id, self._key = client_id, key
-        self._scope, self._lesser_scope = scope, lesser_scope
+        self._scopes = scopes
         self._renew_at = self._expires_at = _NEVER
         self._token_rejected_at = _NEVER  # by the FHIR server
         self._grant_refused_at, self._grant_refusal = _NEVER, ""  # by the authorization server
@@ -73,12 +87,7 @@ class BackendServices(Credentials):
         started = time.monotonic()
         try:
             server = await AuthServer.discover(http, self._base, SMART, self._origins)
-            try:
-                granted = await self._request_grant(server, self._scope)
-            except ScopeRefusedError:
-                if not self._lesser_scope:
-                    raise
-                granted = await self._request_grant(server, self._lesser_scope)
+            granted = await self._widest_grant(server)
         except AuthServerError as error:
             if not error.transient:
                 self._grant_refused_at, self._grant_refusal = time.monotonic(), str(error)
@@ -87,6 +96,13 @@ class BackendServices(Credentials):
         self._renew_at = started + RENEW_AT * granted.expires_in
         self._expires_at = started + granted.expires_in
         return None
+
+    async def _widest_grant(self, server: AuthServer) -> Tokens:
+        *wider, narrowest = self._scopes
+        for scope in wider:
+            with suppress(ScopeRefusedError):
+                return await self._request_grant(server, scope)
+        return await self._request_grant(server, narrowest)
 
     async def _request_grant(self, server: AuthServer, scope: str) -> Tokens:
         return await server.tokens(

@@ -19,10 +19,11 @@ PARTS = {
     "Specimen": "specimens",
     "DiagnosticReport": "laboratory reports",
     "MedicationDispense": "medications dispensed",
+    "MedicationStatement": "medications recorded",
     "Condition": "diagnoses",
 }
 # These mostly repeat what the others hold, so a chart is complete without them where a server does not offer them.
-EXTRA_PARTS = ("DiagnosticReport", "MedicationDispense", "Condition")
+EXTRA_PARTS = ("DiagnosticReport", "MedicationDispense", "MedicationStatement", "Condition")
 
 
 def without_warnings(page: fhir.Bundle) -> fhir.Bundle:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.errors import FhirServerError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.requests import FhirClient
-from app.sources.fhir.read.elements import meanings, target
+from app.sources.fhir.read.elements import codes_in, ends_of, meanings, target
 from app.sources.fhir.read.products import Products
 from app.sources.fhir.read.record import PatientRecord, Records
 from app.terminology.lookup import Terminology
@@ -58,9 +58,14 @@ def _unresolved_drugs(record: PatientRecord, terminology: Terminology) -> Iterat
     for dispense in record.all(fhir.MedicationDispense):
         for reference in products.of(dispense).unresolved:
             yield _Unresolved(dispense.when_handed_over or "", reference)
+    for statement in record.all(fhir.MedicationStatement):
+        began = statement.effective_date_time or ends_of(statement.effective_period)[0]
+        if began or "inpatient" in codes_in(statement.category):  # any other is a medication history
+            for reference in products.of(statement).unresolved:
+                yield _Unresolved(began or "", reference)
     for dose in record.all(fhir.MedicationAdministration):
         product = products.of(dose)
-        time = dose.effective_date_time or (dose.effective_period.start if dose.effective_period else None) or ""
+        time = dose.effective_date_time or ends_of(dose.effective_period)[0] or ""
         for reference in product.unresolved:
             yield _Unresolved(time, reference)
         order_id = record.id_of(dose.request)

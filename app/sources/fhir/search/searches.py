@@ -78,7 +78,14 @@ def measurements(since: float, at: float, bedside_from: float | None = None) -> 
 
 def treatment(doses_from: float | None, orders_from: float | None) -> list[DataNeed]:
     """Return the needs for doses since one time, and for orders, procedures and specimens since another."""
-    types = ("MedicationRequest", "Procedure", "Specimen", "DiagnosticReport", "MedicationDispense")
+    types = (
+        "MedicationRequest",
+        "Procedure",
+        "Specimen",
+        "DiagnosticReport",
+        "MedicationDispense",
+        "MedicationStatement",
+    )
     orders = (DataNeed(resource_type, start=orders_from) for resource_type in types)
     return [DataNeed("MedicationAdministration", start=doses_from), *orders]
 

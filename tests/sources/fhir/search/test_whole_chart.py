@@ -6,7 +6,7 @@ import pytest
 from app.sources.fhir.client.requests import LONGEST_GET
 from app.sources.fhir.search.parts import EXTRA_PARTS
 from tests.support.service import EHR, FaultyEhr, Service, searchset
-from tests.support.story import Story, coded, when
+from tests.support.story import Story, coded, period, when
 from tests.support.vendor_servers import SERVERS, Hapi, outcome
 
 each_vendor = pytest.mark.parametrize("vendor", SERVERS)
@@ -28,6 +28,16 @@ def test_a_culture_that_is_only_a_report(vendor):
     story.add("DiagnosticReport", status="final", code=coded("600-7"), effectiveDateTime=when(-4))
     service = SERVERS[vendor]([story.resources]).service(vendor)
     assert (assessed(service)["state"], polled(service)) == ("sepsis", "sepsis")
+
+
+@pytest.mark.parametrize("began", [-4, -200], ids=["lately", "over a week ago"])
+def test_a_vasopressor_that_is_only_a_statement(began):
+    story = Story(-240).septic().measure(-20, weight=80).measure(-2, lactate=4.6)
+    drug = {"reference": "Medication/m"}
+    story.add("MedicationStatement", status="active", medicationReference=drug, effectivePeriod=period(began))
+    ehr = Hapi([story.resources, [{"resourceType": "Medication", "id": "m", "code": {"text": "Norepinephrine"}}]])
+    service = ehr.service()
+    assert (assessed(service)["state"], polled(service)) == ("septic-shock", "septic-shock")
 
 
 @each_vendor
