@@ -14,11 +14,11 @@ class InputError(SepsisCdsError):
 
 
 class PatientNotFoundError(InputError):
-    """The source does not hold the patient asked for."""
+    """The source does not hold the requested patient."""
 
 
 class FhirServerError(SepsisCdsError):
-    """The FHIR server did not give what was asked of it."""
+    """A request to the FHIR server failed. `status` is None if there was no response."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -26,7 +26,7 @@ class FhirServerError(SepsisCdsError):
 
 
 class AuthServerError(SepsisCdsError):
-    """An authorization server did not give what was asked of it. `transient` is True if a retry may succeed."""
+    """A request to an authorization server failed. `transient` is True if a retry may succeed."""
 
     def __init__(self, message: str, *, transient: bool = False) -> None:
         super().__init__(message)
@@ -42,7 +42,7 @@ class StoreError(SepsisCdsError):
 
 
 class StoreUnreachableError(StoreError):
-    """The database does not take the connection, or does not answer in time."""
+    """The database refuses the connection, or does not answer in time."""
 
 
 class NotFoundError(InputError):

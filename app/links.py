@@ -1,4 +1,4 @@
-"""The addresses of the pages, for whatever links to them: cards, pages, webhooks and the pages themselves."""
+"""The addresses of the pages, for the cards, paging messages, webhooks and pages that link to them."""
 
 from urllib.parse import quote, urlencode
 

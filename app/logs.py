@@ -25,7 +25,8 @@ class _Printer(structlog.PrintLogger):
 
 def log_crash(error: BaseException) -> None:
     """Log an exception's type and stack, but not its message, which may quote the chart."""
-    frames = [f"{Path(it.filename).name}:{it.lineno} {it.name}" for it in traceback.extract_tb(error.__traceback__)]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in stack]
     log.error("crash", error=type(error).__name__, frames=frames)
 
 
@@ -38,12 +39,14 @@ def log_as_json(stream: TextIO | None = None) -> None:
     render = structlog.processors.JSONRenderer()
     structlog.configure([*stamp, render], logger_factory=lambda *_: _Printer(stream or sys.stderr))
     handler = logging.StreamHandler(stream)
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(foreign_pre_chain=stamp, processors=[_plain, render]))
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(foreign_pre_chain=stamp, processors=[_without_details, render])
+    )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)
 
 
-def _plain(_: object, __: str, event: EventDict) -> EventDict:
+def _without_details(_: object, __: str, event: EventDict) -> EventDict:
     """Reduce a library's log record to its message, level, time and exception type."""
     error = event.get("exc_info")
     kept = {name: event[name] for name in ("event", "level", "timestamp")}

@@ -34,13 +34,13 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def _items(value: Any) -> Any:
+def _parse_list(value: Any) -> Any:
     """Parse a list from an environment variable, written as JSON or separated by commas."""
     if not isinstance(value, str):
         return value
-    return (
-        json.loads(value) if value.lstrip().startswith("[") else [it.strip() for it in value.split(",") if it.strip()]
-    )
+    if value.lstrip().startswith("["):
+        return json.loads(value)
+    return [item.strip() for item in value.split(",") if item.strip()]
 
 
 def _unset_if_blank(value: Any) -> Any:
@@ -48,14 +48,14 @@ def _unset_if_blank(value: Any) -> Any:
     return None if isinstance(value, str) and not value.strip() else value
 
 
-Listed = BeforeValidator(_items)
+CommaSeparated = BeforeValidator(_parse_list)
 Role = Literal["clinician", "admin", "monitoring"]
 ROLES: tuple[Role, ...] = get_args(Role)
 _ROLE = f"({'|'.join(ROLES)})"
 KeyHash = Annotated[str, Field(pattern=rf"^sha256:[0-9a-f]{{64}}(:{_ROLE}(\+{_ROLE})*)?$")]
 
 
-def _confidential(text: str) -> str:
+def _require_https(text: str) -> str:
     url = urlsplit(text)
     if not url.hostname or (url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname))):
         raise ValueError("it must be https or on loopback")
@@ -70,8 +70,8 @@ def _origin(text: str) -> str:
     return origin.removesuffix(":443" if origin.startswith("https") else ":80")
 
 
-SecureUrl = Annotated[str, AfterValidator(_confidential)]
-SecureOrigin = Annotated[str, AfterValidator(_origin), AfterValidator(_confidential)]
+SecureUrl = Annotated[str, AfterValidator(_require_https)]
+SecureOrigin = Annotated[str, AfterValidator(_origin), AfterValidator(_require_https)]
 Origin = Annotated[str, AfterValidator(_origin)]
 
 
@@ -89,7 +89,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", frozen=True)
 
     home: Path = Field(default_factory=lambda: Path.home() / ".sepsis-cds")
-    api_keys: Annotated[list[KeyHash], NoDecode, Listed] = []
+    api_keys: Annotated[list[KeyHash], NoDecode, CommaSeparated] = []
     public_url: SecureOrigin | None = None
     cds_clients: list[CdsClient] = []
     oidc_issuer: SecureUrl | None = None
@@ -98,38 +98,38 @@ class Settings(BaseSettings):
     oidc_client_secret: SecretStr | None = None
     oidc_scope: str = "openid profile"
     oidc_roles_claim: str = "roles"
-    oidc_roles: dict[str, Role] = {it: it for it in ROLES}
+    oidc_roles: dict[str, Role] = {role: role for role in ROLES}
     smart_client_id: str | None = None
     smart_client_secret: SecretStr | None = None
     smart_scope: str = "launch openid fhirUser patient/Patient.read"
     session_hours: float = Field(default=12, gt=0)
-    auth_origins: Annotated[list[SecureOrigin], NoDecode, Listed] = []
-    cors_origins: Annotated[list[Origin], NoDecode, Listed] = []
-    frame_ancestors: Annotated[list[Origin], NoDecode, Listed] = []
+    auth_origins: Annotated[list[SecureOrigin], NoDecode, CommaSeparated] = []
+    cors_origins: Annotated[list[Origin], NoDecode, CommaSeparated] = []
+    frame_ancestors: Annotated[list[Origin], NoDecode, CommaSeparated] = []
 
     fhir_url: str | None = None
     fhir_token: SecretStr | None = None
     fhir_client_id: str | None = None
     fhir_scope: str | None = None
-    signing_keys: Annotated[list[Path], NoDecode, Listed] = []
-    fhir_origins: Annotated[list[str], NoDecode, Listed] = []
-    plain_http_origins: Annotated[list[Origin], NoDecode, Listed] = []
+    signing_keys: Annotated[list[Path], NoDecode, CommaSeparated] = []
+    fhir_origins: Annotated[list[str], NoDecode, CommaSeparated] = []
+    plain_http_origins: Annotated[list[Origin], NoDecode, CommaSeparated] = []
     fhir_profile: str = "hapi"
     fhir_profiles: dict[str, str] = {}
     fhir_timeout: float = Field(default=10, gt=0)
-    fhir_lacks: Annotated[list[str], NoDecode, Listed] = []
-    overlays: Annotated[list[str], NoDecode, Listed] = []
+    fhir_lacks: Annotated[list[str], NoDecode, CommaSeparated] = []
+    overlays: Annotated[list[str], NoDecode, CommaSeparated] = []
     mimic_overlay: bool = True
     timezone: ZoneInfo | None = None
     definition: str = "default"
     models: dict[str, Path] = {}
     alert_limits: dict[str, float] = {}
-    topics: Annotated[list[str] | None, NoDecode, Listed, BeforeValidator(_unset_if_blank)] = None
+    topics: Annotated[list[str] | None, NoDecode, CommaSeparated, BeforeValidator(_unset_if_blank)] = None
 
     database_url: SecretStr | None = None
     retention_days: float | None = Field(default=None, gt=0)
 
-    census_locations: Annotated[list[str], NoDecode, Listed] = []
+    census_locations: Annotated[list[str], NoDecode, CommaSeparated] = []
     census_list: str | None = None
     census_hold_hours: float = Field(default=12, ge=0)
     poll_seconds: float = Field(default=60, gt=0)
@@ -164,7 +164,7 @@ class Settings(BaseSettings):
         return max(self.unit(unit).stale_seconds or self.stale_seconds, 2 * self.poll_seconds)
 
     def configured_unit(self, name: str | None) -> str | None:
-        """Return the NAME of the `[units.NAME]` that a unit's name is a spelling of."""
+        """Return the NAME of the `[units.NAME]` that matches a unit's name, ignoring case and punctuation."""
         return self._unit_names.get(unit_key(name)) if name else None
 
     @cached_property
@@ -176,7 +176,7 @@ class Settings(BaseSettings):
         return self.units[known] if (known := self.configured_unit(name)) else NO_UNIT_SETTINGS
 
     def is_silent(self, unit: str | None) -> bool:
-        """Return True if no clinician is to be told about a unit's patients, or about a patient who is in none."""
+        """Return True if alerts are withheld for a unit's patients, or with None for a patient in no unit."""
         own = self.unit(unit).silent
         return self.silent if own is None else own
 
@@ -206,7 +206,8 @@ class Settings(BaseSettings):
     @property
     def signing_key_files(self) -> list[Path]:
         """Return the private key files. The first one signs, and all are published."""
-        return self.signing_keys or [it for it in [self.home / SIGNING_KEY] if it.is_file()]
+        default = self.home / SIGNING_KEY
+        return self.signing_keys or ([default] if default.is_file() else [])
 
     def may_send_token_to(self, url: str) -> bool:
         """Return True if the URL is https, on loopback, or at an origin listed in `plain_http_origins`."""
@@ -215,7 +216,7 @@ class Settings(BaseSettings):
         return parts.scheme == "https" or is_loopback(parts.hostname) or origin in self.plain_http_origins
 
     @model_validator(mode="after")
-    def _fit_together(self) -> Self:
+    def _check_combinations(self) -> Self:
         if (self.watched_locations or self.watched_lists or self.write_risk_assessments) and not self.fhir_url:
             raise ValueError("a census and write_risk_assessments need fhir_url")
         if self.watched_locations and self.watched_lists:
@@ -231,15 +232,15 @@ class Settings(BaseSettings):
         return self
 
     @model_validator(mode="after")
-    def _callers_are_told_apart(self) -> Self:
+    def _check_authentication(self) -> Self:
         if (self.cds_clients or self.oidc_client_id or self.smart_client_id) and not self.public_url:
             raise ValueError("cds_clients, oidc_client_id and smart_client_id need public_url")
         if bool(self.oidc_issuer) != bool(self.oidc_audience or self.oidc_client_id):
             raise ValueError("oidc_issuer goes with oidc_audience, for REST, or oidc_client_id, for the pages")
         clients = self.cds_clients
-        if len({it.issuer for it in clients}) < len(clients):
+        if len({client.issuer for client in clients}) < len(clients):
             raise ValueError("two cds_clients have one issuer")
-        if len(clients) > 1 and not all(it.fhir_urls for it in clients):
+        if len(clients) > 1 and not all(client.fhir_urls for client in clients):
             raise ValueError("each of several cds_clients needs fhir_urls, or it could ask for another's patients")
         return self
 
@@ -260,22 +261,30 @@ def load_settings(file: Path | None = None) -> Settings:
     """Load the file given, or SEPSIS_CDS_CONFIG, or settings.toml in the home folder, and the variables over it."""
     _refuse_unknown_variables()
     try:
-        if file is None and (named := os.environ.get("SEPSIS_CDS_CONFIG")):
-            file = Path(named)
-        elif file is None and (usual := _home_in_use(Settings().home, Path()) / "settings.toml").is_file():
-            file = usual
-        file = file and file.expanduser()
-        return _with_home_located(Settings(**_read(file)) if file else Settings(), file)
+        file = file.expanduser() if file else _default_file()
+        return _with_home_located(Settings(**_read_file(file)) if file else Settings(), file)
     except ValidationError as error:
         # Pydantic's own text quotes the value, which may be a token.
-        faults = "; ".join(f"{'.'.join(map(str, it['loc'])) or 'together'}: {it['msg']}" for it in error.errors())
+        faults = "; ".join(_describe_fault(fault["loc"], fault["msg"]) for fault in error.errors())
         raise ConfigurationError(f"A setting is wrong. {faults}. See docs/configuration.md.") from None
     except SettingsError as error:
         raise ConfigurationError(f"A setting is wrong: {error}.") from None
 
 
+def _default_file() -> Path | None:
+    if named := os.environ.get("SEPSIS_CDS_CONFIG"):
+        return Path(named).expanduser()
+    usual = _home_in_use(Settings().home, Path()) / "settings.toml"
+    return usual if usual.is_file() else None
+
+
+def _describe_fault(location: tuple[int | str, ...], message: str) -> str:
+    """Return a validation error under its setting's name. One about a combination of settings has no name."""
+    return f"{'.'.join(map(str, location))}: {message}" if location else message
+
+
 def _refuse_unknown_variables() -> None:
-    """Raise for a SEPSIS_CDS_ variable that names no setting, since a misspelt one would be ignored in silence."""
+    """Raise for a SEPSIS_CDS_ variable that names no setting, since a misspelt one would be silently ignored."""
     known = [*Settings.model_fields, "config"]
     for variable in sorted(name for name in os.environ if name.upper().startswith(PREFIX)):
         name = variable[len(PREFIX) :].lower().partition("__")[0]
@@ -305,19 +314,19 @@ def _home_in_use(written: Path, beside: Path) -> Path:
     return (written if holds_data else beside / written.expanduser()).absolute()
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _read_file(file: Path) -> dict[str, Any]:
+    """Return the settings in a TOML file, with each path made relative to that file."""
     try:
         values = tomllib.loads(file.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise ConfigurationError(f"Cannot read the settings file {file}: {error}") from None
-    # A path in the file is relative to the file.
     for name in ("overlays", "signing_keys"):
         if isinstance(paths := values.get(name), list):
             values[name] = [str(_path_beside(file, path)) for path in paths]
     if "fhir_profile" in values:
         values["fhir_profile"] = _profile_beside(file, values["fhir_profile"])
     if isinstance(profiles := values.get("fhir_profiles"), dict):
-        values["fhir_profiles"] = {url: _profile_beside(file, it) for url, it in profiles.items()}
+        values["fhir_profiles"] = {url: _profile_beside(file, profile) for url, profile in profiles.items()}
     if isinstance(models := values.get("models"), dict):
         values["models"] = {name: _path_beside(file, folder) for name, folder in models.items()}
     return values

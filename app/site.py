@@ -47,9 +47,9 @@ class Site:
         self.settings = settings
         self.profile = profile_named(settings.fhir_profile)
         self._profiles = {
-            str(base_url(url)).rstrip("/"): profile_named(it) for url, it in settings.fhir_profiles.items()
+            str(base_url(url)).rstrip("/"): profile_named(name) for url, name in settings.fhir_profiles.items()
         }
-        overlays = [*(["mimic"] if settings.mimic_overlay else []), *settings.overlays]
+        overlays = ["mimic", *settings.overlays] if settings.mimic_overlay else settings.overlays
         self.terminology = Terminology(overlays, settings.timezone)
         bundle = BundleRules(**self.terminology.bundle_limits)
         self.definition = replace(definition_named(settings.definition), bundle=bundle)
@@ -88,8 +88,8 @@ class Site:
 
         from app.logs import log
 
-        away = (StoreUnreachableError, OperationalError)
-        for attempt in stamina.retry_context(on=away, attempts=None, timeout=DATABASE_WAIT, wait_max=2):
+        unavailable = (StoreUnreachableError, OperationalError)
+        for attempt in stamina.retry_context(on=unavailable, attempts=None, timeout=DATABASE_WAIT, wait_max=2):
             if attempt.num == 2:
                 log.warning("waiting for the database")
             with attempt:
@@ -108,11 +108,11 @@ class Site:
         return next(filter(None, (self.settings.configured_unit(encounter.unit) for encounter in current)), None)
 
     def policy_for(self, unit: str | None) -> Policy:
-        """Return the alert policy of a unit, or of a patient who is in none."""
+        """Return the alert policy of a unit, or with None that of a patient in no unit."""
         return self._unit_policies.get(self.settings.configured_unit(unit), self.policy)
 
     def config_for(self, unit: str | None) -> AssessmentConfig:
-        """Return how to assess a unit's patients: with today's models, at its own thresholds."""
+        """Return the assessment configuration of a unit: the live models, at the unit's own thresholds."""
         config, thresholds = self.config, self.settings.unit(unit).thresholds
         if not thresholds:
             return config
@@ -175,7 +175,7 @@ class Site:
             yield pinned
 
     def endpoint(self, url: str, *, reads_a_group: bool = False) -> Endpoint:
-        """Return how to call a server. Our own credentials go to our own server and no other."""
+        """Return a server's address, credentials and profile. Our credentials go only to `fhir_url`."""
         base, credentials = base_url(url), Credentials()
         if base == self.fhir_base:
             credentials = self._credentials_for(["Group"]) if reads_a_group else self._credentials
@@ -218,7 +218,7 @@ class Site:
         """Return the keys for SMART Backend Services. The first one signs."""
         from app.signing import SigningKey
 
-        return [SigningKey(it) for it in self.settings.signing_key_files]
+        return [SigningKey(file) for file in self.settings.signing_key_files]
 
     def open(self, source: str) -> ChartSource:
         """Return the source of charts that a SOURCE argument names: a server, a file or a folder."""
@@ -230,14 +230,14 @@ class Site:
 
 
 def _topics(names: list[str] | None) -> frozenset[Topic]:
-    """Return the topics that interrupt anywhere in the site, or raise if one is named that there is not."""
+    """Return the topics that may interrupt anywhere in the site. Raises ConfigurationError for an unknown one."""
     if unknown := sorted(set(names or ()) - set(LEVELS)):
         raise ConfigurationError(f"topics names {unknown[0]!r}. Choose from {', '.join(LEVELS)}.")
     return frozenset(LEVELS if names is None else map(Topic, names))
 
 
 def _unit_policy(site_policy: Policy, name: str, unit: UnitSettings) -> Policy:
-    """Return the site's policy with a unit's choices, or raise if it names a topic or model that there is not."""
+    """Return the site's policy with a unit's own settings. Raises ConfigurationError for an unknown topic or model."""
     risk_models = [model for model in NAMES if model != "onset"]
     for setting, given, known in (("topics", unit.topics or (), LEVELS), ("thresholds", unit.thresholds, risk_models)):
         if unknown := sorted(set(given) - set(known)):

@@ -11,22 +11,22 @@ class Recipient(BaseModel, extra="forbid", frozen=True):
     """Someone to page about an alert that has been unanswered for `after_minutes`."""
 
     name: str = Field(min_length=1, max_length=100)
-    url: SecretStr  # Apprise's; it may hold a password
+    url: SecretStr  # an Apprise URL, which may hold a password
     after_minutes: float = Field(default=0, ge=0, allow_inf_nan=False)
     min_level: int = Field(default=1, ge=1, le=5)
 
 
-def _named_apart(recipients: list[Recipient]) -> list[Recipient]:
+def _require_distinct_names(recipients: list[Recipient]) -> list[Recipient]:
     if len({recipient.name for recipient in recipients}) < len(recipients):
         raise ValueError("two recipients have one name")
     return recipients
 
 
-Recipients = Annotated[list[Recipient], AfterValidator(_named_apart)]
+Recipients = Annotated[list[Recipient], AfterValidator(_require_distinct_names)]
 
 
 class UnitSettings(BaseModel, extra="forbid", frozen=True):
-    """What a unit may choose for itself. Whatever it leaves out is as for the whole site."""
+    """One unit's own settings. Whatever it leaves unset is taken from the site's."""
 
     census_locations: list[str] = []
     census_list: str | None = None

@@ -1,3 +1,5 @@
+"""Assessments and timelines over REST."""
+
 import csv
 import json
 import re
@@ -14,7 +16,7 @@ def post(resources, query=""):
     return Service().request("POST", f"/v1/assessments{query}", json=bundle(resources))
 
 
-def test_the_public_fields():
+def test_an_assessment_has_its_documented_fields():
     found = post(Story().septic().resources).json()
     assert (found["state"], found["sofa"]["total"], found["sofa"]["renal"], found["sofa"]["liver"]) == (
         "sepsis",
@@ -30,7 +32,7 @@ def test_the_public_fields():
 
 
 @pytest.mark.parametrize("at", ["2027-01-02T05:00:00Z", "2027-01-02T10:30:00%2B05:30", "2027-01-02T10:30:00+05:30"])
-def test_at(at):
+def test_a_time_may_be_in_any_zone(at):
     found = post(Story().septic().resources, f"?at={at}").json()
     assert (found["time"], found["state"]) == ("2027-01-02T05:00:00Z", "no-sepsis")
 
@@ -51,11 +53,11 @@ def test_two_patients_are_never_mixed():
 @pytest.mark.parametrize(
     "body", [b"", b"[]", b'{"resourceType": "Patient"}', b'{"resourceType": "Bundle", "entry": 3}']
 )
-def test_a_body_that_is_not_a_bundle(body):
+def test_a_body_that_is_not_a_bundle_is_a_400(body):
     assert Service().request("POST", "/v1/assessments", content=body).status_code == 400
 
 
-def test_no_server_no_patient_and_no_answer():
+def test_no_server_is_a_503_no_patient_a_404_and_a_refusal_a_502():
     path = "/v1/patients/p/assessment"
     refusing = FaultyEhr([], lambda request: httpx.Response(401))
     assert [Service(ehr).request("GET", path).status_code for ehr in (None, FaultyEhr([]), refusing)] == [503, 404, 502]
@@ -69,7 +71,7 @@ def test_openapi_describes_every_message_it_refers_to():
     assert "sofa" in response.json()["components"]["schemas"]["Assessment"]["properties"]
 
 
-def test_a_patients_timeline_is_the_commands(tmp_path):
+def test_a_patients_timeline_is_the_same_as_the_commands(tmp_path):
     resources = Story().in_shock().resources
     (tmp_path / "chart.json").write_text(json.dumps(bundle(resources)))
     response = Service(FaultyEhr(resources)).request("GET", "/v1/patients/p/timeline")

@@ -1,4 +1,4 @@
-"""A FHIR server going wrong in the ways that they do."""
+"""Fetching a chart over REST from a FHIR server that pages, fails or refuses."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ def assessment(ehr, **settings):
 
 
 def paged(story, link, second_page):
-    """The medications come on a second page."""
+    """Return an EHR that puts the medications on a second page."""
 
     def fault(request):
         if request.url.path.endswith("MedicationAdministration"):
@@ -54,7 +54,7 @@ def test_a_failed_page_is_never_normal_data(link, second_page, cause):
 @pytest.mark.parametrize(
     "first", [httpx.Response(410), httpx.Response(503), httpx.Response(429, headers={"Retry-After": "0"})]
 )
-def test_a_passing_fault_is_retried_and_an_expired_search_begun_again(first):
+def test_a_transient_fault_is_retried_and_an_expired_search_begun_again(first):
     story = Story().in_shock()
     answers = iter([first, searchset(story.resources)])
     found = assessment(paged(story, "?page=2", lambda: next(answers)))

@@ -1,4 +1,4 @@
-"""Requests made up from the OpenAPI document, fit and unfit, against a real process on the stricter database."""
+"""Valid and invalid requests, generated from the OpenAPI document, against a real process on PostgreSQL."""
 
 import os
 import subprocess
@@ -30,27 +30,17 @@ def test_no_request_crashes_the_service_and_every_answer_is_as_described(postgre
         (tmp_path / "schemathesis.toml").write_text(
             f'[parameters]\n"path.service_id" = "sepsis-risk"\n"path.alert_id" = "{alert["id"]}"\n'
         )
-        command = [
-            Path(sys.executable).with_name("schemathesis"),
-            "run",
-            f"http://127.0.0.1:{fleet.ports[0]}/openapi.json",
-        ]
-        command += [
-            "--header",
-            "Authorization: Bearer a-key",
-            "--exclude-checks",
-            NOT_CHECKED,
-            "--phases",
-            "coverage,fuzzing",
-        ]
-        command += [
-            "--seed",
-            "1",
-            "--max-examples",
-            os.environ.get("TEST_EXAMPLES", "5"),
-            "--suppress-health-check",
-            "all",
-        ]
+        document = f"http://127.0.0.1:{fleet.ports[0]}/openapi.json"
+        options = {
+            "header": "Authorization: Bearer a-key",
+            "exclude-checks": NOT_CHECKED,
+            "phases": "coverage,fuzzing",
+            "seed": 1,
+            "max-examples": os.environ.get("TEST_EXAMPLES", "5"),
+            "suppress-health-check": "all",
+        }
+        command = [Path(sys.executable).with_name("schemathesis"), "run", document]
+        command += [f"--{name}={value}" for name, value in options.items()]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert '"crash"' not in fleet.log.read_text()

@@ -1,4 +1,4 @@
-"""Things that go wrong with no error code, each against a real `serve`. The waits allow for a very busy machine."""
+"""Faults that give no error code, each against a real `serve`. The waits allow for a very busy machine."""
 
 import os
 import sqlite3
@@ -86,7 +86,7 @@ def hospital(shared):
     shared.ehr.emptied, shared.ehr.misbehaviour = set(), lambda request: None
 
 
-def test_a_misspelt_location_is_said_at_once(hospital):
+def test_a_misspelt_location_is_reported_at_once(hospital):
     eventually(lambda: "censusunknown" in hospital.faults())
     assert "mciu" in hospital.fleet.log.read_text()
 
@@ -131,9 +131,9 @@ def test_an_ehr_that_never_finishes_costs_no_deadline(hospital, how):
     server, address = hospital.server, f"http://127.0.0.1:{hospital.fleet.ports[0]}"
     with ThreadPoolExecutor() as pool:
         rest = pool.submit(httpx.get, f"{address}/v1/patients/x/assessment", timeout=30) if how == "drip" else None
-        (polled,), (stranger,) = (hospital.cards(id, fhirServer=server) for id in (hospital.patient, "stranger"))
+        (polled,), (unpolled,) = (hospital.cards(id, fhirServer=server) for id in (hospital.patient, "stranger"))
     assert (polled["indicator"], "From the stored chart, last read in full" in polled["detail"]) == ("critical", True)
-    assert "cannot be assessed" in stranger["summary"]
+    assert "cannot be assessed" in unpolled["summary"]
     assert rest is None or rest.result().status_code == 502
 
 
@@ -172,7 +172,7 @@ def test_a_full_disk_fails_readiness_and_raises_the_alarm_without_the_database(h
     eventually(lambda: hospital.alarms() == ["raised", "closed"] and hospital.readiness() == 200)
 
 
-def test_a_corrupt_table_does_too_and_then_sigterm_ends_the_process_though_the_ehr_drips(hospital):
+def test_a_corrupt_table_raises_the_alarm_and_then_sigterm_ends_the_process_though_the_ehr_drips(hospital):
     """This is the last to use the shared process."""
     fleet = hospital.fleet
     hospital.ehr.deliveries.clear()
@@ -197,7 +197,7 @@ def test_a_frozen_postgresql_delays_the_record_and_not_the_card(postgresql, tmp_
 
 
 def test_patients_and_a_census_that_drip_starve_nobody(tmp_path):
-    """No request times out while this runs, so a turn that was waited for would never come."""
+    """No request times out while this runs, so a slot that was waited for would never come."""
     with running(tmp_path, census_locations=UNIT, fhir_timeout=600) as hospital:
         ehr = hospital.ehr
         ehr.misbehaviour = lambda request: "drip" if b"slow" in request and b"location" not in request else None

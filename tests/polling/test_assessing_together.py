@@ -1,3 +1,5 @@
+"""The poller assesses patients in batches."""
+
 from datetime import timedelta
 
 from app.assessment.assess import assess, assess_together
@@ -19,16 +21,16 @@ def test_patients_assessed_together_get_what_each_would_alone():
         for at in (-8, -6)
     )
     charts += [story.chart() for story in stories]
-    asked, config = [(chart, seconds(-number / 7)) for number, chart in enumerate(charts)], shipped_config()
-    together = assess_together(asked, config)
-    assert together == [assess(chart, at, config) for chart, at in asked]
+    charts_and_times, config = [(chart, seconds(-number / 7)) for number, chart in enumerate(charts)], shipped_config()
+    together = assess_together(charts_and_times, config)
+    assert together == [assess(chart, at, config) for chart, at in charts_and_times]
     assert any(risk.alert for assessment in together for risk in assessment.risks.values())
 
 
 def test_a_patient_who_cannot_be_assessed_costs_the_others_nothing(monkeypatch):
-    def crash_on_q(asked, config):
-        assert all(chart.patient.id != "q" for chart, _ in asked)
-        return assess_together(asked, config)
+    def crash_on_q(charts_and_times, config):
+        assert all(chart.patient.id != "q" for chart, _ in charts_and_times)
+        return assess_together(charts_and_times, config)
 
     monkeypatch.setattr(poller, "assess_together", crash_on_q)
     monkeypatch.setattr(poller, "WAIT_FOR_OTHERS", 0.5)

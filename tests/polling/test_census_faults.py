@@ -1,4 +1,4 @@
-"""The census and the clock going wrong without any error."""
+"""Faults of the census and the clock that raise no error."""
 
 import asyncio
 import time
@@ -13,6 +13,7 @@ from tests.support.story import Story
 
 
 def placed(story, *places):
+    """Give the story's Encounter these locations, each as its id, name and status."""
     story.resources[1]["location"] = [
         {"location": {"reference": f"Location/{id}", "display": name}, "status": status} for id, name, status in places
     ]

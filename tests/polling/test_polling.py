@@ -1,3 +1,5 @@
+"""Admitting patients to the census, polling them, and what shows when polling fails."""
+
 import asyncio
 import time
 
@@ -14,7 +16,7 @@ def beds(service):
     return {it["patient_id"]: it for it in service.get("/v1/census")["patients"]}
 
 
-def roster(service, *ids):
+def push_roster(service, *ids):
     return service.request("PUT", "/v1/census", json={"patients": list(ids)})
 
 
@@ -35,7 +37,7 @@ def test_admission_transfer_and_discharge_by_location():
     assert (beds(service.poll())["p"]["place"], len(service.alerts(closed=True))) == ("Bed 1", 1)
     ill.resources[1]["status"] = "finished"
     assert (beds(service.poll()), service.alerts(closed=True)[0]["closed_as"]) == ({}, "left")
-    assert roster(service, "p").status_code == 409
+    assert push_roster(service, "p").status_code == 409
 
 
 def test_a_census_from_a_list_sickest_first():
@@ -61,14 +63,14 @@ def test_a_census_that_cannot_be_read_discharges_nobody_and_is_itself_an_alert()
 
 def test_a_roster_that_nobody_refreshes_goes_stale():
     service = Service(FaultyEhr(Story().well().vitals(0, 14).resources))
-    roster(service, {"patient_id": "p", "place": "Bed 4"})
+    push_roster(service, {"patient_id": "p", "place": "Bed 4"})
     assert [[it["topic"] for it in service.poll(at).alerts()] for at in (11, 13)] == [[], ["censusstale"]]
 
 
 def test_stale_data_is_shown_as_stale_and_ends_no_alert():
     ehr = FaultyEhr(Story().in_shock().resources + Story(id="q").well().resources)
     service = Service(ehr)
-    roster(service, "p", "q")
+    push_roster(service, "p", "q")
     service.poll(0)
     ehr.fault = lambda request: httpx.Response(401)
     found = beds(service.poll(0.25))
@@ -91,7 +93,7 @@ def test_stale_data_is_shown_as_stale_and_ends_no_alert():
 def test_while_the_ehr_is_down_a_hook_shows_the_stored_shock_as_stale():
     ehr = FaultyEhr(Story().in_shock().resources)
     service = Service(ehr)
-    roster(service, "p")
+    push_roster(service, "p")
     service.poll(0).now += 900
     ehr.fault = lambda request: httpx.Response(501)
     (card,) = service.hook(fhirServer=EHR).json()["cards"]
@@ -101,7 +103,7 @@ def test_while_the_ehr_is_down_a_hook_shows_the_stored_shock_as_stale():
 
 def test_a_dead_poller_does_not_leave_a_well_patient_looking_well():
     service = Service(FaultyEhr(Story().well().resources))
-    roster(service, "p")
+    push_roster(service, "p")
     service.poll().now += 3600
     assert (beds(service)["p"]["state"], beds(service)["p"]["stale"]) == ("cannot-assess", True)
 
@@ -116,7 +118,7 @@ def test_one_patient_who_hangs_holds_up_nobody_in_this_cycle_or_the_next():
         return ehr(request)
 
     service = Service(answer)
-    roster(service, "stuck", "missing", "p")
+    push_roster(service, "stuck", "missing", "p")
 
     async def two_cycles():
         first = asyncio.create_task(service.scheduler.cycle())
@@ -135,51 +137,51 @@ def test_one_patient_who_hangs_holds_up_nobody_in_this_cycle_or_the_next():
 
 
 @pytest.fixture
-def honest():
-    """A server that honours dates, and what it was asked."""
-    story, server, asked = Story(-200).vitals(every=2).measure(-100, creatinine=1), StandIn(), []
+def date_aware_ehr():
+    """A polled patient on a server that honours dates: the story, the server, its requests and the service."""
+    story, server, requests = Story(-200).vitals(every=2).measure(-100, creatinine=1), StandIn(), []
     server.add(story.resources)
 
     def answer(request):
-        asked.append(request)
+        requests.append(request)
         if request.headers.get("authorization") == "Bearer outsider":
             return httpx.Response(403)
         body = server.answer(request.url.path, request.url.query.decode(), request.content)
-        asked[-1].size = len(body)
+        requests[-1].size = len(body)
         return httpx.Response(200, content=body)
 
     service = Service(answer, reread_minutes=1e6)
     server.clock = lambda: service.now
-    roster(service, "p")
-    return story, server, asked, service.poll(0)
+    push_roster(service, "p")
+    return story, server, requests, service.poll(0)
 
 
-def test_a_poll_is_one_small_request_and_still_catches_a_late_result(honest):
-    story, server, asked, service = honest
-    whole = sum(it.size for it in asked)
-    asked.clear()
+def test_a_poll_is_one_small_request_and_still_catches_a_late_result(date_aware_ehr):
+    story, server, requests, service = date_aware_ehr
+    first_read = sum(it.size for it in requests)
+    requests.clear()
     server.add(story.measure(-20, issued=0.01, platelets=40).resources)
     assert beds(service.poll())["p"]["score"] == 3
-    (request,) = asked
-    assert request.size < whole / 20
+    (request,) = requests
+    assert request.size < first_read / 20
     assert b"_lastUpdated" not in request.content
 
 
-def test_a_change_behind_the_recent_window_is_caught_when_the_whole_is_read_again(honest):
-    story, server, _, service = honest
+def test_a_change_behind_the_recent_window_is_caught_at_the_next_full_read(date_aware_ehr):
+    story, server, _, service = date_aware_ehr
     server.add(story.measure(-10, map=50).resources)
     assert beds(service.poll())["p"]["score"] == 0
     service.site.settings = service.site.settings.model_copy(update={"reread_minutes": 30})
     assert beds(service.poll(0.6))["p"]["score"] == 1
 
 
-def test_a_hook_is_answered_from_the_store_plus_a_top_up_that_its_own_token_must_pass(honest):
-    story, server, asked, service = honest
-    whole = sum(it.size for it in asked)
-    asked.clear()
+def test_a_hook_is_answered_from_the_store_plus_a_top_up_that_its_own_token_must_pass(date_aware_ehr):
+    story, server, requests, service = date_aware_ehr
+    first_read = sum(it.size for it in requests)
+    requests.clear()
     server.add(story.infection(-1).measure(0, creatinine=3).resources)
     assert service.headlines(fhirServer=EHR)[0][1].startswith("Sepsis, day 1")
-    assert sum(it.size for it in asked) < whole / 20
+    assert sum(it.size for it in requests) < first_read / 20
     ((_, summary),) = service.headlines(fhirServer=EHR, fhirAuthorization={"access_token": "outsider"})
     assert summary.startswith("Sepsis cannot be assessed")
 
@@ -202,6 +204,6 @@ def test_the_pace_is_kept_and_retry_after_pauses_everyone():
         return httpx.Response(429, headers={"Retry-After": "1"}) if len(seen) == 1 else searchset([])
 
     service = Service(FaultyEhr([], fault), fhir_requests_per_second=20)
-    roster(service, "a", "b")
+    push_roster(service, "a", "b")
     service.poll()
     assert seen[2] - seen[0] >= 1

@@ -15,7 +15,7 @@ def location(id, name, part_of=None, kind=None):
     return {"resourceType": "Location", "id": id, "name": name, **parent, **typed}
 
 
-def at(id, *places):
+def patient_at(id, *places):
     story = Story(-1, id=id)
     story.resources[1]["location"] = [{"location": {"reference": f"Location/{place}"}} for place in places]
     return story.resources
@@ -29,7 +29,7 @@ def hospital():
     tree = [location("h", "Hospital"), location("m", "Medical ICU", "h", "wa"), location("n", "Neuro ICU", "h", "wa")]
     tree += [location(f"r{room}", f"Room {room}", "m") for room in (1, 2)]
     tree += [location("a1", "Bed A", "r1"), location("a2", "Bed A", "r2"), location("n1", "Bed A", "n")]
-    return FaultyEhr([*tree, *at("one", "a1", "r1", "m"), *at("two", "a2"), *at("three", "n1")])
+    return FaultyEhr([*tree, *patient_at("one", "a1", "r1", "m"), *patient_at("two", "a2"), *patient_at("three", "n1")])
 
 
 @pytest.mark.parametrize("watched", [["h"], ["m", "n"], ["h", "m"]])
@@ -48,8 +48,10 @@ def test_settings_claim_a_unit_by_its_name_or_its_locations_and_a_misspelt_one_i
     assert "this address is misspelt" in read(service, "/?unit=MCIU")
 
 
-def test_two_units_with_one_name_are_told_apart():
-    ehr = FaultyEhr([location("north", "ICU"), location("south", "ICU"), *at("p", "north"), *at("q", "south")])
+def test_two_units_with_one_name_gain_their_ids():
+    ehr = FaultyEhr(
+        [location("north", "ICU"), location("south", "ICU"), *patient_at("p", "north"), *patient_at("q", "south")]
+    )
     service = Service(ehr, census_locations=["north", "south"]).poll(0)
     assert [unit for unit, _ in placements(service).values()] == ["ICU (north)", "ICU (south)"]
 
@@ -58,14 +60,21 @@ def test_a_list_is_a_unit():
     def listed(id, item, **more):
         return {"resourceType": "List", "id": id, "entry": [{"item": {"reference": item}}], **more}
 
-    ehr = FaultyEhr([listed("l1", "Patient/p", title="Burns"), listed("l2", "Encounter/q-1"), *at("p"), *at("q", "b")])
+    ehr = FaultyEhr(
+        [
+            listed("l1", "Patient/p", title="Burns"),
+            listed("l2", "Encounter/q-1"),
+            *patient_at("p"),
+            *patient_at("q", "b"),
+        ]
+    )
     ehr.of("Encounter")[1]["location"][0]["location"]["display"] = "Bed 9"
     service = Service(ehr, census_list="l1", units={"CCU": {"census_list": "l2"}}).poll(0)
     assert placements(service) == {"p": ("Burns", None), "q": ("CCU", "Bed 9")}
 
 
-def twins(story_of, **own_settings):
-    """The same chart in a unit with settings of its own, and in one without."""
+def same_chart_in_two_units(story_of, **own_settings):
+    """Return a service that polls the same chart in a unit with settings of its own, and in one without."""
     ehr = FaultyEhr(story_of(Story(id="own")).resources + story_of(Story(id="usual")).resources)
     service = Service(ehr, units={"Own": own_settings})
     roster = [{"patient_id": id, "unit": id} for id in ("own", "usual")]
@@ -79,23 +88,25 @@ def alerted(service):
 
 
 def test_a_unit_chooses_its_topics():
-    service = twins(Story.septic, topics=["hypoperfusion"])
+    service = same_chart_in_two_units(Story.septic, topics=["hypoperfusion"])
     assert (alerted(service), service.headlines("own")[0][0]) == ({"usual"}, "info")
 
 
 def test_no_unit_can_switch_off_septic_shock():
-    assert alerted(twins(Story.in_shock, topics=[])) == {"own", "usual"}
+    assert alerted(same_chart_in_two_units(Story.in_shock, topics=[])) == {"own", "usual"}
 
 
 def test_a_unit_has_its_own_limits():
-    assert alerted(twins(lambda story: story.well().measure(lactate=3.5), alert_limits={"lactate_high": 3})) == {"own"}
+    assert alerted(
+        same_chart_in_two_units(lambda story: story.well().measure(lactate=3.5), alert_limits={"lactate_high": 3})
+    ) == {"own"}
 
 
 def test_a_units_threshold_holds_everywhere_and_has_the_ppv_seen_at_that_threshold():
-    service = twins(lambda story: story.vitals(heart_rate=95))
+    service = same_chart_in_two_units(lambda story: story.vitals(heart_rate=95))
     usual = service.get("/v1/patients/usual/assessment")["risks"]["sepsis"]
     lower = round(usual["probability"] * 0.9, 4)
-    service = twins(lambda story: story.vitals(heart_rate=95), thresholds={"sepsis": lower}).poll(0.2)
+    service = same_chart_in_two_units(lambda story: story.vitals(heart_rate=95), thresholds={"sepsis": lower}).poll(0.2)
     own = service.get("/v1/patients/own/assessment")["risks"]["sepsis"]
     assert (own["threshold"], own["alert"], usual["alert"], alerted(service)) == (lower, True, False, {"own"})
     observed = service.site.config.models["sepsis"].with_threshold(lower).ppv  # None where too few were counted
@@ -108,7 +119,7 @@ def test_a_units_threshold_holds_everywhere_and_has_the_ppv_seen_at_that_thresho
 
 
 def test_a_unit_says_how_old_a_chart_and_vital_signs_may_be():
-    service = twins(Story.well, stale_seconds=1800, vitals_due_hours=0.5)
+    service = same_chart_in_two_units(Story.well, stale_seconds=1800, vitals_due_hours=0.5)
     service.ehr.fault = lambda request: httpx.Response(403)
     beds = {bed["patient_id"]: bed for bed in service.poll(0.2).get("/v1/census")["patients"]}
     assert (beds["own"]["stale"], beds["usual"]["stale"], beds["own"]["vitals_overdue"]) == (False, True, True)

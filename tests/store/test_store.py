@@ -1,3 +1,5 @@
+"""The schema, purging and retention, on both databases."""
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -12,7 +14,7 @@ from tests.support.story import Story, bundle, when
 PERSONAL = ("patients", "charts", "assessments", "alerts", "cards", "feedback", "outbox")
 
 
-def rows(service):
+def row_counts(service):
     with service.site.database.reading() as connection:
         return {it: connection.scalar(select(func.count()).select_from(metadata.tables[it])) for it in PERSONAL}
 
@@ -24,7 +26,7 @@ def with_everything_stored(id="p", **settings):
     card = service.poll().hook(id, fhirServer=EHR).json()["cards"][0]["uuid"]
     feedback = [{"card": card, "outcome": "accepted", "outcomeTimestamp": when(0)}]
     service.request("POST", "/cds-services/sepsis-risk/feedback", json={"feedback": feedback})
-    assert all(rows(service).values())
+    assert all(row_counts(service).values())
     return service
 
 
@@ -40,7 +42,7 @@ def test_what_is_stored_is_there_after_a_restart_and_gone_after_a_purge():
     restarted = Service()
     assert restarted.alerts()[0]["status"] == "acknowledged"
     assert run("purge", "p").status == 0
-    assert not any(rows(restarted).values())
+    assert not any(row_counts(restarted).values())
     assert restarted.request("DELETE", "/v1/patients/p").status_code == 404
 
 
@@ -54,21 +56,21 @@ def test_a_purged_patient_is_not_in_the_sqlite_files_which_only_their_owner_read
 
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize("days", [None, 30])
-def test_retention(days):
+def test_old_data_is_deleted_only_if_retention_is_set_and_once_it_is_delivered(days):
     service = with_everything_stored(retention_days=days)
     service.request("PUT", "/v1/census", json={"patients": []})
     service.poll(31 * 24)
-    assert rows(service)["outbox"] >= 2  # undelivered, so kept whatever its age
+    assert row_counts(service)["outbox"] >= 2  # undelivered, so kept whatever its age
     with service.site.database.transaction() as connection:
         connection.execute(text("UPDATE outbox SET due_at = NULL"))
-    assert bool(rows(service.poll(32 * 24))["assessments"]) is (days is None)
+    assert bool(row_counts(service.poll(32 * 24))["assessments"]) is (days is None)
 
 
-def test_assessing_a_bundle_or_a_well_stranger_stores_nothing():
+def test_assessing_a_bundle_or_a_well_patient_who_is_not_polled_stores_nothing():
     service = Service()
     service.request("POST", "/v1/assessments", json=bundle(Story().in_shock().resources))
     service.hook(prefetch={"all": bundle(Story().well().resources)})
-    assert not any(rows(service).values())
+    assert not any(row_counts(service).values())
 
 
 @pytest.mark.usefixtures("each_database")

@@ -19,11 +19,13 @@ STORED = json.loads((Path(__file__).parent / "revision_0003.json").read_text())
 
 
 def restored(row):
-    return {name: bytes.fromhex(it["hex"]) if isinstance(it, dict) and "hex" in it else it for name, it in row.items()}
+    """Return a row of the JSON file with its binary columns as bytes."""
+    binary = {name: value for name, value in row.items() if isinstance(value, dict) and "hex" in value}
+    return row | {name: bytes.fromhex(value["hex"]) for name, value in binary.items()}
 
 
 @pytest.mark.usefixtures("each_database")
-def test_a_database_of_revision_0003_opens_whole(monkeypatch):
+def test_a_database_of_revision_0003_opens_with_nothing_lost(monkeypatch):
     upgrade, tables = command.upgrade, MetaData()
     with monkeypatch.context() as then:
         then.setattr(command, "upgrade", lambda config, _: upgrade(config, "0003"))

@@ -29,24 +29,26 @@ main()
 
 
 def eventually(condition, within=120):
+    """Return the condition's result once it is true, or fail after that many seconds."""
     deadline = time.monotonic() + within
     while True:
         with suppress(httpx.HTTPError):
             if result := condition():
                 return result
-        assert time.monotonic() < deadline, "it never came to pass"
+        assert time.monotonic() < deadline, "the condition was never met"
         time.sleep(0.2)
 
 
 class Fleet:
+    """Some `serve` and `worker` processes, which run for the length of a `with` block."""
+
     def __init__(self, folder, replicas, workers, ports=None, **settings):
         self.ports = ports or [free_port() for _ in range(replicas)]
-        self._commands = [
-            ["serve", *["--no-auth"] * ("api_keys" not in settings), "--port", str(it)] for it in self.ports
-        ] + [["worker"]] * workers
+        serve = ["serve"] if "api_keys" in settings else ["serve", "--no-auth"]
+        self._commands = [[*serve, "--port", str(port)] for port in self.ports] + [["worker"]] * workers
         settings = {"home": folder, **settings}
-        self._environment = {name: it for name, it in os.environ.items() if not name.startswith("SEPSIS_CDS_")}
-        self._environment |= {f"SEPSIS_CDS_{name.upper()}": str(it) for name, it in settings.items() if it}
+        self._environment = {name: value for name, value in os.environ.items() if not name.startswith("SEPSIS_CDS_")}
+        self._environment |= {f"SEPSIS_CDS_{name.upper()}": str(value) for name, value in settings.items() if value}
         self.log, self.sqlite_file = folder / "log", folder / "sepsis-cds.db"
 
     def __enter__(self):
@@ -65,7 +67,7 @@ class Fleet:
             return subprocess.Popen(program, env=self._environment, stdout=log, stderr=log)
 
     def kill(self, number):
-        """With SIGKILL; and start it again, as a supervisor would."""
+        """Kill a process with SIGKILL, and start it again as a supervisor would."""
         self.processes[number].kill()
         self.processes[number].wait()
         self.processes[number] = self._start(self._commands[number])
@@ -88,7 +90,7 @@ class Fleet:
 
     @contextmanager
     def disk_full(self):
-        """No file of theirs can be written to, the log included. This needs Linux."""
+        """Stop the processes from writing any file, the log included. This needs Linux."""
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         for process in self.processes:
             resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
@@ -99,7 +101,7 @@ class Fleet:
                 resource.prlimit(process.pid, resource.RLIMIT_FSIZE, limits)
 
     def peak_megabytes(self):
-        """The most memory that the first process has had."""
+        """Return the most memory that the first process has had."""
         status = Path(f"/proc/{self.processes[0].pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
@@ -116,6 +118,7 @@ class Fleet:
 
 
 def hours_from_story(seconds_from_now):
+    """Return a time on the real clock as an hour of a Story."""
     return (time.time() + seconds_from_now - NOW.timestamp()) / 3600
 
 

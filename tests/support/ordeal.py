@@ -1,4 +1,4 @@
-"""An ordeal for real processes: patients fall ill while processes die and everything around them goes wrong."""
+"""A chaos test of real processes: patients fall ill while processes are killed and faults are injected."""
 
 import random
 import time
@@ -17,8 +17,8 @@ from tests.support.standin import StandIn
 
 
 def ordeal(folder, kills, postgresql=None, patients=12, seed=0):
-    """Patients fall ill and clinicians answer, while processes die and the EHR misbehaves. Returns what was counted."""
-    dice, ehr = random.Random(seed), StandIn()
+    """Run the test. Returns the counts of failures, which should all be 0, and the counts of what happened."""
+    rng, ehr = random.Random(seed), StandIn()
     stories = {f"p{number}": admitted_now(f"p{number}") for number in range(patients)}
     for story in stories.values():
         ehr.add(story.resources)
@@ -36,18 +36,18 @@ def ordeal(folder, kills, postgresql=None, patients=12, seed=0):
         with Fleet(folder, *((2, 2) if url else (1, 0)), **settings) as fleet:
             fleet.wait_until_up()
             quiet_faults = _quiet_faults(ehr, fleet, postgresql)
-            names, met = dice.sample(sorted(quiet_faults), len(quiet_faults)), Counter()
-            clinicians = _Clinicians(fleet, f"{origin}/fhir", dice)
+            names, injected = rng.sample(sorted(quiet_faults), len(quiet_faults)), Counter()
+            clinicians = _Clinicians(fleet, f"{origin}/fhir", rng)
             ehr.fault_rate = 0.1
             for number in range(kills):
                 for story in list(stories.values())[number % kills :: kills]:
-                    _falls_ill(story, ehr, dice)
-                clinicians.work(list(stories), dice.uniform(0.1, 1))
+                    _falls_ill(story, ehr, rng)
+                clinicians.work(list(stories), rng.uniform(0.1, 1))
                 eventually(lambda: fleet.call("GET", "/health"))  # or the fault would pass unnoticed
-                met[name := names[number % len(names)]] += 1
+                injected[name := names[number % len(names)]] += 1
                 with quiet_faults[name]():
-                    clinicians.work(list(stories), dice.uniform(1, 2))
-                fleet.kill(dice.randrange(len(fleet.processes)))
+                    clinicians.work(list(stories), rng.uniform(1, 2))
+                fleet.kill(rng.randrange(len(fleet.processes)))
                 if postgresql and number == kills // 2:
                     postgresql.crash()
                     clinicians.work(list(stories), 2)
@@ -68,14 +68,14 @@ def ordeal(folder, kills, postgresql=None, patients=12, seed=0):
     raised = {
         it["id"]: it["alert"]["id"] for it in ehr.deliveries if it["event"] == "raised" and it["alert"]["patient_id"]
     }
-    each = Counter((it["patient_id"], it["topic"]) for it in alerts)
+    per_patient_and_topic = Counter((it["patient_id"], it["topic"]) for it in alerts)
     ended = Counter((it["topic"], it["closed_as"]) for it in alerts if it["closed_as"] not in (None, "superseded"))
     # Every patient has a dose before falling ill. An empty answer can hide it for a while, and the alert that then
     # calls them untreated is false: withdrawing it when the dose shows is right.
     corrected = ended.pop(("possiblesepsis", "withdrawn"), 0)
     return {
-        "patients without a shock alert": sum(not each[id, "septicshock"] for id in stories),
-        "alerts doubled": sum(each.values()) - len(each),
+        "patients without a shock alert": sum(not per_patient_and_topic[id, "septicshock"] for id in stories),
+        "alerts doubled": sum(per_patient_and_topic.values()) - len(per_patient_and_topic),
         "alerts wrongly withdrawn or closed": ended.total(),
         "patients under a second source": len({it["source"] for it in alerts}) - 1,
         "alerts not delivered": len({it["id"] for it in alerts} - set(raised.values())),
@@ -86,12 +86,12 @@ def ordeal(folder, kills, postgresql=None, patients=12, seed=0):
         "withdrawn when a hidden dose showed": corrected,
         "ended": dict(ended),
         "feedback": stored,
-        "faults": {name: n for name, n in ehr.faults.items() if name} | met,
+        "faults": {name: n for name, n in ehr.faults.items() if name} | injected,
     }
 
 
 def _quiet_faults(ehr, fleet, postgresql):
-    """Ways to go wrong with no error code, by name. Each lasts for as long as it is held."""
+    """Return the faults that give no error code, by name. Each is a context manager."""
     emptied = ("Observation", "MedicationAdministration", "census")
     faults = {f"empty {kind}": partial(ehr.finding_no, kind) for kind in emptied}
     faults |= {how: partial(ehr.misbehaving, how) for how in ("drip", "pages", "bomb")}
@@ -101,19 +101,19 @@ def _quiet_faults(ehr, fleet, postgresql):
     )
 
 
-def _falls_ill(story, ehr, dice):
-    """Sepsis within seconds, and shock soon after."""
-    sepsis = hours_from_story(dice.uniform(0, 2))
-    shock = sepsis + dice.uniform(2, 6) / 3600
+def _falls_ill(story, ehr, rng):
+    """Give the patient sepsis within seconds, and shock soon after."""
+    sepsis = hours_from_story(rng.uniform(0, 2))
+    shock = sepsis + rng.uniform(2, 6) / 3600
     story.culture(sepsis - 1).give("meropenem", sepsis - 0.5).measure(sepsis, platelets=60)
     ehr.add(story.measure(shock, lactate=3).infuse(start=shock).resources)
 
 
 class _Clinicians:
-    """They open charts and answer cards. Like an EHR, they send feedback again until it is taken."""
+    """Opens charts and answers cards. Like an EHR, it sends feedback again until it is accepted."""
 
-    def __init__(self, fleet, fhir_server, dice):
-        self._fleet, self._server, self._dice = fleet, fhir_server, dice
+    def __init__(self, fleet, fhir_server, rng):
+        self._fleet, self._server, self._dice = fleet, fhir_server, rng
         self.unsent, self.given = [], 0
 
     def _post(self, path, body):

@@ -1,4 +1,4 @@
-"""The service in this process, and a FHIR server that exists only to go wrong."""
+"""The service in this process, and a mock FHIR server for injecting faults."""
 
 import asyncio
 import os
@@ -21,7 +21,7 @@ EHR = "http://127.0.0.1:9/fhir"  # never dialled: requests to it go to a FaultyE
 
 
 class Service:
-    """Its timers are not started: a test calls `poll` for each cycle, at the time it chooses."""
+    """The application, without its timers: a test calls `poll` for each cycle, at the time it chooses."""
 
     _open: ClassVar[list["Service"]] = []
 
@@ -39,6 +39,7 @@ class Service:
 
     @classmethod
     def close_all(cls):
+        """Close every service that a test opened, and check that its metrics name no patient."""
         while cls._open:
             service = cls._open.pop()
             with suppress(SQLAlchemyError), service.site.database.reading() as connection:
@@ -63,34 +64,37 @@ class Service:
         return self.request("GET", path).raise_for_status().json()
 
     def poll(self, hours=None):
-        """One cycle, at that hour of the story or else a minute on."""
+        """Run one cycle, at that hour of the story or else a minute after the last."""
         self.now = self.now + 60 if hours is None else seconds(hours)
         self.run(self.scheduler.cycle())
         self.scheduler.run_housekeeping()
         return self
 
     def alerts(self, closed=False):
-        """Oldest first."""
+        """Return the alerts, oldest first."""
         return self.get(f"/v1/alerts?closed={closed}")["alerts"][::-1]
 
     def hook(self, patient="p", token=None, **fields):
+        """Call `patient-view` with these extra fields, and return the response."""
         context = {"userId": "Practitioner/1", "patientId": patient}
         body = {"hook": "patient-view", "hookInstance": str(uuid4()), "context": context, **fields}
         return self.request("POST", "/cds-services/sepsis-risk", json=body, token=token)
 
     def headlines(self, patient="p", **fields):
+        """Call `patient-view`, and return each card's indicator and summary."""
         response = self.hook(patient, **fields)
         assert response.status_code == 200, response.text
         return [(card["indicator"], card["summary"]) for card in response.json()["cards"]]
 
 
 def searchset(resources, next=None, self=None):
+    """Return a page of search results, with these links."""
     links = [{"relation": name, "url": url} for name, url in (("next", next), ("self", self)) if url]
     return bundle(resources, type="searchset", link=links)
 
 
 class FaultyEhr:
-    """Ignores every search parameter, as a server may, unless `fault(request)` has another answer."""
+    """A server that ignores every search parameter, as one may. `fault(request)` can return another response."""
 
     def __init__(self, resources, fault=lambda request: None):
         self.resources, self.fault, self.requests = resources, fault, []
@@ -99,6 +103,7 @@ class FaultyEhr:
         return [it for it in self.resources if it["resourceType"] == kind]
 
     def asked(self, text):
+        """Return the requests whose URL has this text."""
         return [it for it in self.requests if text in str(it.url)]
 
     def __call__(self, request):

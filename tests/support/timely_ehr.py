@@ -6,13 +6,13 @@ from tests.support.service import FaultyEhr, Service, searchset
 
 
 def timely_service(stories, **settings):
-    """Return a service that watches these stories. They may be told in full beforehand, or go on being told."""
+    """Return a service that watches these stories. They may be complete beforehand, or be added to later."""
     by_id = {story.id: story for story in stories}
 
     def so_far(request):
         kind = request.url.path.removeprefix("/fhir/").removesuffix("/_search")
-        asked = f"{request.url.query.decode()}&{request.content.decode()}&"
-        story = next((story for id, story in by_id.items() if f"patient={id}&" in asked), None)
+        parameters = f"{request.url.query.decode()}&{request.content.decode()}&"
+        story = next((story for id, story in by_id.items() if f"patient={id}&" in parameters), None)
         if story is None:
             ehr.resources = [resource for story in stories for resource in story.resources]
             return None
