@@ -20,7 +20,7 @@ from app.cache.packing import QUICKLY, Resources, as_records, packed, resources_
 from app.chart.chart import Chart
 from app.chart.time import HOUR, to_datetime
 from app.delivery.page_text import WORDING
-from app.monitoring.stays import FIRST_DAY, SEPSIS, SHOCK, ObservedOnset, Seen, StaySummary
+from app.monitoring.stays import FIRST_DAY, SEPSIS, SHOCK, MonitoredAssessment, ObservedOnset, StaySummary
 from app.predictors.model import Scored
 from app.replay.admissions import admissions_of
 from app.replay.records import ReplayedAlert
@@ -86,7 +86,7 @@ def _summary(batch: Batch, number: int, key: int) -> StaySummary:
         now = float(grid.time[row])
         risks = {name: _risk(scored, row) for name, scored in batch.risks.items()}
         values = held_values(grid, row) if now < stay.first_at + FIRST_DAY else {}
-        stay.take(Seen(to_datetime(now), risks=risks, values=values), at_fault=())
+        stay.update(MonitoredAssessment(to_datetime(now), risks=risks, values=values), at_fault=())
         for label, happened in _onsets(batch, row):
             stay.onsets.setdefault(label, ObservedOnset(happened, now))
     return stay

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from operator import itemgetter
 from statistics import median, quantiles
 from typing import Literal
 
@@ -11,27 +12,30 @@ from msgspec import Struct
 
 from app.chart import doubt_wording
 from app.chart.time import DAY, HOUR
-from app.monitoring.digest import Hour
-from app.monitoring.stays import Feed, StaySummary, is_leap
+from app.monitoring.stays import FeedSummary, StaySummary, is_jump
+from app.monitoring.summarise import HourCounts
 from app.terminology.catalog import MEASUREMENTS
 
+# Silence
 LEARNS_FROM = 14 * DAY
 LEARNS_FOR_HOURS = 72  # before any feed can be called silent
-
-SHORTEST_SILENCE = 3  # hours, beyond one and a half times a usual day's longest
+PAUSE_FACTOR = 1.5  # a silence must last this many times the usual longest pause of a day,
+SHORTEST_SILENCE = 3  # and then this many hours more
 FEWEST_MISSED = 24  # real results come in clusters: a small unit does go a dozen short by chance
+SILENCE_P_VALUE = 1e-4  # the chance that none of the patients here happens to need the concept
+HIGHEST_NEED = 0.9  # even for a concept that everyone has, so that one or two patients never prove a silence
 FEWEST_TO_RECOVER = 3
-CHANCE_OF_NO_NEED = 1e-4  # that none of the patients here happens to need the concept
 
+# A change of unit
 LATEST = 2 * DAY  # the values that are judged; older ones say what is usual
 PATIENTS_JUDGED = 10
-FEWEST_USUAL = 10
-TAIL = 0.1
-CHANCE_OF_ODD = 2e-5  # five patients of five, or seven of ten
-FEWEST_LEAPS = 4
+FEWEST_USUAL = 10  # earlier patients, to learn the usual range from
+TAIL = 0.1  # the share of patients beyond each end of the usual range
+UNIT_P_VALUE = 2e-5  # five unusual patients of five, or seven of ten
+FEWEST_JUMPS = 4
 
 
-class Usual(Struct, frozen=True):
+class UsualRange(Struct, frozen=True):
     """A concept's usual range at this site.
 
     Nine patients in ten stay above `low` through their first day, and nine in ten below `high`.
@@ -43,14 +47,14 @@ class Usual(Struct, frozen=True):
     set_aside: float  # the share who have a value set aside
 
 
-class Fault(Struct, frozen=True):
+class DetectedFault(Struct, frozen=True):
     """A feed that has gone silent or changed unit."""
 
     concept: str
     kind: Literal["silent", "unit"]
     since: float
     text: str
-    usual: Usual | None = None  # frozen when the fault began, or faulty values would in time become the usual ones
+    usual: UsualRange | None = None  # frozen when the fault began, or faulty values would in time become the usual ones
 
     @property
     def topic(self) -> str:
@@ -59,52 +63,58 @@ class Fault(Struct, frozen=True):
 
 
 def faults(
-    standing: Mapping[str, Fault], hours: Sequence[Hour], stays: Sequence[StaySummary], now: float
-) -> Iterator[Fault]:
-    """Yield the faults that hold after this hour: earlier ones that have not recovered, and new ones."""
+    earlier: Mapping[str, DetectedFault], hours: Sequence[HourCounts], stays: Sequence[StaySummary], now: float
+) -> Iterator[DetectedFault]:
+    """Yield the faults that hold after this hour: the `earlier` ones that have not recovered, and new ones."""
     for concept in MEASUREMENTS:
-        fault = standing.get(concept)
+        fault = earlier.get(concept)
         if fault is None or _has_recovered(fault, hours, stays, now):
             fault = _change_of_unit(concept, stays, now) or _silence(concept, hours, stays, now)
         if fault:
             yield fault
 
 
-def _has_recovered(fault: Fault, hours: Sequence[Hour], stays: Sequence[StaySummary], now: float) -> bool:
+def _has_recovered(fault: DetectedFault, hours: Sequence[HourCounts], stays: Sequence[StaySummary], now: float) -> bool:
     if fault.usual is None:
-        return sum(it.arrivals.get(fault.concept, 0) for it in hours if it.end > fault.since) >= FEWEST_TO_RECOVER
+        return sum(hour.arrivals.get(fault.concept, 0) for hour in hours if hour.end > fault.since) >= FEWEST_TO_RECOVER
     latest = _latest(fault.concept, stays, now)
-    odd = [it for it in latest if it.value is None or not _is_usual(it.value, fault.usual)]
-    return len(latest) >= FEWEST_TO_RECOVER and len(odd) <= len(latest) / 3
+    unusual = [feed for feed in latest if feed.value is None or not _is_usual(feed.value, fault.usual)]
+    return len(latest) >= FEWEST_TO_RECOVER and len(unusual) <= len(latest) / 3
 
 
-def _silence(concept: str, hours: Sequence[Hour], stays: Sequence[StaySummary], now: float) -> Fault | None:
+def _silence(
+    concept: str, hours: Sequence[HourCounts], stays: Sequence[StaySummary], now: float
+) -> DetectedFault | None:
     """Return a fault if the concept has been absent for longer than chance explains.
 
     `hours` holds only hours in which polls succeeded, so an outage of the EHR is never taken for silence.
     """
-    arrivals = [it.arrivals.get(concept, 0) for it in hours]
-    heard = max((number + 1 for number, count in enumerate(arrivals) if count), default=0)
-    before, silent = hours[:heard], hours[heard:]
-    if len(before) < LEARNS_FOR_HOURS or len(silent) < 1.5 * _usual_pause(arrivals[:heard]) + SHORTEST_SILENCE:
+    arrivals = [hour.arrivals.get(concept, 0) for hour in hours]
+    silence_began = max((number + 1 for number, count in enumerate(arrivals) if count), default=0)
+    before, silent = hours[:silence_began], hours[silence_began:]
+    if len(before) < LEARNS_FOR_HOURS:
         return None
-    patient_hours = sum(it.patients for it in before)
-    missed = sum(arrivals) / patient_hours * sum(it.patients for it in silent)
-    need = min(sum(it.charted.get(concept, 0) for it in before) / patient_hours, 0.9)
-    patients = len({it.patient for it in stays if it.last_at > before[-1].end})
-    if missed < FEWEST_MISSED or (1 - need) ** patients > CHANCE_OF_NO_NEED:
+    if len(silent) < PAUSE_FACTOR * _usual_pause(arrivals[:silence_began]) + SHORTEST_SILENCE:
+        return None
+    patient_hours = sum(hour.patients for hour in before)
+    missed = sum(arrivals) / patient_hours * sum(hour.patients for hour in silent)
+    share_in_need = min(sum(hour.charted.get(concept, 0) for hour in before) / patient_hours, HIGHEST_NEED)
+    patients = len({stay.patient for stay in stays if stay.last_at > before[-1].end})
+    if missed < FEWEST_MISSED or (1 - share_in_need) ** patients > SILENCE_P_VALUE:
         return None
     label = MEASUREMENTS[concept].label
-    text = f"{label} has stopped arriving: none in the unit for {len(silent)} h, when {missed:.0f} were expected"
-    return Fault(concept, "silent", now, text + _likely_cause(concept, stays, before[-1].end))
+    text = f"{label} has stopped arriving: none for any patient in {len(silent)} h, when {missed:.0f} were expected"
+    return DetectedFault(concept, "silent", now, text + _likely_cause(concept, stays, before[-1].end))
 
 
 def _likely_cause(concept: str, stays: Sequence[StaySummary], since: float) -> str:
     """Return a clause on the entries that have arrived unusable in a concept's place, if any have."""
     latest = (stay.doubted[concept] for stay in stays if concept in stay.doubted)
-    for reason, patients in Counter(reason for reason, time in latest if time > since - DAY).most_common(1):
-        return f"; {patients} of the patients have entries that may be it, unused: {doubt_wording.describe(reason)}"
-    return ""
+    reasons = Counter(reason for reason, time in latest if time > since - DAY)
+    if not reasons:
+        return ""
+    reason, patients = reasons.most_common(1)[0]
+    return f"; {patients} of the patients have unusable entries that may be it: {doubt_wording.describe(reason)}"
 
 
 def _usual_pause(arrivals: Sequence[int]) -> float:
@@ -116,52 +126,60 @@ def _usual_pause(arrivals: Sequence[int]) -> float:
     return median(max(waits[start : start + 24]) for start in range(0, len(waits), 24))
 
 
-def _change_of_unit(concept: str, stays: Sequence[StaySummary], now: float) -> Fault | None:
+def _change_of_unit(concept: str, stays: Sequence[StaySummary], now: float) -> DetectedFault | None:
+    """Return a fault if more of the latest values are unusable, or far from the usual range, than chance explains."""
     latest = _latest(concept, stays, now)
-    suspects = sum(it.value is None or it.leapt_at > now - LATEST for it in latest)
-    if suspects < FEWEST_LEAPS or (usual := _usual(concept, stays, now)) is None:
+    suspects = sum(feed.value is None or feed.jumped_at > now - LATEST for feed in latest)
+    if suspects < FEWEST_JUMPS or (usual := _usual_range(concept, stays, now)) is None:
         return None
-    about = MEASUREMENTS[concept]
-    values = [it.value for it in latest if it.value is not None]
+    measurement = MEASUREMENTS[concept]
+    values = [feed.value for feed in latest if feed.value is not None]
     set_aside = len(latest) - len(values)
     factor = median(values) / usual.middle if values else 1
-    # A run of very ill patients is far from the usual too, but their values did not all leap there.
-    leaps = sum(it.leapt_at > now - LATEST and (it.leap > 1) == (factor > 1) for it in latest)
-    shifted = 0
+    # A run of very ill patients is far from the usual too, but their values did not all jump there.
+    jumps = sum(feed.jumped_at > now - LATEST and (feed.jump > 1) == (factor > 1) for feed in latest)
     # A score, or a quantity with a sign, has no other unit to be multiplied into.
-    if about.range[0] >= 0 and not about.answers and is_leap(factor) and leaps + set_aside >= FEWEST_LEAPS:
-        shifted = sum(it > usual.high if factor > 1 else it < usual.low for it in values)
+    has_other_units = measurement.range[0] >= 0 and not measurement.answers
+    shifted = 0
+    if has_other_units and is_jump(factor) and jumps + set_aside >= FEWEST_JUMPS:
+        shifted = sum(value > usual.high if factor > 1 else value < usual.low for value in values)
     # Both count together, since a wrong unit takes some values out of the plausible range and leaves others in.
-    if _binomial_tail(set_aside + shifted, len(latest), max(TAIL, usual.set_aside)) > CHANCE_OF_ODD:
+    if _binomial_tail(set_aside + shifted, len(latest), max(TAIL, usual.set_aside)) > UNIT_P_VALUE:
         return None
     if shifted > set_aside:
-        sign = f"values are about {float(f'{factor:.2g}'):g} times the usual"
+        evidence = f"values are about {float(f'{factor:.2g}'):g} times the usual"
     else:
-        sign = "values are being set aside, as implausible or in an unknown unit"
-    return Fault(concept, "unit", now, f"{about.label} may have changed unit: across the unit, {sign}", usual)
+        evidence = "values are being set aside, as implausible or in an unknown unit"
+    text = f"{measurement.label} may have changed its unit of measure: in most patients, {evidence}"
+    return DetectedFault(concept, "unit", now, text, usual)
 
 
-def _latest(concept: str, stays: Sequence[StaySummary], now: float) -> list[Feed]:
-    """Return this concept's feed for each of the patients who most recently had a value."""
-    here = sorted((it for it in stays if it.last_at > now - LATEST), key=lambda it: it.last_at)
-    feeds = {it.patient: it.feeds[concept] for it in here if concept in it.feeds}.values()
-    heard = [(it.arrived_at, it) for it in feeds if it.arrived_at and it.arrived_at > now - LATEST and it.value != 0]
-    heard.sort(key=lambda it: -it[0])
-    return [it for number, (at, it) in enumerate(heard) if number < PATIENTS_JUDGED or at > now - HOUR]
+def _latest(concept: str, stays: Sequence[StaySummary], now: float) -> list[FeedSummary]:
+    """Return this concept's feed for the patients who most recently had a value, and all who had one this hour."""
+    recent_stays = sorted((stay for stay in stays if stay.last_at > now - LATEST), key=lambda stay: stay.last_at)
+    by_patient = {stay.patient: stay.feeds[concept] for stay in recent_stays if concept in stay.feeds}
+    arrivals = [
+        (feed.arrived_at, feed)
+        for feed in by_patient.values()
+        if feed.arrived_at and feed.arrived_at > now - LATEST and feed.value != 0  # zero is zero in any unit
+    ]
+    arrivals.sort(key=itemgetter(0), reverse=True)
+    return [feed for number, (time, feed) in enumerate(arrivals) if number < PATIENTS_JUDGED or time > now - HOUR]
 
 
-def _usual(concept: str, stays: Sequence[StaySummary], now: float) -> Usual | None:
-    feeds = [it.feeds[concept] for it in stays if concept in it.feeds and it.first_at < now - LATEST - DAY]
-    ranges = [(it.low, it.high) for it in feeds if it.low and it.high]
+def _usual_range(concept: str, stays: Sequence[StaySummary], now: float) -> UsualRange | None:
+    """Return the range in the stays whose first day was over before the values now being judged."""
+    feeds = [stay.feeds[concept] for stay in stays if concept in stay.feeds and stay.first_at < now - LATEST - DAY]
+    ranges = [(feed.low, feed.high) for feed in feeds if feed.low and feed.high]
     if len(ranges) < FEWEST_USUAL:
         return None
-    lows, highs = (quantiles(it, n=round(1 / TAIL), method="inclusive") for it in zip(*ranges, strict=True))
+    lows, highs = (quantiles(ends, n=round(1 / TAIL), method="inclusive") for ends in zip(*ranges, strict=True))
     middle = median(math.sqrt(low * high) for low, high in ranges)
-    return Usual(lows[0], middle, highs[-1], sum(it.any_set_aside for it in feeds) / len(feeds))
+    return UsualRange(lows[0], middle, highs[-1], sum(feed.any_set_aside for feed in feeds) / len(feeds))
 
 
-def _is_usual(value: float, usual: Usual) -> bool:
-    return usual.low <= value <= usual.high or not is_leap(value / usual.middle)
+def _is_usual(value: float, usual: UsualRange) -> bool:
+    return usual.low <= value <= usual.high or not is_jump(value / usual.middle)
 
 
 def _binomial_tail(count: int, patients: int, chance: float) -> float:

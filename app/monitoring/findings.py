@@ -1,4 +1,4 @@
-"""The JSON of `GET /v1/monitoring`, and its main figures for Prometheus."""
+"""What monitoring has found: the JSON of `GET /v1/monitoring`, and its main figures for Prometheus."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -10,13 +10,13 @@ from sqlalchemy import Connection
 
 from app.chart.time import HOUR, to_datetime
 from app.monitoring.drift import Drift
-from app.monitoring.feeds import Fault
+from app.monitoring.feeds import DetectedFault
 from app.monitoring.figures import Share
 from app.monitoring.outcomes import Realised
 from app.monitoring.overrides import Overrides
 from app.store import monitoring as store
 
-FIGURES, FAULTS = "figures", "faults"
+FIGURES, FAULTS = "figures", "faults"  # the names under which the findings are stored
 STALE_AFTER = 3 * HOUR
 
 Labels = dict[str, str]
@@ -44,13 +44,13 @@ class Monitoring(msgspec.Struct, frozen=True, kw_only=True):
     overrides: list[Overrides] = []
 
 
-def active_faults(connection: Connection) -> dict[str, Fault]:
-    """Return the faults of feeds that stand, by concept."""
-    return msgspec.json.decode(store.finding(connection, FAULTS) or "{}", type=dict[str, Fault])
+def active_faults(connection: Connection) -> dict[str, DetectedFault]:
+    """Return the feed faults that have not recovered, by concept."""
+    return msgspec.json.decode(store.finding(connection, FAULTS) or "{}", type=dict[str, DetectedFault])
 
 
 def latest_findings(connection: Connection, now: float) -> Monitoring:
-    """Return the figures as they were last worked out. Asking costs two rows."""
+    """Return the stored findings of the last hourly run. Nothing is computed."""
     figures = msgspec.json.decode(store.finding(connection, FIGURES) or "{}", type=Monitoring)
     feeds = [
         FeedFault(fault.concept, fault.kind, to_datetime(fault.since), fault.text)
@@ -61,20 +61,20 @@ def latest_findings(connection: Connection, now: float) -> Monitoring:
 
 
 def gauges(figures: Monitoring) -> Iterator[Metric]:
-    """Yield the main figures as Prometheus gauges. A censored figure has no sample."""
+    """Yield the main figures as Prometheus gauges. One that is withheld, for too small a group, has no sample."""
     yield _gauge("monitoring_stale", "1 if the monitoring figures are over 3 h old", [({}, figures.stale)])
     faults = [({"concept": fault.concept, "kind": fault.kind}, 1) for fault in figures.feeds]
     yield _gauge("feed_fault", "1 for a feed that is silent or has changed unit", faults)
 
-    drifts = [({"kind": it.kind, "name": it.name, "version": it.version or ""}, it) for it in figures.drift]
+    drifts = [({"kind": row.kind, "name": row.name, "version": row.version or ""}, row) for row in figures.drift]
     shifted = [(labels, drift.drifted) for labels, drift in drifts if drift.shift]
     missing = [(labels, drift.missingness_drifted) for labels, drift in drifts if drift.missing_p is not None]
-    yield _gauge("drift", "1 if it has drifted", shifted)
+    yield _gauge("drift", "1 if this input or score has drifted", shifted)
     yield _gauge("missingness_drift", "1 if the share of patients without it has drifted", missing)
 
-    models = [({"model": it.model, "version": it.version, "label": it.label}, it) for it in figures.models]
+    models = [({"model": row.model, "version": row.version, "label": row.label}, row) for row in figures.models]
     yield _shares("realised_ppv", "PPV by stay", [(labels, model.ppv) for labels, model in models])
-    yield _shares("realised_sensitivity", "Sensitivity by stay", [(labels, it.sensitivity) for labels, it in models])
+    yield _shares("realised_sensitivity", "Sensitivity by stay", [(labels, row.sensitivity) for labels, row in models])
     overridden = [({"topic": topic.topic}, topic.overridden) for topic in figures.overrides]
     yield _shares("override_rate", "The share of alerts overridden", overridden)
 

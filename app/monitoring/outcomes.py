@@ -1,4 +1,4 @@
-"""How each model version has done here, by stay as on its card, against our own labels."""
+"""Each model version's performance at this hospital: by stay, as on its card, against the service's own labels."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from app.chart.time import DAY, FOREVER, HOUR
 from app.monitoring.figures import SMALLEST_GROUP, Share, share_of
-from app.monitoring.stays import Scores, StaySummary
+from app.monitoring.stays import ScoreSummary, StaySummary
 from app.predictors.base import Predictor
 from app.predictors.card import AlertCounts
 from app.predictors.storage import METHODS, method
@@ -19,7 +19,7 @@ from app.registry.local_ppv import CountsByVersion, version_key
 # Only stays that are over count. Taking a case as soon as it shows, and the others later, would flatter the PPV.
 OVER_AFTER = DAY
 
-ScoredStays = list[tuple[StaySummary, Scores]]  # by one version of one model
+ScoredStays = list[tuple[StaySummary, ScoreSummary]]  # by one version of one model
 
 
 class Realised(Struct, frozen=True, kw_only=True):
@@ -35,12 +35,12 @@ class Realised(Struct, frozen=True, kw_only=True):
     ppv: Share  # of the stays it alerted in before any onset, those that went on to one
     sensitivity: Share  # of the stays with an onset that it had scored before, those it alerted in
     alerted: Share  # of the stays it scored
-    days_to_wait: dict[str, int] = {}  # for each of those three that is censored, at the rate so far, if there is one
+    days_to_wait: dict[str, int] = {}  # until each withheld figure has enough patients, at the rate so far
 
 
 def realised(stays: Sequence[StaySummary], now: float) -> list[Realised]:
     """Return each version's PPV, sensitivity and share of stays alerted, over the stays that are over."""
-    return [_of_version(scored, now) for scored in _by_version(stays).values()]
+    return [_performance(scored, now) for scored in _by_version(stays).values()]
 
 
 def alert_counts(stays: Sequence[StaySummary], now: float) -> CountsByVersion:
@@ -50,7 +50,7 @@ def alert_counts(stays: Sequence[StaySummary], now: float) -> CountsByVersion:
         latest = _latest(scored)
         label, lead = _judged_by(latest.model)
         peaks, cases = [], []
-        for _, scores, onset in _matured(scored, now):
+        for _, scores, onset in _finished(scored, now):
             # A stay that was first scored by an earlier release has no record of its early hours.
             if scores.highs and scores.highs[0][0] == scores.scored_at:
                 peaks.append(max(high for time, high in scores.highs if _in_time(time, onset, lead)))
@@ -68,7 +68,7 @@ def _by_version(stays: Sequence[StaySummary]) -> dict[str, ScoredStays]:
     return dict(sorted(by_version.items()))
 
 
-def _latest(stays: ScoredStays) -> Scores:
+def _latest(stays: ScoredStays) -> ScoreSummary:
     return max((scores for _, scores in stays), key=lambda scores: scores.last_at)
 
 
@@ -78,8 +78,8 @@ def _judged_by(model: str) -> tuple[str, float]:
     return OUTCOME_NAMES[predictor.foresees], predictor.lead
 
 
-def _matured(stays: ScoredStays, now: float) -> Iterator[tuple[StaySummary, Scores, float]]:
-    """Yield the stays that are over and were scored in time to warn, each with its onset."""
+def _finished(stays: ScoredStays, now: float) -> Iterator[tuple[StaySummary, ScoreSummary, float]]:
+    """Yield the stays that are over and were scored in time to warn, each with its onset time or FOREVER."""
     label, lead = _judged_by(stays[0][1].model)
     for stay, scores in stays:
         onset = stay.onsets[label].at if label in stay.onsets else FOREVER
@@ -87,18 +87,20 @@ def _matured(stays: ScoredStays, now: float) -> Iterator[tuple[StaySummary, Scor
             yield stay, scores, onset
 
 
-def _of_version(stays: ScoredStays, now: float) -> Realised:
+def _performance(stays: ScoredStays, now: float) -> Realised:
     latest = _latest(stays)
     label, lead = _judged_by(latest.model)
-    right, caught, alerted = [], [], []
-    for stay, scores, onset in _matured(stays, now):
+    # Each holds a (patient, flag) pair for every stay in its figure's denominator.
+    ppv, sensitivity, alerted = [], [], []
+    for stay, scores, onset in _finished(stays, now):
         warned = _in_time(scores.alerted_at, onset, lead)
         alerted.append((stay.patient, warned))
         if warned:
-            right.append((stay.patient, onset < FOREVER))
+            ppv.append((stay.patient, onset < FOREVER))
         if onset <= scores.last_at + scores.horizon_hours * HOUR:  # else the version had been retired by then
-            caught.append((stay.patient, warned))
+            sensitivity.append((stay.patient, warned))
     note = f"Trained on {latest.outcome}, a stand-in, and judged on {label}: its card's figures are not comparable."
+    observed_for = now - OVER_AFTER - min(scores.first_at for _, scores in stays)
     return Realised(
         model=latest.model,
         version=latest.version,
@@ -107,13 +109,13 @@ def _of_version(stays: ScoredStays, now: float) -> Realised:
         outcome=latest.outcome,
         note=None if latest.outcome == label else note,
         lead_hours=lead,
-        ppv=share_of(right),
-        sensitivity=share_of(caught),
+        ppv=share_of(ppv),
+        sensitivity=share_of(sensitivity),
         alerted=share_of(alerted),
         days_to_wait={
             figure: days
-            for figure, cases in (("ppv", right), ("sensitivity", caught), ("alerted", alerted))
-            if (days := _days_to_wait(cases, now - OVER_AFTER - min(scores.first_at for _, scores in stays)))
+            for figure, cases in (("ppv", ppv), ("sensitivity", sensitivity), ("alerted", alerted))
+            if (days := _days_to_wait(cases, observed_for))
         },
     )
 
@@ -127,4 +129,5 @@ def _days_to_wait(cases: Sequence[tuple[int, bool]], seconds_so_far: float) -> i
 
 
 def _in_time(time: float | None, onset: float, lead_hours: float) -> bool:
+    """Return True if `time` is before the onset by at least the lead."""
     return time is not None and time < onset and onset - time >= lead_hours * HOUR

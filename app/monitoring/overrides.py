@@ -1,4 +1,4 @@
-"""How often clinicians turn an alert down, and why."""
+"""How often clinicians override an alert, and why."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ OTHER, NONE_GIVEN = "other", "none-given"  # an EHR's own code is free text, and
 
 
 class OverrideCounts(Struct, frozen=True):
-    """The same in whole alerts. One patient may have several."""
+    """One topic's overrides, counted in alerts. A patient may have several."""
 
     alerts: int
     overridden: int
@@ -26,7 +26,7 @@ class Overrides(Struct, frozen=True):
     topic: str
     overridden: Share  # of the alerts raised
     reasons: dict[str, Share]  # of those overridden
-    counts: OverrideCounts | None = None  # None where `overridden` is censored
+    counts: OverrideCounts | None = None  # None where `overridden` is withheld, for too small a group
 
 
 def overrides(alerts: Iterable[RaisedAlert]) -> list[Overrides]:
@@ -49,7 +49,7 @@ def _of_topic(topic: str, raised: list[tuple[int, str | None]]) -> Overrides:
 
 
 def _reason(alert: RaisedAlert) -> str | None:
-    """Return why it was overridden, or None. Feedback counts even where it quieted nothing: "not my patient"."""
+    """Return why it was overridden, or None. Feedback counts even where it changed nothing: "not my patient"."""
     code = (alert.reason or "") if alert.status == "overridden" else alert.feedback_reason
     if code is None or code in OVERRIDE_REASONS:
         return code

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from operator import itemgetter
 
 from msgspec import Struct, field
 
@@ -14,11 +15,11 @@ from app.terminology.catalog import MEASUREMENTS
 FIRST_DAY = DAY  # stays are compared over the same stretch, so that a long one weighs no more than a short one
 SEPSIS, SHOCK = "sepsis", "septic shock"
 SMALLEST_FACTOR = 1.8  # of a change of unit: pounds for kilograms is 2.2
-_SHORTEST = {SEPSIS: DAY, SHOCK: 3 * HOUR}  # no recovery ends either of them sooner
-_JUST_CHARTED = 2 * HOUR  # a newcomer's older values say nothing about the feed today
+_SHORTEST_COURSE = {SEPSIS: DAY, SHOCK: 3 * HOUR}  # no recovery ends either of them sooner
+_JUST_CHARTED = 2 * HOUR  # a new patient's older values say nothing about the feed today
 
 
-class Seen(Struct):
+class MonitoredAssessment(Struct):
     """The fields of a stored assessment that monitoring reads. The others may differ between releases."""
 
     time: datetime
@@ -50,25 +51,25 @@ class Mean(Struct, array_like=True):
         return self.total / self.count if self.count else None
 
 
-class Feed(Struct, array_like=True):
-    """One concept in one stay."""
+class FeedSummary(Struct, array_like=True):
+    """How one concept has been arriving in one stay."""
 
     arrived_at: float | None = None  # when we last saw something new, usable or not
     value: float | None = None  # what that was; None if it was set aside
     charted_at: float | None = None
-    set_aside: int = 0
+    set_aside: int = 0  # how many values so far
     # Of the first day. All but the mean leave out the hours when the feed was at fault.
     mean: Mean = field(default_factory=Mean)
     low: float | None = None
     high: float | None = None
     any_set_aside: bool = False
     # The last time that one value differed from the one before it as a change of unit would.
-    leap: float = 1
-    leapt_at: float = 0
+    jump: float = 1  # their ratio
+    jumped_at: float = 0
 
 
-class Scores(Struct, array_like=True):
-    """One version of one model in one stay."""
+class ScoreSummary(Struct, array_like=True):
+    """What one version of one model scored in one stay."""
 
     model: str
     version: str
@@ -77,8 +78,8 @@ class Scores(Struct, array_like=True):
     first_at: float
     last_at: float = 0
     shadow: bool = False
-    scored_at: float | None = None  # the first time, as is the next
-    alerted_at: float | None = None
+    scored_at: float | None = None  # when it first gave a probability
+    alerted_at: float | None = None  # when it first alerted
     mean: Mean = field(default_factory=Mean)  # of the first day
     threshold: float | None = None
     # Each new highest probability, with its time. An onset is backdated, so the peak before it is only known later.
@@ -98,40 +99,37 @@ class StaySummary(Struct):
     patient: int
     first_at: float
     last_at: float = 0
-    feeds: dict[str, Feed] = {}
-    scores: dict[str, Scores] = {}
+    feeds: dict[str, FeedSummary] = {}
+    scores: dict[str, ScoreSummary] = {}
     onsets: dict[str, ObservedOnset] = {}
-    read_before: bool = False
-    doubted: dict[str, tuple[Reason, float]] = {}  # by concept, why its latest unusable entry was so, and its time
+    read_before: bool = False  # whether the chart has ever been read in full
+    doubted: dict[str, tuple[Reason, float]] = {}  # by concept, the reason and time of its latest unusable entry
 
-    def take(self, seen: Seen, at_fault: Collection[str]) -> set[str]:
-        """Update the summary from an assessment, and return the concepts that have a new entry."""
-        now = self.last_at = seen.time.timestamp()
+    def update(self, assessment: MonitoredAssessment, at_fault: Collection[str]) -> set[str]:
+        """Update the summary from an assessment, and return the concepts that have a new entry.
+
+        `at_fault` names the concepts whose feed is faulty now, and whose values must not become the usual ones.
+        """
+        now = self.last_at = assessment.time.timestamp()
         first_day = now < self.first_at + FIRST_DAY
-        for label, event in ((SEPSIS, seen.sepsis), (SHOCK, seen.shock)):
-            if event:
-                self.onsets.setdefault(label, ObservedOnset(event.onset_at.timestamp(), now))
-            elif (onset := self.onsets.get(label)) and _is_retracted(seen, now - onset.at, label):
-                del self.onsets[label]
-        for shadow, risks in ((True, seen.shadow), (False, seen.risks)):
+        self._update_onsets(assessment)
+        for shadow, risks in ((True, assessment.shadow), (False, assessment.risks)):
             for model, risk in risks.items():
-                self._take_risk(model, risk, shadow, first_day)
-        if seen.read_failed:
+                self._update_scores(model, risk, shadow, first_day)
+        if assessment.read_failed:
             return set()
 
-        set_aside = _refused_by_concept(seen.doubts)
-        for doubt in sorted((doubt for doubt in seen.doubts if doubt.time), key=lambda doubt: doubt.time or seen.time):
-            latest = doubt.reason, (doubt.time or seen.time).timestamp()
-            self.doubted |= dict.fromkeys(MEASUREMENTS.keys() & doubt.concepts, latest)
+        self._update_doubts(assessment)
+        set_aside = _set_aside_by_concept(assessment.doubts)
         arrived = set()
-        for concept in (seen.values.keys() & MEASUREMENTS.keys()) | set_aside.keys():
-            feed, held = self.feeds.setdefault(concept, Feed()), seen.values.get(concept)
-            if self._take_value(feed, held, set_aside[concept]):
+        for concept in (assessment.values.keys() & MEASUREMENTS.keys()) | set_aside.keys():
+            feed, latest = self.feeds.setdefault(concept, FeedSummary()), assessment.values.get(concept)
+            if self._update_feed(feed, latest, set_aside[concept]):
                 arrived.add(concept)
-            if first_day and held and held.value is not None:
-                feed.mean.add(held.value)
+            if first_day and latest and latest.value is not None:
+                feed.mean.add(latest.value)
             if first_day and concept not in at_fault:
-                _note_usual(feed, held)
+                _widen_usual_range(feed, latest)
         self.read_before = True
         return arrived
 
@@ -140,9 +138,22 @@ class StaySummary(Struct):
         if label in self.onsets and self.onsets[label].seen_at >= raised_at:
             del self.onsets[label]
 
-    def _take_risk(self, model: str, risk: Risk, shadow: bool, first_day: bool) -> None:
+    def _update_onsets(self, assessment: MonitoredAssessment) -> None:
         now = self.last_at
-        new = Scores(model, risk.version, risk.outcome, risk.horizon_hours, now)
+        for label, event in ((SEPSIS, assessment.sepsis), (SHOCK, assessment.shock)):
+            if event:
+                self.onsets.setdefault(label, ObservedOnset(event.onset_at.timestamp(), now))
+            elif (onset := self.onsets.get(label)) and _is_retracted(assessment, now - onset.at, label):
+                del self.onsets[label]
+
+    def _update_doubts(self, assessment: MonitoredAssessment) -> None:
+        dated = [(doubt.time.timestamp(), doubt) for doubt in assessment.doubts if doubt.time]
+        for time, doubt in sorted(dated, key=itemgetter(0)):
+            self.doubted |= dict.fromkeys(MEASUREMENTS.keys() & doubt.concepts, (doubt.reason, time))
+
+    def _update_scores(self, model: str, risk: Risk, shadow: bool, first_day: bool) -> None:
+        now = self.last_at
+        new = ScoreSummary(model, risk.version, risk.outcome, risk.horizon_hours, now)
         scores = self.scores.setdefault(f"{model} {risk.version}", new)
         scores.last_at, scores.shadow = now, shadow
         if risk.probability is not None:
@@ -153,32 +164,34 @@ class StaySummary(Struct):
             if first_day:
                 scores.mean.add(risk.probability)
 
-    def _take_value(self, feed: Feed, held: Value | None, set_aside: int) -> bool:
-        refused, feed.set_aside = self.read_before and set_aside > feed.set_aside, set_aside
+    def _update_feed(self, feed: FeedSummary, latest: Value | None, set_aside: int) -> bool:
+        """Return True if a new entry has arrived, whether usable or set aside."""
+        newly_set_aside = self.read_before and set_aside > feed.set_aside
+        feed.set_aside = set_aside
         new = False
-        if held and held.time.timestamp() != feed.charted_at:
-            feed.charted_at = held.time.timestamp()
+        if latest and latest.time.timestamp() != feed.charted_at:
+            feed.charted_at = latest.time.timestamp()
             new = self.read_before or self.last_at - feed.charted_at < _JUST_CHARTED
-        if refused or new:
-            value = held.value if held and not refused else None
-            if value and feed.value and is_leap(value / feed.value):
-                feed.leap, feed.leapt_at = value / feed.value, self.last_at
+        if newly_set_aside or new:
+            value = latest.value if latest and not newly_set_aside else None
+            if value and feed.value and is_jump(value / feed.value):
+                feed.jump, feed.jumped_at = value / feed.value, self.last_at
             feed.arrived_at, feed.value = self.last_at, value
-        return refused or new
+        return newly_set_aside or new
 
 
-def is_leap(factor: float) -> bool:
+def is_jump(factor: float) -> bool:
     """Return True if a ratio of two values is as large, either way, as a change of unit would cause."""
     return not 1 / SMALLEST_FACTOR < factor < SMALLEST_FACTOR
 
 
-def _note_usual(feed: Feed, held: Value | None) -> None:
+def _widen_usual_range(feed: FeedSummary, latest: Value | None) -> None:
     feed.any_set_aside |= feed.set_aside > 0
-    if held and held.value and held.value > 0:  # zero is zero in any unit
-        feed.low, feed.high = min(feed.low or held.value, held.value), max(feed.high or 0, held.value)
+    if latest and latest.value and latest.value > 0:  # zero is zero in any unit
+        feed.low, feed.high = min(feed.low or latest.value, latest.value), max(feed.high or 0, latest.value)
 
 
-def _refused_by_concept(doubts: Sequence[DoubtCount]) -> Counter[str]:
+def _set_aside_by_concept(doubts: Sequence[DoubtCount]) -> Counter[str]:
     """Count the values of each measurement that look as if they came in another unit."""
     counts: Counter[str] = Counter()
     for doubt in doubts:
@@ -187,6 +200,6 @@ def _refused_by_concept(doubts: Sequence[DoubtCount]) -> Counter[str]:
     return counts
 
 
-def _is_retracted(seen: Seen, since_onset: float, label: str) -> bool:
+def _is_retracted(assessment: MonitoredAssessment, since_onset: float, label: str) -> bool:
     """Return True if a label has gone too soon for recovery. Treated sepsis has no alert to withdraw."""
-    return since_onset < _SHORTEST[label] and seen.state != "cannot-assess" and not seen.read_failed
+    return since_onset < _SHORTEST_COURSE[label] and assessment.state != "cannot-assess" and not assessment.read_failed

@@ -1,16 +1,9 @@
-"""Feeds that fail, in a simulated unit watched by the real poller.
+"""Feeds that fail, in a simulated unit watched by the real poller."""
 
-Run as a module, this counts the false alarms of an undisturbed unit: see docs/monitoring.md.
-"""
-
-import os
-import sys
 from datetime import datetime, timedelta
 from itertools import count
-from tempfile import TemporaryDirectory
 
 import httpx
-import pytest
 
 from app.chart.time import DAY, HOUR
 from app.simulator import simulate_patient
@@ -23,7 +16,7 @@ from tests.support.story import NOW, seconds
 class Unit:
     """Beds that are always full. `disturb` may change an Observation, or return None to lose it."""
 
-    def __init__(self, beds, hours, seed, disturb=lambda it: it):
+    def __init__(self, beds, hours, seed, disturb):
         self.ehr, self.patients, self.hour, self.down = StandIn(), [], 0, False
         numbers = count()
         for bed in range(beds):
@@ -100,13 +93,15 @@ def test_a_feed_that_goes_silent_or_changes_unit_raises_one_alert_that_clears_wi
     assert unit.run_to(BREAKS).feed_alerts(closed=True) == {}
 
     alerts = unit.run_to(MENDS).feed_alerts()
-    print({k: (hours_to(v, "raised_at", BREAKS), v["summary"]) for k, v in alerts.items()})
     expected = {
         "feedsilent:respiratory_rate": (4, "Respiratory rate has stopped arriving"),
         "feedsilent:creatinine": (36, "Creatinine has stopped arriving"),
-        "feedunit:spo2": (3, "SpO2 may have changed unit: across the unit, values are being set aside"),
-        "feedunit:temperature": (6, "Temperature may have changed unit: across the unit, values are being set aside"),
-        "feedunit:glucose": (24, "Glucose may have changed unit"),
+        "feedunit:spo2": (3, "SpO2 may have changed its unit of measure: in most patients, values are being set aside"),
+        "feedunit:temperature": (
+            6,
+            "Temperature may have changed its unit of measure: in most patients, values are being",
+        ),
+        "feedunit:glucose": (24, "Glucose may have changed its unit"),
     }
     for topic, (within, summary) in expected.items():
         assert hours_to(alerts[topic], "raised_at", BREAKS) <= within
@@ -120,24 +115,6 @@ def test_a_feed_that_goes_silent_or_changes_unit_raises_one_alert_that_clears_wi
 
     assert unit.run_to(MENDS + 12).feed_alerts() == {}
     closed = unit.feed_alerts(closed=True)
-    print({k: hours_to(v, "closed_at", MENDS) for k, v in closed.items()})
     assert {topic: it["id"] for topic, it in closed.items()} == {topic: it["id"] for topic, it in alerts.items()}
     assert all(hours_to(it, "closed_at", MENDS) > 0 for it in closed.values())
     assert "sim-" not in unit.service.request("GET", "/v1/monitoring").text + metrics
-
-
-if __name__ == "__main__":
-    beds, days, seed = map(int, sys.argv[1:])
-    with TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
-        for name in [it for it in os.environ if it.startswith("SEPSIS_CDS_")]:
-            patch.delenv(name)
-        patch.setenv("SEPSIS_CDS_HOME", home)
-        unit, drifted, judged, raised = Unit(beds, days * 24, seed), 0, 0, {}
-        for day in range(1, days + 1):
-            drift = unit.run_to(day * 24).service.get("/v1/monitoring")["drift"]
-            judged += any(it["shift"] for it in drift)
-            drifted += any(it["drifted"] or it["missingness_drifted"] for it in drift)
-            raised |= {it["id"]: it["summary"] for it in unit.feed_alerts(closed=True).values()}
-        print(f"{beds} beds, {days} simulated days, {len(unit.patients)} patients: {len(raised)} feed alerts")
-        print(f"Drift on {drifted} of the {judged} days with enough patients to judge it", *raised.values(), sep="\n")
-        Service.close_all()

@@ -11,8 +11,8 @@ from app.clinical.definitions import DEFAULT
 from app.errors import InputError
 from app.predictors.card import Span
 from app.training.alert_counts import count_alerts
-from tests.monitoring.test_surveillance import onset, report_at, risk, store
 from tests.support.command import run
+from tests.support.monitoring import findings_at, onset, risk, store_stay
 from tests.support.service import Service
 from tests.support.story import Story, seconds, shipped_models
 
@@ -78,11 +78,11 @@ def test_matured_outcomes_move_the_ppv_with_nobody_asking_and_at_any_threshold()
     }
     for name, (count, by_hour) in stories.items():
         for number in range(count):
-            store(service, f"{name}-{number}", by_hour)
-    report_at(service, 5)
+            store_stay(service, f"{name}-{number}", by_hour)
+    findings_at(service, 5)
     assert service.site.refresh_models().models["sepsis"].ppv.basis != "site"
 
-    report_at(service, 30)
+    findings_at(service, 30)
     served = service.site.refresh_models().models["sepsis"]
     assert (served.ppv.basis, served.ppv.alerts, served.ppv.overall.value) == ("site", 80, 0.25)
     assert served.with_threshold(2 * threshold).ppv.overall.value == pytest.approx(20 / 55)

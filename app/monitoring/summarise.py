@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 import msgspec
 from sqlalchemy import Connection
@@ -9,7 +10,7 @@ from sqlalchemy import Connection
 from app.alerts.policy import Topic
 from app.chart.time import DAY, HOUR
 from app.logs import log_crash
-from app.monitoring.stays import SEPSIS, SHOCK, Seen, StaySummary
+from app.monitoring.stays import SEPSIS, SHOCK, MonitoredAssessment, StaySummary
 from app.store import monitoring as store
 
 _LABEL_OF_TOPIC: dict[str, str] = {
@@ -19,37 +20,34 @@ _LABEL_OF_TOPIC: dict[str, str] = {
 }
 
 
-class Hour(msgspec.Struct):
+class HourCounts(msgspec.Struct):
     """Counts of patients across the whole unit, for one hour."""
 
     end: float
     patients: int  # whose chart was read in full
-    arrivals: dict[str, int]  # by concept, those with something new
-    charted: dict[str, int]  # those with something new in the last day
+    arrivals: dict[str, int]  # by concept, how many of them had a new entry
+    charted: dict[str, int]  # by concept, how many had one in the last day
 
 
-def digest(
+def summarise_hour(
     connection: Connection, end: float, at_fault: Collection[str]
-) -> tuple[dict[store.StayKey, StaySummary], Hour]:
+) -> tuple[dict[store.StayKey, StaySummary], HourCounts]:
     """Return the stay summaries that changed in the hour up to `end`, and the hour's counts. Nothing is written."""
     stays: dict[store.StayKey, StaySummary] = {}
     arrivals: dict[store.StayKey, set[str]] = defaultdict(set)
     for row in store.polled_assessments(connection, end - HOUR, end):
         try:
-            seen = msgspec.json.decode(row.body, type=Seen)
+            assessment = msgspec.json.decode(row.body, type=MonitoredAssessment)
         except msgspec.DecodeError as error:  # one unreadable row must not end all monitoring
             log_crash(error)
             continue
-        if seen.admitted_at is None:
+        if assessment.admitted_at is None:
             continue
-        key = (row.patient, seen.encounter_id or seen.admitted_at.isoformat())
+        key = (row.patient, assessment.encounter_id or assessment.admitted_at.isoformat())
         if key not in stays:
-            kept = store.stay(connection, key)
-            stays[key] = (
-                msgspec.json.decode(kept, type=StaySummary) if kept else StaySummary(row.patient, seen.time.timestamp())
-            )
-        arrived = stays[key].take(seen, at_fault)
-        if not seen.read_failed:
+            stays[key] = _stored_summary(connection, key) or StaySummary(row.patient, assessment.time.timestamp())
+        arrived = stays[key].update(assessment, at_fault)
+        if not assessment.read_failed:
             arrivals[key] |= arrived
 
     for alert in store.withdrawn_alerts(connection, end - HOUR, end):
@@ -57,6 +55,15 @@ def digest(
             if stay.patient == alert.patient and alert.topic in _LABEL_OF_TOPIC:
                 stay.withdraw(_LABEL_OF_TOPIC[alert.topic], alert.raised_at)
 
-    feeds = (it for key in arrivals for it in stays[key].feeds.items())
-    charted = Counter(concept for concept, feed in feeds if feed.arrived_at and feed.arrived_at > end - DAY)
-    return stays, Hour(end, len(arrivals), Counter(it for each in arrivals.values() for it in each), charted)
+    charted = Counter(
+        concept
+        for key in arrivals
+        for concept, feed in stays[key].feeds.items()
+        if feed.arrived_at and feed.arrived_at > end - DAY
+    )
+    return stays, HourCounts(end, len(arrivals), Counter(chain.from_iterable(arrivals.values())), charted)
+
+
+def _stored_summary(connection: Connection, key: store.StayKey) -> StaySummary | None:
+    stored = store.stay(connection, key)
+    return msgspec.json.decode(stored, type=StaySummary) if stored else None

@@ -5,51 +5,25 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import numpy as np
 import pytest
-from sqlalchemy import event, insert
+from sqlalchemy import event
 
-from app.assessment.assessment import Assessment, Event, Risk
 from app.assessment.evidence import value_of
-from app.chart.time import DAY, HOUR, to_datetime
+from app.chart.time import DAY, HOUR
 from app.evaluation import wilson
 from app.monitoring.drift import drift
-from app.monitoring.stays import Feed, Mean, Scores, StaySummary
+from app.monitoring.stays import FeedSummary, Mean, ScoreSummary, StaySummary
 from app.predictors.shock_outcome import STAND_IN
-from app.store import monitoring, patients, tables
+from app.store import monitoring
+from tests.support.monitoring import findings_at, onset, risk, store_stay
 from tests.support.service import EHR, FaultyEhr, Service
 from tests.support.story import Story, seconds, when
-
-
-def risk(version, alert, outcome="sepsis", probability=0.1):
-    about = {"title": "Risk", "horizon_hours": 6, "grade": "public", "threshold": 0.5, "ppv_population": "ICU"}
-    return Risk(outcome=outcome, version=version, probability=probability, alert=alert, **about)
-
-
-def onset(hour):
-    return Event(onset_at=to_datetime(seconds(hour)), knowable_at=to_datetime(seconds(hour + 1)), evidence=[])
-
-
-def store(service, id, by_hour):
-    """Assessments of one stay, as the poller would have left them."""
-    with service.site.database.transaction() as connection:
-        key = patients.register(connection, EHR, id, seconds(0)).key
-        for hour, fields in by_hour.items():
-            times = {"time": to_datetime(seconds(hour)), "admitted_at": to_datetime(seconds(0))}
-            it = Assessment(patient_id=id, state="no-sepsis", definition="default", **times, **fields)
-            row = {"patient": key, "time": seconds(hour), "body": msgspec.json.encode(it).decode()}
-            connection.execute(insert(tables.assessments), row)
-
-
-def report_at(service, hour):
-    service.now = seconds(hour + 0.25)
-    service.scheduler.update_monitoring()
-    return service.get("/v1/monitoring")
 
 
 def share(successes, n):
     return {"patients": n, "share": pytest.approx(msgspec.to_builtins(wilson(successes, n)))}
 
 
-CENSORED = {"patients": None, "share": None}
+WITHHELD = {"patients": None, "share": None}
 
 
 @pytest.mark.usefixtures("each_database")
@@ -67,23 +41,23 @@ def test_ppv_and_sensitivity_are_by_stay_and_version_and_wait_for_the_stay_to_en
     }
     for name, (count, by_hour) in stories.items():
         for number in range(count):
-            store(service, f"{name}-{number}", by_hour)
+            store_stay(service, f"{name}-{number}", by_hour)
     assert service.get("/v1/monitoring")["stale"]
-    assert [it["ppv"] for it in report_at(service, 5)["models"]] == [CENSORED] * 3
+    assert [it["ppv"] for it in findings_at(service, 5)["models"]] == [WITHHELD] * 3
 
-    report = report_at(service, 30)
-    preshock, new, old = report["models"]
+    findings = findings_at(service, 30)
+    preshock, new, old = findings["models"]
     assert (old["shadow"], old["note"], old["ppv"], old["sensitivity"]) == (False, None, share(6, 15), share(6, 10))
     assert (new["shadow"], new["ppv"], new["sensitivity"]) == (True, share(10, 19), share(10, 10))
-    assert (preshock["label"], preshock["ppv"], preshock["sensitivity"]) == ("septic shock", share(0, 19), CENSORED)
+    assert (preshock["label"], preshock["ppv"], preshock["sensitivity"]) == ("septic shock", share(0, 19), WITHHELD)
     assert "stand-in" in preshock["note"]
-    assert not report["stale"]
+    assert not findings["stale"]
     metrics = service.request("GET", "/metrics").text
     assert 'sepsis_cds_realised_ppv{bound="value",label="sepsis",model="sepsis",version="old"} 0.4\n' in metrics
-    assert "caught" not in metrics + str(report)
+    assert "caught" not in metrics + str(findings)
 
 
-def kept_stays(service):
+def stored_stays(service):
     with service.site.database.reading() as connection:
         return [msgspec.json.decode(it, type=StaySummary) for it in monitoring.stays(connection)]
 
@@ -92,22 +66,22 @@ def kept_stays(service):
 def test_processes_that_race_take_each_hour_once_and_a_purge_takes_the_stay():
     services = [Service() for _ in range(3)]
     values = {hour: {"values": {"wbc": value_of("wbc", hour, seconds(hour), seconds(hour))}} for hour in range(1, 11)}
-    store(services[0], "p", values)
+    store_stay(services[0], "p", values)
     for service in services:
         service.now = seconds(11)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda it: it.scheduler.update_monitoring(), services * 2))
-    (stay,) = kept_stays(services[0])
+    (stay,) = stored_stays(services[0])
     assert stay.feeds["wbc"].mean == Mean(55, 10)
     services[0].request("DELETE", "/v1/patients/p").raise_for_status()
-    assert kept_stays(services[0]) == []
+    assert stored_stays(services[0]) == []
 
 
-def test_an_hour_reads_no_earlier_assessment_and_old_stays_are_let_go():
+def test_an_hour_reads_no_earlier_assessment_and_old_stays_are_deleted():
     service = Service()
-    store(service, "long-ago", {0: {}})
-    report_at(service, 1)
-    store(service, "p", {2400: {}})
+    store_stay(service, "long-ago", {0: {}})
+    findings_at(service, 1)
+    store_stay(service, "p", {2400: {}})
     plans = []
 
     def explain(connection, cursor, statement, parameters, context, many):
@@ -116,20 +90,20 @@ def test_an_hour_reads_no_earlier_assessment_and_old_stays_are_let_go():
 
     with service.site.database.reading() as connection:
         event.listen(connection.engine, "before_cursor_execute", explain)
-    report_at(service, 2400)
+    findings_at(service, 2400)
     assert {it.split()[1] for it in plans if it.startswith("SCAN")} == {"marks", "watched_stays", "watched_hours"}
-    assert [it.first_at for it in kept_stays(service)] == [seconds(2400)]
+    assert [it.first_at for it in stored_stays(service)] == [seconds(2400)]
 
 
 def test_an_onset_that_rested_on_a_retracted_value_is_no_label():
     story = Story().well().infection(-4).measure(0.5, creatinine=2.4)
     service = Service(FaultyEhr(story.resources))
     service.request("PUT", "/v1/census", json={"patients": ["p"]})
-    report_at(service.poll(0).poll(1), 1)
-    assert list(kept_stays(service)[0].onsets) == ["sepsis"]
+    findings_at(service.poll(0).poll(1), 1)
+    assert list(stored_stays(service)[0].onsets) == ["sepsis"]
     story.last["status"] = "entered-in-error"
-    report_at(service.poll(1.5).poll(2), 2)
-    assert kept_stays(service)[0].onsets == {}
+    findings_at(service.poll(1.5).poll(2), 2)
+    assert stored_stays(service)[0].onsets == {}
 
 
 @pytest.mark.usefixtures("each_database")
@@ -147,21 +121,21 @@ def test_overrides_are_counted_by_topic_and_reason_and_a_clinicians_words_are_no
             answer["overrideReason"] = {"reason": {"system": "urn:sepsis-cds:override", "code": reason}}
         service.request("POST", "/cds-services/sepsis-risk/feedback", json={"feedback": [answer]}).raise_for_status()
 
-    report = report_at(service, 1)
-    hypoperfusion, shock = report["overrides"]
+    findings = findings_at(service, 1)
+    hypoperfusion, shock = findings["overrides"]
     assert (shock["topic"], shock["overridden"]) == ("septicshock", share(10, 14))
     given = [shock["reasons"][it] for it in ("already-treating", "not-my-patient", "other", "data-error")]
     assert given == [share(6, 10), share(3, 10), share(1, 10), share(0, 10)]
-    assert [hypoperfusion["overridden"], *hypoperfusion["reasons"].values()] == [CENSORED] * 9
-    assert "Smith" not in str(report)
-    assert kept_stays(service) == []  # hooks show us only the sick
+    assert [hypoperfusion["overridden"], *hypoperfusion["reasons"].values()] == [WITHHELD] * 9
+    assert "Smith" not in str(findings)
+    assert stored_stays(service) == []  # hooks show us only the sick
 
 
 NOW = 100 * DAY
 
 
-def unit(seed, a_day, lactate=1.0, score=1.0, without_wbc=0.2):
-    """Ten weeks of stays. The arguments apply to the last two."""
+def ten_weeks_of_stays(seed, a_day, lactate=1.0, score=1.0, without_wbc=0.2):
+    """The arguments change the last two weeks."""
     random, stays = np.random.default_rng(seed), []
     for number, began in enumerate(random.uniform(NOW - 71 * DAY, NOW - DAY, round(70 * a_day))):
         recent, hours = began > NOW - 15 * DAY, int(random.integers(2, 25))
@@ -170,8 +144,8 @@ def unit(seed, a_day, lactate=1.0, score=1.0, without_wbc=0.2):
         risks = Mean(hours * levels.pop("risk") * (score if recent else 1) / 100, hours)
         if random.random() < (without_wbc if recent else 0.2):
             del levels["wbc"]
-        feeds = {name: Feed(mean=Mean(hours * level, hours)) for name, level in levels.items()}
-        scores = {"sepsis a": Scores("sepsis", "a", "sepsis", 6, began, mean=risks)}
+        feeds = {name: FeedSummary(mean=Mean(hours * level, hours)) for name, level in levels.items()}
+        scores = {"sepsis a": ScoreSummary("sepsis", "a", "sepsis", 6, began, mean=risks)}
         stays.append(StaySummary(number, began, began + hours * HOUR, feeds, scores, read_before=True))
     return stays
 
@@ -182,20 +156,20 @@ def drifted(stays):
 
 
 def test_drift_names_what_changed_and_nothing_else():
-    assert drifted(unit(0, 3, lactate=1.6)) == ({"lactate"}, set())
-    assert drifted(unit(0, 3, score=0.5, without_wbc=0.7)) == ({"sepsis"}, {"wbc"})
+    assert drifted(ten_weeks_of_stays(0, 3, lactate=1.6)) == ({"lactate"}, set())
+    assert drifted(ten_weeks_of_stays(0, 3, score=0.5, without_wbc=0.7)) == ({"sepsis"}, {"wbc"})
 
 
-def test_a_small_unit_does_not_cry_wolf_and_a_huge_one_lets_a_trifle_pass():
-    assert sum(any(drifted(unit(seed, 1.5))) for seed in range(200)) <= 5
-    huge = unit(0, 200, lactate=1.08)
+def test_a_small_unit_has_few_false_alarms_and_a_huge_one_ignores_a_trivial_shift():
+    assert sum(any(drifted(ten_weeks_of_stays(seed, 1.5))) for seed in range(200)) <= 5
+    huge = ten_weeks_of_stays(0, 200, lactate=1.08)
     lactate = next(it for it in drift(huge, NOW) if it.name == "lactate")
     assert lactate.shift.low > 0.5
     assert not lactate.drifted
 
 
 def test_one_patient_who_keeps_coming_back_is_one_patient():
-    stays = unit(0, 3, lactate=5)
+    stays = ten_weeks_of_stays(0, 3, lactate=5)
     for stay in stays:
         stay.patient = -1 if stay.first_at > NOW - 15 * DAY else stay.patient
     lactate = next(it for it in drift(stays, NOW) if it.name == "lactate")
