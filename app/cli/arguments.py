@@ -23,8 +23,15 @@ Definition = Annotated[
 ]
 
 
-def site_of(context: typer.Context, definition: str | None = None, *, demo: bool = False) -> "Site":
-    """Load the settings that `--config` names and return their site, with `--definition` applied."""
+def site_of(
+    context: typer.Context, definition: str | None = None, *, demo: bool = False, uses_models: bool = True
+) -> "Site":
+    """Load the settings that `--config` names and return their site, with `--definition` applied.
+
+    A command that loads no model passes `uses_models=False`, and is spared importing XGBoost.
+    """
+    if uses_models:
+        import_xgboost_alone()
     from app.cache.stored_site import SiteWithStore
     from app.settings import load_settings
 
@@ -32,10 +39,10 @@ def site_of(context: typer.Context, definition: str | None = None, *, demo: bool
     return SiteWithStore(settings.model_copy(update={"definition": definition}) if definition else settings, demo=demo)
 
 
-def import_for_scoring() -> None:
-    """Import XGBoost without letting it import scikit-learn.
+def import_xgboost_alone() -> None:
+    """Import XGBoost without the scikit-learn and pandas that it would bring in, which take about a second.
 
-    That would take half a second, and only training needs it.
+    It wants them only for its scikit-learn wrappers, which we do not use. Training imports scikit-learn for itself.
     """
     if "sklearn" not in sys.modules:
         sys.modules["sklearn"] = None  # type: ignore[assignment]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.arguments import Definition, SourceName, import_for_scoring, site_of
+from app.cli.arguments import Definition, SourceName, site_of
 from app.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ def assess(
     from app.chart.untrusted import CLOCK_TOLERANCE, ends_soon_after, with_future_doubts
 
     moment = time.time() if at is None else parse_moment(at)
-    import_for_scoring()
     site = site_of(context, definition)
     charts = site.open(source)
     if patient is None:
@@ -102,7 +101,6 @@ def timeline(
 
     if out.exists() and (not out.is_file() or (Path(source).exists() and out.samefile(source))):
         raise InputError(f"--out must be an ordinary file other than SOURCE, and {out} is not.")
-    import_for_scoring()
     site = site_of(context, definition)
     config = replace(site.config, ungated=ungated)
 

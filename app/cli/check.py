@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.arguments import SourceName
+from app.cli.arguments import SourceName, import_xgboost_alone
 from app.errors import InputError
 
 
@@ -41,6 +41,7 @@ def check(
 
     if out and (out.exists() or out.is_symlink()):
         raise InputError(f"{out} exists, and may hold your corrections. Give --out a new name.")
+    import_xgboost_alone()
     settings = load_settings(context.obj)
     site = Site(settings.model_copy(update={"overlays": [], "mimic_overlay": False}) if no_overlay else settings)
     with Console(stderr=True).status("Reading"):

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from app.cli.arguments import import_xgboost_alone
 from app.errors import ConfigurationError
 
 HOST, USUAL_PORT = "127.0.0.1", 8000
@@ -29,6 +30,7 @@ def demo(
         del os.environ[name]
     print("Starting...", flush=True)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing to tidy yet, and a library cut short in its import complains
+    import_xgboost_alone()
     from app.demo.serving import serve
 
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -39,7 +39,7 @@ def export(
     from app.sources.fhir.client.requests import connection_pool
     from app.sources.server import BATCH_TIMEOUT
 
-    site = site_of(context)
+    site = site_of(context, uses_models=False)
     types = [*site.parts, "Medication"]
     group = None if group is None else group.removeprefix("Group/")
     if group is not None and not group.strip(". "):

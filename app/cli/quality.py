@@ -21,7 +21,7 @@ def quality(
     from app.reports.document.plain_text import summary_text
     from app.reports.quality.write import write_quality_report
 
-    site = site_of(context)
+    site = site_of(context, uses_models=False)
     charts = site.open(source)
     out.mkdir(parents=True, exist_ok=True)  # fail before the long read if the folder cannot be made
     written = write_quality_report(charts, out, site.terminology.timezone or UTC, SourceReader(charts).in_shares)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.arguments import every_chart, site_of
+from app.cli.arguments import every_chart, import_xgboost_alone, site_of
 from app.errors import ConflictError, InputError
 
 if TYPE_CHECKING:
@@ -159,6 +159,7 @@ def run_job(job_id: str) -> None:
     from app.logs import log_as_json
 
     log_as_json()
+    import_xgboost_alone()
     site = SiteWithStore(settings_from_service())
     carry_out(site.database, job_id, partial(do_job, site))
 

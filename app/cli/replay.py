@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.arguments import Definition, SourceName, import_for_scoring, site_of
+from app.cli.arguments import Definition, SourceName, site_of
 
 
 class Answering(StrEnum):
@@ -35,7 +35,6 @@ def replay(
     from app.reports.replay.observations import ReplaySetup
     from app.reports.replay.write import write_replay_report
 
-    import_for_scoring()
     site = site_of(context, definition)
     charts = site.open(source)
     zone = site.terminology.timezone or UTC

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.arguments import import_for_scoring, site_of
+from app.cli.arguments import site_of
 from app.cli.registry import user
 from app.errors import ConfigurationError
 
@@ -34,7 +34,6 @@ def serve(
         raise ConfigurationError("--no-auth works on loopback only. To listen elsewhere, run `sepsis-cds new-key`.")
     if demo and not is_loopback(host):
         raise ConfigurationError("--demo works on loopback only, since its cards come from unvalidated models.")
-    import_for_scoring()
     site = site_of(context, demo=demo)
     log_as_json()
     settings = site.settings
@@ -60,6 +59,7 @@ def serve(
 def worker(context: typer.Context) -> None:
     """Poll a share of the census. For sites on PostgreSQL; run as many as the unit needs."""
     import asyncio
+    import gc
     from contextlib import suppress
 
     from app.logs import log_as_json
@@ -69,6 +69,7 @@ def worker(context: typer.Context) -> None:
     site = site_of(context)
     log_as_json()
     site.wait_for_database()
+    gc.freeze()  # as in `serve`
     with suppress(asyncio.CancelledError), following(site.refresh_models, site.config):
         asyncio.run(work(site))
 
@@ -84,6 +85,6 @@ def purge(
 
     from app.store.purge import purge
 
-    with closing(site_of(context).database) as database:
+    with closing(site_of(context, uses_models=False).database) as database:
         purge(database, patient, source, user(), time.time())
     print("Purged.")

@@ -46,7 +46,7 @@ def simulate(
         disable=not console.is_terminal,
     )
     if to:
-        upload(chosen, to, site_of(context).endpoint(to).credentials, now)
+        upload(chosen, to, site_of(context, uses_models=False).endpoint(to).credentials, now)
     elif out:
         write_ndjson(chosen, out, now)
     print(f"{patients:,} simulated patients are in {to or out}.")

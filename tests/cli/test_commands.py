@@ -50,6 +50,19 @@ def test_help_imports_none_of_the_heavy_libraries():
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("command", "imported"), [("models list", ["xgboost"]), ("check p.json", ["xgboost"]), ("purge p", [])]
+)
+def test_a_command_imports_xgboost_only_for_models_and_then_without_scikit_learn(tmp_path, command, imported):
+    (tmp_path / "p.json").write_text(json.dumps(bundle(Story().well().resources)))
+    on_exit = "lambda: print(sorted({'xgboost', 'sklearn', 'pandas'} & sys.modules.keys()))"
+    program = f"import atexit, sys; atexit.register({on_exit}); from app.cli.main import main; main()"
+    result = subprocess.run(
+        [sys.executable, "-c", program, *command.split()], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert result.stdout.splitlines()[-1] == str(imported)
+
+
 def test_variables_win_over_the_file_whose_paths_are_its_own(tmp_path, monkeypatch):
     (tmp_path / "s.toml").write_text('definition = "liu"\nfhir_timeout = 3\noverlays = ["site.toml"]\n')
     monkeypatch.setenv("SEPSIS_CDS_DEFINITION", "nemati")
