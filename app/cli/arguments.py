@@ -1,5 +1,6 @@
 """The arguments that several commands share, and helpers that act on them."""
 
+import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -11,15 +12,15 @@ if TYPE_CHECKING:
     from app.chart.chart import Chart
     from app.site import Site
 
+SERVER_OR_FILES = "A FHIR base URL, or a file or folder of FHIR Bundles, NDJSON, CLIF tables or PhysioNet records"
 SourceName = Annotated[
-    str,
-    typer.Argument(
-        metavar="SOURCE",
-        help="A FHIR base URL, a Bundle file, a folder of NDJSON, Bundles or PhysioNet records, or `store`.",
-    ),
+    str, typer.Argument(metavar="SOURCE", help=f"{SERVER_OR_FILES}; or `store`, for the charts that the service kept.")
 ]
 Definition = Annotated[
-    str | None, typer.Option(help="The Sepsis-3 variant: default, sofa-2, nemati, liu or mimic-code.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Which variant of Sepsis-3 to apply: default, sofa-2, nemati, liu or mimic-code."
+    ),
 ]
 
 
@@ -57,3 +58,13 @@ def every_chart(site: "Site", source_name: str) -> Iterator["Chart"]:
     from app.cli.reading import SourceReader
 
     yield from SourceReader(site.open(source_name)).charts()
+
+
+def current_user() -> str:
+    """Return whoever runs this command, as the audit trail and the registry's log name them."""
+    from getpass import getuser
+
+    try:
+        return f"user {getuser()}"
+    except (KeyError, OSError):  # a container's user often has no name
+        return f"user {os.getuid()}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.arguments import Definition, SourceName, site_of
+from app.cli.output import print_json
 from app.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,14 +22,17 @@ MOST_LISTED = 100  # patients to choose from
 def assess(
     context: typer.Context,
     source: SourceName,
-    patient: Annotated[str | None, typer.Option(help="The patient's id, if SOURCE holds more than one.")] = None,
-    at: Annotated[str | None, typer.Option(help="As of this time, such as 2027-01-02T05:00:00Z; else now.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the assessment instead of the card.")] = False,
+    patient: Annotated[
+        str | None, typer.Option(metavar="ID", help="The patient's id, if SOURCE holds more than one.")
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Assess as of this time, such as 2027-01-02T05:00:00Z. Default: now."),
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the full assessment as JSON, not the card.")] = False,
     definition: Definition = None,
 ) -> None:
-    """Assess one patient."""
-    import msgspec
-
+    """Assess one patient, and show the card that a clinician would get."""
     from app.assessment.assess import assess
     from app.chart.time import HOUR, iso, parse_moment
     from app.chart.untrusted import CLOCK_TOLERANCE, ends_soon_after, with_future_doubts
@@ -51,10 +55,10 @@ def assess(
             f"Entries up to {hours:g} h after this time are left out. If it was the present, the EHR's clock is ahead.",
             err=True,
         )
-        if assessment.state == "cannot-assess":  # the doubt may be why, and leaves the state as the timeline has it
+        if assessment.state == "cannot-assess":  # a clock that is ahead may be the cause, so have the card say so
             assessment = assess(with_future_doubts(chart, moment), moment, site.config)
     if json:
-        print(msgspec.json.format(msgspec.json.encode(assessment)).decode())
+        print_json(assessment)
     else:
         from app.cards.card import card_for
         from app.cards.small_print import small_print
@@ -88,10 +92,15 @@ def timeline(
     source: SourceName,
     out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
     definition: Definition = None,
-    hindsight: Annotated[bool, typer.Option("--hindsight", help="Count results from when they were drawn.")] = False,
-    ungated: Annotated[bool, typer.Option("--ungated", help="Score every hour, whatever the state or age.")] = False,
+    hindsight: Annotated[
+        bool, typer.Option("--hindsight", help="Count each result from when it was drawn, not when it was reported.")
+    ] = False,
+    ungated: Annotated[
+        bool,
+        typer.Option("--ungated", help="Run every model in every hour, even outside the patients it is meant for."),
+    ] = False,
 ) -> None:
-    """Write every stay, hour by hour, as it was known at each hour."""
+    """Write a CSV of every stay's scores, state and risks, as they were known at each hour."""
     from contextlib import closing
     from itertools import chain
     from tempfile import TemporaryDirectory
@@ -107,16 +116,16 @@ def timeline(
     def parts_of(charts: Iterator["Chart"]) -> list[Part]:
         return list(timeline_parts((chart.in_hindsight() if hindsight else chart for chart in charts), config))
 
-    shares = SourceReader(site.open(source)).in_shares(parts_of)
+    chunks = SourceReader(site.open(source)).in_chunks(parts_of)
     # Written aside and moved into place, so that a failed run leaves the last good file as it was.
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".timeline-") as folder:
         draft = Path(folder) / out.name
         draft.touch(mode=0o600)
-        with draft.open("w", encoding="utf-8", newline="") as stream, closing(shares):
-            stays, hours = write_parts(chain.from_iterable(shares), stream)
+        with draft.open("w", encoding="utf-8", newline="") as stream, closing(chunks):
+            stays, hours = write_parts(chain.from_iterable(chunks), stream)
         if not stays:
-            raise InputError("SOURCE holds patients but no stay: no hospital Encounter, and no measurement we know.")
+            raise InputError("SOURCE holds patients but no stay: no hospital Encounter, and no recognised measurement.")
         draft.replace(out)
     print(f"Wrote {hours:,} hours of {stays:,} stays to {out}.", file=sys.stderr)

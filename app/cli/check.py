@@ -7,27 +7,34 @@ from typing import Annotated
 
 import typer
 
-from app.cli.arguments import SourceName, import_xgboost_alone
+from app.cli.arguments import SERVER_OR_FILES, import_xgboost_alone
+from app.cli.output import print_json
 from app.errors import InputError
 
 
 def check(
     context: typer.Context,
-    source: SourceName,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=f"{SERVER_OR_FILES}.")],
     out: Annotated[
-        Path | None, typer.Option(help="Where to write the draft overlay; else draft.toml, or the next free name.")
+        Path | None, typer.Option(help="The file for the draft overlay. Default: draft.toml, or the next free name.")
     ] = None,
     patients: Annotated[
-        int | None, typer.Option(min=1, help="How many to read; else 30 of a server, all of files.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many patients to read. Default: 30 from a server, all from files."),
     ] = None,
     patient: Annotated[
-        list[str] | None, typer.Option(help="Read this patient, where a server will not list them. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="Read this patient, if the server will not list patients. May be repeated."),
     ] = None,
-    no_overlay: Annotated[bool, typer.Option("--no-overlay", help="Switch off every overlay, MIMIC's too.")] = False,
+    no_overlay: Annotated[
+        bool, typer.Option("--no-overlay", help="Ignore every overlay, including the one for MIMIC.")
+    ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print everything that was found, as JSON.")] = False,
 ) -> None:
-    """Show what is found, missing or unmapped at this site, and draft an overlay. It only reads."""
-    import msgspec
+    """Show which of your data is found, missing or unmapped, and draft a mapping for it.
+
+    The mapping is an overlay: a file that matches your local codes to the service's concepts. SOURCE is only read.
+    """
     from rich.console import Console
 
     from app.check.advice import next_steps
@@ -61,9 +68,12 @@ def check(
             stream.write(draft.toml())
         result.draft = str(out)
     result.next_steps = next_steps(result, has_codes=bool(sample.records))
-    print(msgspec.json.format(msgspec.json.encode(result)).decode() if json else as_text(result))
+    if json:
+        print_json(result)
+    else:
+        print(as_text(result))
 
 
 def _free_name() -> Path:
     names = (Path("draft.toml" if number == 1 else f"draft-{number}.toml") for number in count(1))
-    return next(it for it in names if not (it.exists() or it.is_symlink()))
+    return next(name for name in names if not (name.exists() or name.is_symlink()))

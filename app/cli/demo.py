@@ -10,26 +10,33 @@ import typer
 from app.cli.arguments import import_xgboost_alone
 from app.errors import ConfigurationError
 
-HOST, USUAL_PORT = "127.0.0.1", 8000
+HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
 
 def demo(
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8000, or any if that is taken.")] = None,
-    browser: Annotated[bool, typer.Option(help="Open the unit board, if there is a browser.")] = True,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The port to listen on. Default: 8000, or any free one if that is taken."),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the unit board in a browser, if there is one.")] = True,
 ) -> None:
-    """Run the service on a simulated ICU, on loopback. There is nothing to set up, and nothing is left behind."""
+    """Try the service on a simulated ICU.
+
+    It listens on this computer only. There is nothing to set up, and nothing is left behind.
+    """
     import asyncio
     import signal
     from contextlib import suppress
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    listener = _listening(port)
-    # A training job is a process of its own, and would take this machine's database from these.
-    for name in [it for it in os.environ if it.upper().startswith("SEPSIS_CDS_")]:
+    listener = _listen(port)
+    # A background job is a process of its own, and would otherwise find this machine's real database through these.
+    for name in [name for name in os.environ if name.upper().startswith("SEPSIS_CDS_")]:
         del os.environ[name]
     print("Starting...", flush=True)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing to tidy yet, and a library cut short in its import complains
+    # Ctrl-C just kills it for now: there is nothing to tidy yet, and an interrupted import prints a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     import_xgboost_alone()
     from app.demo.serving import serve
 
@@ -39,9 +46,9 @@ def demo(
         asyncio.run(serve(listener, Path(home), browser=browser and _has_a_screen()))
 
 
-def _listening(port: int | None) -> socket.socket:
+def _listen(port: int | None) -> socket.socket:
     try:
-        return socket.create_server((HOST, USUAL_PORT if port is None else port))
+        return socket.create_server((HOST, DEFAULT_PORT if port is None else port))
     except OSError:
         if port is None:
             return socket.create_server((HOST, 0))

@@ -12,7 +12,7 @@ _COLOURS = {"critical": "red", "warning": "yellow", "info": "blue"}
 
 
 def show_card(title: str, card: Card | None, otherwise: str, small_print: str) -> None:
-    """Print the card in a frame, or else why there is none, and under it the small print, which is Markdown."""
+    """Print the card in a frame, or `otherwise` if there is none, and under it the small print, which is Markdown."""
     console = Console()
     width, colour = min(console.width, WIDEST), _COLOURS[card.indicator] if card else "green"
     body: RenderableType = Text(otherwise)

@@ -18,18 +18,25 @@ LOG_EVERY = 10.0  # seconds between lines of progress, where there is no termina
 def export(
     context: typer.Context,
     url: Annotated[str, typer.Argument(metavar="FHIR_URL", help="The server's base URL.")],
-    out: Annotated[Path, typer.Option(help="A new folder, or that of an export to resume.", file_okay=False)],
+    out: Annotated[Path, typer.Option(help="A new folder, or the folder of an export to resume.", file_okay=False)],
     group: Annotated[str | None, typer.Option(metavar="ID", help="Only the patients of this Group.")] = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Only what changed since then; with --by-search, patients seen since then."),
+        typer.Option(
+            metavar="TIME", help="Only what changed since then. With --by-search, only patients seen since then."
+        ),
     ] = None,
-    by_search: Annotated[bool, typer.Option("--by-search", help="Search patient by patient, without $export.")] = False,
+    by_search: Annotated[
+        bool, typer.Option("--by-search", help="Search patient by patient, for a server without Bulk Data $export.")
+    ] = False,
     accept_errors: Annotated[
-        bool, typer.Option("--accept-errors", help="Let the export be used although parts are missing.")
+        bool, typer.Option("--accept-errors", help="Allow the export to be used even if parts are missing.")
     ] = False,
 ) -> None:
-    """Copy training data from a FHIR server. If it is stopped, the same command goes on from there."""
+    """Copy charts from a FHIR server to a folder, for training and reports.
+
+    If it is interrupted, run the same command again to resume.
+    """
     import asyncio
 
     from app.chart.time import iso, parse_moment
@@ -69,7 +76,7 @@ def export(
         raise FhirServerError(f"{out} is incomplete: {state.errors}. To use it as it is, add --accept-errors.")
     if not files:
         raise FhirServerError("The server had nothing to export. Check --group and --since, and use a new folder.")
-    size = sum(it.stat().st_size for it in files) / 1e6
+    size = sum(file.stat().st_size for file in files) / 1e6
     print(f"Exported {len(files):,} files ({size:,.1f} MB) to {out}. They hold patient data.")
     if state.errors:
         print(f"It is incomplete: {state.errors}.")
@@ -77,6 +84,7 @@ def export(
 
 @contextmanager
 def _progress() -> Iterator[Callable[[str], None]]:
+    """Yield a function that shows progress: as a spinner on a terminal, and otherwise as an occasional line."""
     from rich.console import Console
 
     console = Console(stderr=True, markup=False, highlight=False)

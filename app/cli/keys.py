@@ -26,10 +26,13 @@ class Algorithm(StrEnum):
 
 def new_key(
     role: Annotated[
-        list[Role] | None, typer.Option(help="What it may do; repeat for more. Default: clinician.")
+        list[Role] | None, typer.Option(help="The key's role. Repeat it for several. Default: clinician.")
     ] = None,
 ) -> None:
-    """Make an API key. The caller gets the key, and the service only its hash."""
+    """Create an API key.
+
+    Give the key to the caller, and put its hash in the service's settings. The key is not stored anywhere.
+    """
     from app.access.keys import key_hash, new_key
 
     key, roles = new_key(), "+".join(dict.fromkeys(role or [Role.CLINICIAN]))
@@ -39,10 +42,15 @@ def new_key(
 
 def new_keypair(
     context: typer.Context,
-    out: Annotated[Path | None, typer.Option(help="For the private key. Default: signing-key.pem in home.")] = None,
-    algorithm: Annotated[Algorithm, typer.Option(case_sensitive=False)] = Algorithm.RS384,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The file for the private key. Default: signing-key.pem in the service's home folder."),
+    ] = None,
+    algorithm: Annotated[
+        Algorithm, typer.Option(case_sensitive=False, help="The signing algorithm.")
+    ] = Algorithm.RS384,
 ) -> None:
-    """Make our key pair for SMART Backend Services, and print its public half as a JWKS."""
+    """Create the key pair for SMART Backend Services, and print the public key as a JWKS."""
     from app.settings import SIGNING_KEY, load_settings
     from app.signing import key_set, make_key
 

@@ -41,8 +41,8 @@ cli.command("test-page")(paging.send_test_page)
 cli.add_typer(registry.commands, name="models")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(wanted: bool) -> None:
+    if wanted:
         print(f"sepsis-cds {__version__}")
         raise typer.Exit
 
@@ -50,7 +50,9 @@ def _print_version(asked: bool) -> None:
 @cli.callback()
 def options(
     context: typer.Context,
-    config: Annotated[Path | None, typer.Option(help="A TOML settings file.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML settings file. SEPSIS_CDS_* environment variables override it.")
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,

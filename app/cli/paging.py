@@ -1,4 +1,4 @@
-"""`test-page`: prove that the people in the settings can be reached."""
+"""The `test-page` command."""
 
 from typing import Annotated
 
@@ -9,17 +9,19 @@ from app.errors import ConfigurationError, DeliveryError
 
 def send_test_page(
     context: typer.Context,
-    unit: Annotated[str | None, typer.Option(help="Page only this unit's recipients.")] = None,
-    recipient: Annotated[str | None, typer.Option(help="Page only the recipients with this name.")] = None,
+    unit: Annotated[str | None, typer.Option(metavar="NAME", help="Page only this unit's recipients.")] = None,
+    recipient: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Page only the recipients with this name.")
+    ] = None,
 ) -> None:
-    """Send a test page to each recipient in the settings, and say which arrived."""
+    """Send a test page to each recipient in the settings, and say which were sent."""
     from app.delivery.page_text import trial_page
     from app.delivery.pagers import Pager
     from app.settings import load_settings
 
     settings = load_settings(context.obj)
     if unit is None:
-        groups = {name: each.recipients or [] for name, each in settings.units.items()}
+        groups = {name: configured.recipients or [] for name, configured in settings.units.items()}
         groups |= {"Any other unit": settings.recipients, "Operations": settings.operations_recipients}
     elif name := settings.configured_unit(unit):
         groups = {name: settings.recipients_of(name)}
@@ -28,13 +30,14 @@ def send_test_page(
             f"The settings have no unit {unit!r}. They have: {', '.join(settings.units) or 'none'}."
         )
     pagers = [
-        (group, each.name, Pager(each))
+        (group, person.name, Pager(person))
         for group, recipients in groups.items()
-        for each in recipients
-        if recipient is None or each.name.casefold() == recipient.casefold()
+        for person in recipients
+        if recipient is None or person.name.casefold() == recipient.casefold()
     ]
     if not pagers:
-        raise ConfigurationError("The settings have no such recipient to page. See docs/units.md.")
+        named = f" named {recipient!r}" if recipient else ""
+        raise ConfigurationError(f"The settings have no recipient{named} to page. See docs/units.md.")
     failures = 0
     for group, name, pager in pagers:
         try:

@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from app.errors import SepsisCdsError
 
-Share = TypeVar("Share")
+Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 MOST_PROCESSES = 8
 
-_work: Callable[[Any], Any]  # in a worker
+_work: Callable[[Any], Any]  # set in each worker, which inherits it by forking, so that it need not be pickled
 
 
 def cores() -> int:
@@ -34,31 +34,33 @@ def cores() -> int:
 
 
 @contextmanager
-def mapped(work: Callable[[Share], Result], shares: Sequence[Share], processes: int) -> Iterator[Iterator[Result]]:
-    """Run `work` on each share in forked processes, and yield an iterator of the results in order."""
-    if (processes := min(processes, len(shares))) < 2:
-        yield map(work, shares)
+def parallel_map(
+    work: Callable[[Chunk], Result], chunks: Sequence[Chunk], processes: int
+) -> Iterator[Iterator[Result]]:
+    """Run `work` on each chunk in forked processes, and yield an iterator of the results in order."""
+    if (processes := min(processes, len(chunks))) < 2:
+        yield map(work, chunks)
         return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start, (work,))
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start_worker, (work,))
     try:
-        yield pool.map(_do, shares)
+        yield pool.map(_run_chunk, chunks)
     except BrokenProcessPool:
         raise SepsisCdsError("A worker process was killed, most likely for lack of memory.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start(work: Callable[[Any], Any]) -> None:
+def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     threadpool_limits(1)  # the libraries' threads do not survive a fork, and waiting for them would never end
     gc.freeze()  # or a collection would copy all the memory that is shared with the parent
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent to wind up
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     Thread(target=_end_with_parent, daemon=True).start()
 
 
-def _do(share: Any) -> Any:
-    return _work(share)
+def _run_chunk(chunk: Any) -> Any:
+    return _work(chunk)
 
 
 def _end_with_parent() -> None:

@@ -1,22 +1,23 @@
-"""Going through every chart of a SOURCE, with a progress bar, and at the end a count of what could not be used."""
+"""Reads every chart of a SOURCE, with a progress bar, and at the end a count of what could not be used."""
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import track
 
 from app.chart.chart import Chart
 from app.chart.doubt_wording import heading
-from app.cli.parallel import cores, mapped
+from app.cli.output import with_progress_bar
+from app.cli.parallel import cores, parallel_map
 from app.sources.server import ServerSource
 from app.sources.source import ChartSource
 
 T = TypeVar("T")
 
-SHARES_A_CORE = 4  # so that none is left idle for long at the end
-SHARE_SIZES = 12, 500  # patients: enough to be worth a process, and few enough to be light
+CHUNKS_PER_CORE = 4  # so that no core is left idle for long at the end
+SMALLEST_CHUNK = 12  # patients: enough to be worth a process
+LARGEST_CHUNK = 500  # and few enough to take little memory
 
 
 class SourceReader:
@@ -33,46 +34,43 @@ class SourceReader:
     def charts(self) -> Iterator[Chart]:
         """Yield each chart in turn, then report what could not be used."""
         losses = _Losses()
-        yield from losses.counted(map(self._source.chart, self._tracked(self._ids, len(self._ids))))
-        self._report(losses)
+        yield from losses.counted(map(self._source.chart, with_progress_bar(self._ids, "Patients", len(self._ids))))
+        self._print_losses(losses)
 
-    def in_shares(self, work: Callable[[Iterator[Chart]], T]) -> Generator[T, None, None]:
-        """Split the patients into shares, and yield the result of `work` on each share's charts, in order.
+    def in_chunks(self, work: Callable[[Iterator[Chart]], T]) -> Generator[T, None, None]:
+        """Split the patients into chunks, and yield the result of `work` on each chunk's charts, in order.
 
         Files are processed on several cores, and a server on one.
         """
 
-        def share(ids: Sequence[str]) -> tuple[T, _Losses]:
+        def run_chunk(ids: Sequence[str]) -> tuple[T, _Losses]:
             lost = _Losses()
             return work(lost.counted(map(self._source.chart, ids))), lost
 
         processes = 1 if isinstance(self._source, ServerSource) else cores()  # a connection cannot be shared
-        fewest, most = SHARE_SIZES
-        size = min(max(len(self._ids) // (processes * SHARES_A_CORE), fewest), most)
-        shares = [self._ids[first : first + size] for first in range(0, len(self._ids), size)]
+        size = min(max(len(self._ids) // (processes * CHUNKS_PER_CORE), SMALLEST_CHUNK), LARGEST_CHUNK)
+        chunks = [self._ids[first : first + size] for first in range(0, len(self._ids), size)]
         losses = _Losses()
-        with mapped(share, shares, processes) as results:
-            for result, lost in self._tracked(results, len(shares)):
+        with parallel_map(run_chunk, chunks, processes) as results:
+            for result, lost in with_progress_bar(results, "Patients", len(chunks)):
                 losses.add(lost)
                 yield result
-        self._report(losses)
+        self._print_losses(losses)
 
-    def _tracked(self, steps: Iterable[T], total: int) -> Iterable[T]:
-        console = self._console
-        return track(steps, "Patients", total, console=console, transient=True, disable=not console.is_terminal)
-
-    def _report(self, losses: "_Losses") -> None:
+    def _print_losses(self, losses: "_Losses") -> None:
         say, set_aside = self._console.print, losses.set_aside
         if self._source.unreadable_lines:
             say(f"Set aside {self._source.unreadable_lines:,} lines that are not FHIR JSON.")
         if set_aside:
             commonest = "; ".join(f"{reason} ({count:,})" for reason, count in set_aside.most_common(3))
-            say(f"Set aside {set_aside.total():,} values or resources. Commonest: {commonest}.")
+            say(f"Set aside {set_aside.total():,} values or resources. Most common: {commonest}.")
         if losses.incomplete:
             say(f"{losses.incomplete:,} of {len(self._ids):,} charts could not be read in full.")
 
 
 class _Losses:
+    """Counts the entries that were set aside, by reason, and the charts that could not be read in full."""
+
     def __init__(self) -> None:
         self.set_aside: Counter[str] = Counter()
         self.incomplete = 0
@@ -80,7 +78,8 @@ class _Losses:
     def counted(self, charts: Iterable[Chart]) -> Iterator[Chart]:
         for chart in charts:
             self.set_aside.update(heading(doubt) for doubt in chart.doubts if not doubt.never_arrived)
-            self.incomplete += bool(chart.gaps)
+            if chart.gaps:
+                self.incomplete += 1
             yield chart
 
     def add(self, other: "_Losses") -> None:

@@ -1,31 +1,31 @@
 """`models list|show|add|promote|rollback|adopt-ppv`, and the process of a background job."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.arguments import every_chart, import_xgboost_alone, site_of
+from app.cli.arguments import current_user, every_chart, import_xgboost_alone, site_of
+from app.cli.output import print_json
 from app.errors import ConflictError, InputError
 
 if TYPE_CHECKING:
     from app.site import Site
     from app.store.model_versions import LogEntry
 
-commands = typer.Typer(no_args_is_help=True, help="The registry of trained models.")
+commands = typer.Typer(no_args_is_help=True, help="List, review, promote and roll back model versions.")
 
-Name = Annotated[str, typer.Argument(metavar="MODEL")]
+Name = Annotated[str, typer.Argument(metavar="MODEL", help="A model's name, as `models list` gives it.")]
 VersionName = Annotated[
-    str, typer.Argument(metavar="VERSION", help="As `models list` gives it, or `shadow` or `live`.")
+    str, typer.Argument(metavar="VERSION", help="A version as `models list` gives it, or `shadow` or `live`.")
 ]
 
 
 def register(site: "Site", folder: Path) -> None:
-    """Keep the model in this folder, in shadow, and say what to do next."""
+    """Add the model in this folder to the registry, in shadow, and say what to do next."""
     earlier = site.registry.standings()
-    added = site.registry.add(folder, user())
+    added = site.registry.add(folder, current_user())
     if added.version in earlier[added.name].added:
         print("Nothing new: this version exists already.")
     print(f"{added.name} {added.version} is in the registry, at grade {added.grade} and stage {added.stage}.")
@@ -43,14 +43,17 @@ def list_versions(context: typer.Context) -> None:
     site = site_of(context)
     for name in NAMES:
         versions = site.registry.versions(name) if site.has_database else []
-        rows += [(name, it.version, it.stage, it.grade, f"{it.log[0].time:%Y-%m-%d}", it.data) for it in versions]
+        rows += [
+            (name, record.version, record.stage, record.grade, f"{record.log[0].time:%Y-%m-%d}", record.data)
+            for record in versions
+        ]
         if model := shipped(name):
-            stage = "superseded" if any(it.stage == "live" for it in versions) else "live"
+            stage = "superseded" if any(record.stage == "live" for record in versions) else "live"
             rows.append((name, model.card.version, stage, model.card.grade, "shipped", model.card.data))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-    _mention_pins(site, *NAMES)
+    _print_pins(site, *NAMES)
 
 
 @commands.command()
@@ -58,10 +61,12 @@ def show(
     context: typer.Context,
     model: Name,
     version: VersionName,
-    out: Annotated[Path | None, typer.Option(file_okay=False, help="Also write its files and report here.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Also write its files and report to this folder.")
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show a version's data, settings and log."""
+    """Show a version's training data, settings and history."""
     import msgspec
 
     from app.registry.archive import write_folder
@@ -69,13 +74,13 @@ def show(
     if out and out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty. Choose another folder.")
     site = site_of(context)
-    record = site.registry.version(model, _resolved(site, model, version))
+    record = site.registry.version(model, _resolve_version(site, model, version))
     if out:
         files = site.registry.files(model, record.version)
         out.mkdir(parents=True, exist_ok=True)
         write_folder(files, out)
     if json:
-        print(msgspec.json.format(msgspec.json.encode(record)).decode())
+        print_json(record)
         return
     facts = msgspec.structs.asdict(record) | record.settings
     for fact, value in facts.items():
@@ -85,8 +90,14 @@ def show(
 
 
 @commands.command()
-def add(context: typer.Context, folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
-    """Keep a model that `train --out` wrote. It starts in shadow."""
+def add(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The model's folder.")],
+) -> None:
+    """Add a model that `train --out` wrote.
+
+    It starts in shadow: it scores patients, and raises no alert until it is promoted.
+    """
     register(site_of(context), folder)
 
 
@@ -96,42 +107,52 @@ def promote(
     model: Name,
     version: VersionName,
     on: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="Patients to judge on. Only later ones count.")
+        str | None,
+        typer.Option(
+            metavar="SOURCE", help="The patients to test it on. Only those admitted after its training data ends count."
+        ),
     ] = None,
-    override: Annotated[str | None, typer.Option(metavar="REASON", help="Promote it even if the gate fails.")] = None,
+    override: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Promote it even if it fails the gate, and record why.")
+    ] = None,
 ) -> None:
-    """Run the gate, and make the version live if it passes."""
+    """Make a version live, if it passes the promotion gate's checks."""
     from app.registry.promotion import promote
 
     site = site_of(context)
-    version, charts = _resolved(site, model, version), every_chart(site, on) if on else None
-    decision = promote(site.registry, model, version, charts, site.definition, actor=user(), override=override)
+    version, charts = _resolve_version(site, model, version), every_chart(site, on) if on else None
+    decision = promote(site.registry, model, version, charts, site.definition, actor=current_user(), override=override)
     if verdict := decision.verdict:
         print(verdict.judged_on, *verdict.checks, sep="\n")
     if decision.action == "refused":
         raise ConflictError(f"{model} {version}: {decision}")
     print(f"{model} {version}: {decision}")
-    _mention_pins(site, model)
+    _print_pins(site, model)
 
 
 @commands.command()
 def rollback(
-    context: typer.Context, model: Name, reason: Annotated[str | None, typer.Option(help="Why, for the log.")] = None
+    context: typer.Context,
+    model: Name,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="The reason, for the version's history.")] = None,
 ) -> None:
     """Return to the version that was live before, or to the shipped model."""
     site = site_of(context)
-    live = site.registry.roll_back(model, user(), reason)
+    live = site.registry.roll_back(model, current_user(), reason)
     print(f"{model} {live} is live again." if live else f"The shipped {model} model is live again.")
-    _mention_pins(site, model)
+    _print_pins(site, model)
 
 
 @commands.command()
 def adopt_ppv(
     context: typer.Context,
     source: Annotated[str | None, typer.Argument(metavar="SOURCE", help="This hospital's past stays.")] = None,
-    forget: Annotated[bool, typer.Option("--forget", help="Drop what an earlier replay counted.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Undo an earlier adopt-ppv.")] = False,
 ) -> None:
-    """Replay the served models over your own past stays, and state the PPV seen there. No threshold changes."""
+    """Measure the live models' PPV on your own past stays, and show that PPV on cards.
+
+    No threshold changes.
+    """
     from app.predictors.ppv import FEWEST_LOCAL
 
     if bool(source) == forget:
@@ -139,13 +160,13 @@ def adopt_ppv(
     site = site_of(context)
     if source is None:
         site.registry.forget_replayed_ppv()
-        print("The PPV no longer rests on a replay.")
+        print("Cards no longer show the PPV that adopt-ppv measured.")
         return
     models = {name: model for name, model in site.config.models.items() if model.card.grade != "simulated"}
     for name, counts in site.registry.adopt_ppv(models, every_chart(site, source), site.definition).items():
-        right, flagged = counts.at(models[name].card.threshold)
-        adopted = "adopted" if flagged >= FEWEST_LOCAL else f"too few to state, which takes {FEWEST_LOCAL}"
-        print(f"{name}: {right:,} of {flagged:,} alerted stays went on to {counts.outcome}: {adopted}.")
+        true_alerts, flagged = counts.at(models[name].card.threshold)
+        adopted = "adopted" if flagged >= FEWEST_LOCAL else f"not adopted, since it takes {FEWEST_LOCAL} alerted stays"
+        print(f"{name}: {true_alerts:,} of {flagged:,} alerted stays went on to {counts.outcome}: {adopted}.")
 
 
 @commands.command(hidden=True)
@@ -164,7 +185,7 @@ def run_job(job_id: str) -> None:
     carry_out(site.database, job_id, partial(do_job, site))
 
 
-def _resolved(site: "Site", model: str, version: str) -> str:
+def _resolve_version(site: "Site", model: str, version: str) -> str:
     if version not in ("shadow", "live"):
         return version
     if found := getattr(site.registry.standing(model), version):
@@ -184,17 +205,7 @@ def _log_lines(event: "LogEntry") -> Iterator[str]:
         yield from (f"    {line}" for line in (verdict.judged_on, *verdict.checks))
 
 
-def _mention_pins(site: "Site", *names: str) -> None:
+def _print_pins(site: "Site", *names: str) -> None:
     for name in names:
         if folder := site.settings.models.get(name):
             print(f"The `models` setting pins {name} to {folder}, which is served instead until it is unset.")
-
-
-def user() -> str:
-    """Return whoever runs this command, as the log names them."""
-    from getpass import getuser
-
-    try:
-        return f"user {getuser()}"
-    except (KeyError, OSError):  # a container's user often has no name
-        return f"user {os.getuid()}"

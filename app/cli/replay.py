@@ -22,12 +22,12 @@ def replay(
     source: SourceName,
     out: Annotated[Path, typer.Option(help="The folder for report.html and the files beside it.", file_okay=False)],
     answers: Annotated[
-        Answering, typer.Option(help="Whether each alert is acknowledged at once, or never answered.")
+        Answering, typer.Option(help="Assume that each alert is acknowledged at once, or that none is answered.")
     ] = Answering.ACKNOWLEDGE,
     definition: Definition = None,
-    seed: Annotated[int, typer.Option(help="Of the sample for chart review.")] = 0,
+    seed: Annotated[int, typer.Option(help="The random seed of the sample for chart review.")] = 0,
 ) -> None:
-    """Find the alerts that past stays would have had, and report on them for a committee."""
+    """Report the alerts that past stays would have raised under today's settings."""
     from datetime import UTC
 
     from app.cli.reading import SourceReader
@@ -40,5 +40,5 @@ def replay(
     zone = site.terminology.timezone or UTC
     setup = ReplaySetup(site.config, site.policy_for, answers.value, zone, seed, config_for=site.config_for)
     out.mkdir(parents=True, exist_ok=True)  # fail before the long read if the folder cannot be made
-    print(summary_text(write_replay_report(charts, out, setup, SourceReader(charts).in_shares).report))
+    print(summary_text(write_replay_report(charts, out, setup, SourceReader(charts).in_chunks).report))
     print(f"Wrote report.html to {out}. review.html and the CSV files there hold patient data.", file=sys.stderr)

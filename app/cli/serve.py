@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.arguments import site_of
-from app.cli.registry import user
+from app.cli.arguments import current_user, site_of
 from app.errors import ConfigurationError
 
 FINISH_CALLS_WITHIN = 5  # seconds after SIGTERM
@@ -14,14 +13,20 @@ FINISH_CALLS_WITHIN = 5  # seconds after SIGTERM
 
 def serve(
     context: typer.Context,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    no_auth: Annotated[bool, typer.Option("--no-auth", help="Ask for no key. Loopback only.")] = False,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Turn authentication off. Only for callers on this computer.")
+    ] = False,
     demo: Annotated[
-        bool, typer.Option("--demo", help="Let simulated models raise cards. Loopback and simulated patients only.")
+        bool,
+        typer.Option(
+            "--demo",
+            help="Let unvalidated models raise alerts. Only for simulated patients, and callers on this computer.",
+        ),
     ] = False,
 ) -> None:
-    """Run the service."""
+    """Run the service: CDS Hooks, the REST API and the web pages."""
     import gc
 
     import uvicorn
@@ -31,7 +36,9 @@ def serve(
     from app.settings import is_loopback
 
     if no_auth and not is_loopback(host):
-        raise ConfigurationError("--no-auth works on loopback only. To listen elsewhere, run `sepsis-cds new-key`.")
+        raise ConfigurationError(
+            "--no-auth works on loopback only (127.0.0.1). To listen elsewhere, create a key with `sepsis-cds new-key`."
+        )
     if demo and not is_loopback(host):
         raise ConfigurationError("--demo works on loopback only, since its cards come from unvalidated models.")
     site = site_of(context, demo=demo)
@@ -57,7 +64,10 @@ def serve(
 
 
 def worker(context: typer.Context) -> None:
-    """Poll a share of the census. For sites on PostgreSQL; run as many as the unit needs."""
+    """Poll the ICU census, for a site on PostgreSQL.
+
+    Run as many workers as the site needs: they divide the patients among them. On SQLite, `serve` does the polling.
+    """
     import asyncio
     import gc
     from contextlib import suppress
@@ -77,7 +87,10 @@ def worker(context: typer.Context) -> None:
 def purge(
     context: typer.Context,
     patient: Annotated[str, typer.Argument(help="The patient's id.")],
-    source: Annotated[str | None, typer.Option(help="The FHIR base URL, if several use that id.")] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The patient's FHIR server, if several have a patient with that id."),
+    ] = None,
 ) -> None:
     """Delete everything stored about one patient."""
     import time
@@ -86,5 +99,5 @@ def purge(
     from app.store.purge import purge
 
     with closing(site_of(context, uses_models=False).database) as database:
-        purge(database, patient, source, user(), time.time())
-    print("Purged.")
+        purge(database, patient, source, current_user(), time.time())
+    print("Everything stored about that patient is deleted. The audit trail is kept, without their id.")

@@ -1,4 +1,4 @@
-"""Sharing a source out among processes changes nothing but the time."""
+"""Splitting a source among processes changes nothing but the time."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from app.cli.parallel import mapped
+from app.cli.parallel import parallel_map
 from app.errors import SepsisCdsError
 from app.sources.files import FileSource
 from tests.support.command import run
@@ -29,7 +29,7 @@ def timeline_on(monkeypatch, tmp_path):
 @pytest.mark.parametrize("memory_bytes", [10**9, 1000], ids=["held", "spilled"])
 def test_three_processes_write_and_report_what_one_does(timeline_on, tmp_path, monkeypatch, memory_bytes):
     monkeypatch.setattr(FileSource.__init__, "__defaults__", (memory_bytes,))
-    stories = [Story(-3 - it, id=f"p{it:02}").septic(-2).measure(-1, heart_rate=9000) for it in range(40)]
+    stories = [Story(-3 - n, id=f"p{n:02}").septic(-2).measure(-1, heart_rate=9000) for n in range(40)]
     source = tmp_path / "all.ndjson"
     source.write_text("\n".join(json.dumps(it) for story in stories for it in story.resources))
     result, text = timeline_on(3, source)
@@ -53,5 +53,5 @@ def test_a_killed_worker_is_an_error_and_not_a_wait():
         assert os.getpid() != here
         os.kill(os.getpid(), signal.SIGKILL)
 
-    with pytest.raises(SepsisCdsError, match="killed"), mapped(die, [1, 2], 2) as results:
+    with pytest.raises(SepsisCdsError, match="killed"), parallel_map(die, [1, 2], 2) as results:
         list(results)
