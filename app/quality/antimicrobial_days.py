@@ -49,6 +49,7 @@ def qualifying_doses(record: HospitalRecord) -> list[Antibiotic]:
 
 
 def _daily(order: Antibiotic, discharge: float) -> Iterator[Antibiotic]:
+    """Yield a dose for each day on which an order was in force."""
     first = order.time if order.prescribed_from == FOREVER else max(order.time, order.prescribed_from)
     if not (order.stopped and order.until <= first):
         for time in np.arange(first, min(max(order.until, first), discharge) + 1, DAY).tolist():
@@ -61,7 +62,8 @@ def drug_courses(record: HospitalRecord, doses: list[Antibiotic]) -> list[DrugCo
     for dose in doses:
         courses = by_drug[dose.drug, dose.route if dose.drug in ANTIMICROBIALS["differs_by_route"] else ""]
         day, parenteral = record.day(dose.time), dose.route == "parenteral"
-        if courses and day - (course := courses[-1]).last_day <= EVENT["new_after_days"]:
+        if courses and day - courses[-1].last_day <= EVENT["new_after_days"]:
+            course = courses[-1]
             began_parenteral = course.parenteral or (parenteral and day == course.first_day)
             courses[-1] = course._replace(last_day=day, parenteral=began_parenteral)
         else:

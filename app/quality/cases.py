@@ -1,4 +1,4 @@
-"""Charts to the records of the quality report: one for each admission, and one for each Adult Sepsis Event."""
+"""Turns charts into the records of the quality report: one for each admission, and one for each Adult Sepsis Event."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from app.quality.organ_dysfunction import CRITERIA, Criterion
 from app.quality.sepsis_events import SepsisEvent, Surveillance, why_not_surveyed
 from app.replay.admissions import admissions_of
 from app.reports.groups import unit_name
-from app.reports.reading import SourceTally
+from app.reports.source_tally import SourceTally
 
 
 class Case(CareGiven, kw_only=True):
@@ -46,8 +46,8 @@ class SurveyedAdmission(NamedTuple):
     month: str
     has_event: bool
     has_event_without_lactate: bool
-    undecided: bool
-    lacks: str  # the first criterion that is not met
+    undecided: bool  # the record ends too soon to tell
+    unmet_criterion: str  # the first, if there is no event
     coded_sepsis: bool | None
     died: bool | None
 
@@ -62,7 +62,7 @@ class QualityRecords:
     source: SourceTally = field(default_factory=SourceTally)
 
     def extend(self, other: "QualityRecords") -> None:
-        """Add another's patients to these."""
+        """Append the records of more patients."""
         self.cases += other.cases
         self.admissions += other.admissions
         self.left_out += other.left_out
@@ -72,7 +72,7 @@ class QualityRecords:
 def survey(charts: Iterable[Chart], zone: tzinfo) -> QualityRecords:
     """Search every admission for Adult Sepsis Events, by the calendar of this time zone."""
     found = QualityRecords()
-    for chart in found.source.counted(charts):
+    for chart in found.source.counting(charts):
         for admission in admissions_of(chart):
             record = HospitalRecord(admission, zone)
             if reason := why_not_surveyed(record):
@@ -96,7 +96,7 @@ def _admission(record: HospitalRecord, surveillance: Surveillance, has_event: bo
         has_event=has_event,
         has_event_without_lactate=has_event and bool(surveillance.events(with_lactate=False)),
         undecided=not has_event and surveillance.is_undecided(),
-        lacks="" if has_event else surveillance.first_lack(),
+        unmet_criterion="" if has_event else surveillance.first_unmet_criterion(),
         coded_sepsis=record.coded_sepsis,
         died=record.died if record.is_over else None,
     )

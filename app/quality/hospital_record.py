@@ -1,4 +1,4 @@
-"""One admission's chart as an abstractor reads it: whole, in hindsight, and by the hospital's calendar."""
+"""One admission's chart as an abstractor reads it: in full, in hindsight, and by the hospital's calendar."""
 
 from datetime import datetime, tzinfo
 from functools import cached_property
@@ -20,7 +20,7 @@ class HospitalRecord:
         self.stay, self.chart, self.zone = admission.hospital_stay, admission.hospital_stay.chart, zone
         self.encounters = admission.encounters()
         self.arrived, self.left = self.stay.admitted, self.stay.end
-        self.since = care_begins(self.stay)
+        self.since = care_begins(self.stay)  # anything earlier is not this admission's care
 
     def day(self, time: float) -> int:
         """Return the number of the calendar day that a time falls in."""
@@ -38,7 +38,7 @@ class HospitalRecord:
 
     @property
     def encounter_id(self) -> str | None:
-        """Return the id of the encounter that stands for the whole admission."""
+        """Return the id of the encounter that stands for the admission itself."""
         return self.encounters[0].admission if self.encounters else None
 
     @property
@@ -63,12 +63,12 @@ class HospitalRecord:
     @property
     def is_over(self) -> bool:
         """Return True if the patient has left or died."""
-        return self.died or all(it.end < FOREVER for it in self.encounters if it.kind != "emergency")
+        return self.died or all(place.end < FOREVER for place in self.encounters if place.kind != "emergency")
 
     def place_at(self, time: float) -> Encounter | None:
         """Return where the patient was, or for a time before arrival, where they arrived."""
         time = min(max(time, self.arrived), self.left)
-        return next((it for it in reversed(self.encounters) if it.start <= time <= it.end), None)
+        return next((place for place in reversed(self.encounters) if place.start <= time <= place.end), None)
 
     def readings(self, concept: str) -> tuple[Floats, Floats]:
         """Return the times and values of a measurement, in order."""
@@ -92,7 +92,8 @@ class HospitalRecord:
     @cached_property
     def blood_cultures(self) -> list[float]:
         """Return when each blood culture was drawn. An order alone is not a culture."""
-        return sorted({it.time for it in blood_cultures(self.stay) if it.collected and it.time <= self.left})
+        drawn = {culture.time for culture in blood_cultures(self.stay) if culture.collected}
+        return sorted(time for time in drawn if time <= self.left)
 
     @cached_property
     def codes(self) -> list[Diagnosis]:

@@ -19,7 +19,9 @@ def kidney_injury(creatinine_mg_dl: Floats, baseline: float, sex: str | None) ->
     """Return True where creatinine has doubled, or the eGFR has halved."""
     injured = creatinine_mg_dl >= EVENT["creatinine_times"] * baseline - _ROUNDING
     if sex in ("female", "male"):
-        injured |= _filtration(creatinine_mg_dl, sex) <= EVENT["egfr_share"] * _filtration(np.array(baseline), sex)
+        injured |= _relative_egfr(creatinine_mg_dl, sex) <= EVENT["egfr_share"] * _relative_egfr(
+            np.array(baseline), sex
+        )
     return np.asarray(injured)
 
 
@@ -34,7 +36,8 @@ def thrombocytopenia(platelets_k_per_ul: Floats, baseline: float) -> Bools:
     return np.asarray(halved & (platelets_k_per_ul < EVENT["platelets"]) & (baseline >= EVENT["platelets"]))
 
 
-def _filtration(creatinine: Floats, sex: str) -> Floats:
+def _relative_egfr(creatinine: Floats, sex: str) -> Floats:
+    """Return the part of the CKD-EPI 2021 equation that depends on creatinine, which is all that a ratio needs."""
     relative = np.maximum(creatinine, 0.01) / EGFR[sex]["knot"]
     return np.asarray(relative ** np.where(relative < 1, EGFR[sex]["power_below"], EGFR["power_above"]))
 
@@ -54,22 +57,24 @@ class OrganDysfunction:
 
         A baseline is the best result of the admission for community onset, and of the window for hospital onset.
         """
-        met = {
-            criterion: min(inside)
-            for criterion, starts in self._new_support.items()
-            if (inside := [start for start in starts if self._record.day(start) in window])
-        }
+        met = {}
+        for criterion, starts in self._new_support.items():
+            if inside := [start for start in starts if self._record.day(start) in window]:
+                met[criterion] = min(inside)
         for concept, (times, days, values) in self._results.items():
-            if (in_window := (days >= window.start) & (days < window.stop)).any():
-                criterion, abnormal = self._judge(concept, values, values if community_onset else values[in_window])
-                if (abnormal := abnormal & in_window).any():
-                    met[criterion] = float(times[abnormal][0])
+            in_window = (days >= window.start) & (days < window.stop)
+            if in_window.any():
+                criterion, abnormal = self._abnormal(concept, values, values if community_onset else values[in_window])
+                abnormal_at = times[abnormal & in_window]
+                if len(abnormal_at):
+                    met[criterion] = float(abnormal_at[0])
         return met
 
-    def _judge(self, concept: str, values: Floats, for_baseline: Floats) -> tuple[Criterion, Bools]:
+    def _abnormal(self, concept: str, values: Floats, for_baseline: Floats) -> tuple[Criterion, Bools]:
         if concept == "creatinine":
-            injured = kidney_injury(values, for_baseline.min(), self._record.chart.patient.sex)
-            return "kidney", injured & (not self._has_end_stage_renal_disease)
+            if self._has_end_stage_renal_disease:
+                return "kidney", np.zeros(len(values), dtype=bool)
+            return "kidney", kidney_injury(values, for_baseline.min(), self._record.chart.patient.sex)
         if concept == "bilirubin":
             return "bilirubin", liver_injury(values, for_baseline.min())
         if concept == "platelets":
@@ -94,7 +99,8 @@ class OrganDysfunction:
         operations = self._record.treatments("surgery", "cardiac_surgery")
         periods = []
         for infusion in self._record.treatments(drug):
-            start = max([infusion.start, *(it.end for it in operations if it.start <= infusion.start < it.end)])
+            under_way = (operation for operation in operations if operation.start <= infusion.start < operation.end)
+            start = max((operation.end for operation in under_way), default=infusion.start)
             if start < infusion.end:
                 periods.append((start, infusion.end))
         return periods

@@ -21,6 +21,14 @@ class SepsisEvent(NamedTuple):
     window: range  # of calendar days
 
 
+class _TreatedCulture(NamedTuple):
+    """A blood culture around which antimicrobials were begun."""
+
+    time: float
+    window: range  # of calendar days
+    antimicrobials: AntimicrobialDays
+
+
 def why_not_surveyed(record: HospitalRecord) -> str | None:
     """Return why an admission is outside the surveillance, or None if it is inside."""
     if not record.chart.has_care_data:
@@ -33,7 +41,7 @@ def why_not_surveyed(record: HospitalRecord) -> str | None:
 
 
 class Surveillance:
-    """One adult admission, searched for events."""
+    """Searches one adult admission for Adult Sepsis Events."""
 
     def __init__(self, record: HospitalRecord) -> None:
         self._record = record
@@ -57,25 +65,25 @@ class Surveillance:
         runs = (candidate.antimicrobials for candidate in self._candidates(with_lactate=True))
         return any(run.until_discharge and not run.qualifies for run in runs)
 
-    def first_lack(self) -> str:
+    def first_unmet_criterion(self) -> str:
         """Return, for an admission with no event, the first criterion that it does not meet."""
         if not self._record.blood_cultures:
             return "no blood culture"
         if not self._treated_cultures:
             return "no new parenteral antimicrobial within 2 days of a blood culture"
-        if not any(run.qualifies for _, _, run in self._treated_cultures):
+        if not any(culture.antimicrobials.qualifies for culture in self._treated_cultures):
             return "fewer than 4 qualifying antimicrobial days"
         return "no organ dysfunction within 2 days of a blood culture"
 
     @cached_property
-    def _treated_cultures(self) -> list[tuple[float, range, AntimicrobialDays]]:
+    def _treated_cultures(self) -> list[_TreatedCulture]:
         """Return each day's first blood culture that antimicrobials began around, with its window."""
-        record, reach = self._record, EVENT["window_days"]
+        record, margin = self._record, EVENT["window_days"]
         courses = drug_courses(record, self.doses) if record.blood_cultures else []
         first_of_day = {record.day(culture): culture for culture in reversed(record.blood_cultures)}
-        windows = ((culture, range(day - reach, day + reach + 1)) for day, culture in first_of_day.items())
+        windows = ((culture, range(day - margin, day + margin + 1)) for day, culture in first_of_day.items())
         return [
-            (culture, window, run)
+            _TreatedCulture(culture, window, run)
             for culture, window in windows
             if (run := antimicrobial_days(record, courses, window))
         ]
@@ -85,14 +93,12 @@ class Surveillance:
         return OrganDysfunction(self._record)
 
     def _candidates(self, with_lactate: bool) -> list[SepsisEvent]:
-        found = (event for culture in self._treated_cultures for event in self._around(*culture, with_lactate))
+        found = (event for culture in self._treated_cultures for event in self._event_around(culture, with_lactate))
         return sorted(found, key=lambda event: (event.onset, event.culture))
 
-    def _around(
-        self, culture: float, window: range, run: AntimicrobialDays, with_lactate: bool
-    ) -> Iterator[SepsisEvent]:
+    def _event_around(self, treated: _TreatedCulture, with_lactate: bool) -> Iterator[SepsisEvent]:
         """Yield the culture's event, if any. Baselines go by the kind of onset, so each kind is tried with its own."""
-        record = self._record
+        record, culture, window, run = self._record, treated.time, treated.window, treated.antimicrobials
         admission_day = record.day(record.arrived if record.admitted is None else record.admitted)
         for community_onset in (True, False):
             dysfunction = self._organs.within(window, community_onset=community_onset)

@@ -23,10 +23,10 @@ class ReplayedAlert(Struct, kw_only=True):
     state: StateName
     setting: Literal["emergency", "ward", "icu", "unknown"]
     unit: str
-    before_antibiotics: bool  # none that treats sepsis had lately been given, and none stood ordered
+    before_antibiotics: bool  # none that treats sepsis had been given recently, and none was on order
     hours_to_antibiotics: float | None = None  # for such an alert, until the admission's next order or dose
-    hours_standing: int = 0
-    returns: int = 0  # how often it was resolved and then stood again
+    hours_standing: int = 0  # for how long it was active
+    returns: int = 0  # how often it was resolved and then became active again
     closed_at: float | None = None  # for the last time
     closed_as: Literal["superseded", "resolved", "left"] | None = None
 
@@ -62,6 +62,6 @@ class Replay(Struct):
     stays: list[ReplayedStay] = []
 
     def extend(self, other: "Replay") -> None:
-        """Add another's patients to these."""
+        """Append the records of more patients."""
         self.alerts += other.alerts
         self.stays += other.stays

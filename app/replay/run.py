@@ -1,4 +1,4 @@
-"""Replaying charts: at each whole hour of each admission, the step of the life cycle that the poller would take."""
+"""Replays charts: at each hour of each admission, it advances the alerts as the poller would have."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ Answers = Literal["acknowledge", "none"]
 
 @dataclass(frozen=True)
 class Scenario:
-    """What to suppose: the policy, any unit's own, and what clinicians do about each alert."""
+    """The assumptions of a replay: the policy, any unit's own policy, and what clinicians do about each alert."""
 
     policy: Policy = DEFAULT_POLICY
     units: Mapping[str, Policy] = field(default_factory=dict)
@@ -76,11 +76,7 @@ def histories(
 
     found = []
     for admission, first, stop in zip(admissions, bounds, bounds[1:], strict=False):
-        places: list[Encounter | None] = [None] * (stop - first)
-        for encounter in admission.encounters():
-            begins = np.searchsorted(times[first:stop], encounter.start, "left")
-            ends = max(np.searchsorted(times[first:stop], encounter.end, "right"), begins)
-            places[begins:ends] = [encounter] * (ends - begins)
+        places = _places(admission, times[first:stop])
         for hour, place in enumerate(places, first):
             if place and (grades := unit_grades(place.unit)) is not None:
                 situations[hour] = situations[hour]._replace(alerting_grade=grades[hour])
@@ -114,18 +110,30 @@ def play(history: AssessedAdmission, scenario: Scenario) -> Replay:
     return Replay(alerts, [_stay(history, stay, alerts) for stay in history.admission.stays])
 
 
+def _places(admission: Admission, times: Floats) -> list[Encounter | None]:
+    """Return where the patient was at each of these times, which are in order."""
+    places: list[Encounter | None] = [None] * len(times)
+    for encounter in admission.encounters():
+        begins = np.searchsorted(times, encounter.start, "left")
+        ends = max(np.searchsorted(times, encounter.end, "right"), begins)
+        places[begins:ends] = [encounter] * (ends - begins)
+    return places
+
+
 def _counted_under(admission: Admission, time: float) -> Stay:
+    """Return the stay that a time falls in or leads up to, or else the admission's last."""
     return next((stay for stay in admission.stays if time <= stay.end), admission.stays[-1])
 
 
-def _has_antibiotics(situation: Situation) -> bool:
+def has_antibiotics(situation: Situation) -> bool:
+    """Return True if an antibiotic that treats sepsis was given recently or is on order."""
     return situation.signs.antibiotic_given or situation.signs.hours_since_antibiotic_order is not None
 
 
 def _alert(history: AssessedAdmission, hour: int, message: Message) -> ReplayedAlert:
     situation, place = history.situations[hour], history.places[hour]
     stay = _counted_under(history.admission, situation.time)
-    treated_at = next((it.time for it in history.situations[hour:] if _has_antibiotics(it)), None)
+    treated_at = next((later.time for later in history.situations[hour:] if has_antibiotics(later)), None)
     before_antibiotics = treated_at != situation.time
     return ReplayedAlert(
         patient_id=stay.chart.patient.id,
@@ -147,9 +155,13 @@ def _alert(history: AssessedAdmission, hour: int, message: Message) -> ReplayedA
 def _stay(history: AssessedAdmission, stay: Stay, alerts: list[ReplayedAlert]) -> ReplayedStay:
     admission, hours = history.admission, list(zip(history.situations, history.places, strict=True))
     if len(admission.stays) > 1:
-        hours = [hour for hour in hours if _counted_under(admission, hour[0].time) is stay]
+        hours = [(situation, place) for situation, place in hours if _counted_under(admission, situation.time) is stay]
         alerts = [alert for alert in alerts if _counted_under(admission, alert.time) is stay]
     situations = [situation for situation, _ in hours]
+
+    def first_time(condition: Callable[[Situation], bool]) -> float | None:
+        return next((situation.time for situation in situations if condition(situation)), None)
+
     return ReplayedStay(
         patient_id=stay.chart.patient.id,
         encounter_id=stay.encounter_id,
@@ -159,12 +171,12 @@ def _stay(history: AssessedAdmission, stay: Stay, alerts: list[ReplayedAlert]) -
         end=stay.end,
         hours=len(hours),
         icu_hours=sum(place is not None and place.kind == "icu" for _, place in hours),
-        cannot_assess_hours=sum(it.state == "cannot-assess" and not it.deceased for it in situations),
+        cannot_assess_hours=sum(hour.state == "cannot-assess" and not hour.deceased for hour in situations),
         alerts=len(alerts),
         icu_alerts=sum(alert.setting == "icu" for alert in alerts),
         first_alert_at=alerts[0].time if alerts else None,
-        first_antibiotic_at=next((it.time for it in situations if _has_antibiotics(it)), None),
-        sepsis_at=next((it.time for it in situations if it.state in SEPTIC), None),
-        shock_at=next((it.time for it in situations if it.state == "septic-shock"), None),
+        first_antibiotic_at=first_time(has_antibiotics),
+        sepsis_at=first_time(lambda situation: situation.state in SEPTIC),
+        shock_at=first_time(lambda situation: situation.state == "septic-shock"),
         died=stay.chart.patient.died <= (admission.hospital_stay.end if stay is admission.stays[-1] else stay.end),
     )

@@ -1,1 +1,1 @@
-"""One document model, rendered as HTML and Markdown, and the replay and quality reports that are written with it."""
+"""One document model, rendered as HTML and Markdown, and the model, replay and quality reports written with it."""

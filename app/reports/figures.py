@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import bdtr, gammaincinv
 
 from app.evaluation import Estimate, wilson
-from app.evaluation.estimate import Z_95
+from app.evaluation.arrays import Floats
 from app.reports.groups import POOLED, SMALLEST_GROUP
 
 WITHHELD = "too few"
@@ -23,16 +23,17 @@ Figure = Estimate | str  # WITHHELD in place of an estimate
 
 def share(outcomes: ArrayLike) -> Figure:
     """Return the share that are true, with Wilson's interval. NaN, for one that cannot be judged, is left out."""
-    judged = _known(outcomes)
+    judged = _without_nan(outcomes)
     return wilson(int(judged.sum()), len(judged)) if len(judged) >= SMALLEST_GROUP else WITHHELD
 
 
 def median(values: ArrayLike) -> Figure:
     """Return the median of those that are not NaN, with an interval from their ranks that assumes no distribution."""
-    ordered = np.sort(_known(values))
+    ordered = np.sort(_without_nan(values))
     count = len(ordered)
     if count < SMALLEST_GROUP:
         return WITHHELD
+    # How many values fall below the true median is binomial; `bdtr` is its distribution function.
     rank = int(np.searchsorted(bdtr(np.arange(count), count, 0.5), 0.025, "right")) - 1
     return Estimate(float(np.median(ordered)), float(ordered[rank]), float(ordered[-1 - rank]))
 
@@ -40,34 +41,32 @@ def median(values: ArrayLike) -> Figure:
 def rate(counts: ArrayLike, exposure: ArrayLike, patients: ArrayLike) -> Figure:
     """Return events for each unit of exposure, from a row for each admission.
 
-    The interval is Poisson's, widened by as much as the events cluster in some patients.
+    The interval is Poisson's, widened by the dispersion: how far the events cluster in some patients.
     """
-    patient = np.unique(np.asarray(patients), return_inverse=True)[1]
-    events, time = (np.bincount(patient, np.asarray(column, dtype=float)) for column in (counts, exposure))
-    total, whole = float(events.sum()), float(time.sum())
     if np.count_nonzero(np.asarray(exposure)) < SMALLEST_GROUP:
         return WITHHELD
-    clustering = max(float(np.square(events - time * total / whole).sum()) / total, 1) if total else 1
-    low = gammaincinv(total / clustering, 0.025) if total else 0
-    high = gammaincinv(total / clustering + 1, 0.975)
-    return Estimate(total / whole, float(low * clustering / whole), float(high * clustering / whole))
+    events, time = _sum_by_patient(counts, patients), _sum_by_patient(exposure, patients)
+    all_events, all_time = float(events.sum()), float(time.sum())
+    dispersion, low = 1.0, 0.0
+    if all_events:
+        dispersion = max(float(np.square(events - time * all_events / all_time).sum()) / all_events, 1)
+        low = gammaincinv(all_events / dispersion, 0.025)
+    high = gammaincinv(all_events / dispersion + 1, 0.975)
+    return Estimate(all_events / all_time, float(low * dispersion / all_time), float(high * dispersion / all_time))
 
 
-def share_of_total(parts: ArrayLike, wholes: ArrayLike, patients: ArrayLike) -> Figure:
+def share_of_total(parts: ArrayLike, totals: ArrayLike, patients: ArrayLike) -> Figure:
     """Return a share of hours or alerts, from a row for each admission.
 
-    The interval is Wilson's, at the sample size that is left once clustering in patients is allowed for.
+    The interval is Wilson's, at the effective sample size that allows for clustering in patients.
     """
-    patient = np.unique(np.asarray(patients), return_inverse=True)[1]
-    part, whole = (np.bincount(patient, np.asarray(column, dtype=float)) for column in (parts, wholes))
-    if np.count_nonzero(np.asarray(wholes)) < SMALLEST_GROUP:
+    if np.count_nonzero(np.asarray(totals)) < SMALLEST_GROUP:
         return WITHHELD
-    value = float(part.sum() / whole.sum())
-    variance = float(np.square(part - value * whole).sum() / whole.sum() ** 2)
-    size = min(value * (1 - value) / variance, whole.sum()) if variance else np.count_nonzero(whole)
-    centre = (value * size + Z_95**2 / 2) / (size + Z_95**2)
-    reach = Z_95 * math.sqrt(size * value * (1 - value) + Z_95**2 / 4) / (size + Z_95**2)
-    return Estimate(value, max(float(centre - reach), 0), min(float(centre + reach), 1))
+    part, total = _sum_by_patient(parts, patients), _sum_by_patient(totals, patients)
+    value = float(part.sum() / total.sum())
+    variance = float(np.square(part - value * total).sum() / total.sum() ** 2)
+    size = min(value * (1 - value) / variance, total.sum()) if variance else np.count_nonzero(total)
+    return wilson(value * size, size)
 
 
 def scaled(figure: Figure, factor: float) -> Figure:
@@ -75,7 +74,7 @@ def scaled(figure: Figure, factor: float) -> Figure:
     return figure if isinstance(figure, str) else figure.times(factor)
 
 
-def shown(figure: Figure, spec: str = ".0%") -> str:
+def format_figure(figure: Figure, spec: str = ".0%") -> str:
     """Return a figure as text, such as "22% (18% to 27%)"."""
     return figure if isinstance(figure, str) else format(figure, spec)
 
@@ -85,12 +84,12 @@ def plottable(figures: Mapping[str, Figure]) -> dict[str, Estimate]:
     return {name: figure for name, figure in figures.items() if isinstance(figure, Estimate)}
 
 
-def counted(outcomes: ArrayLike) -> str:
+def share_with_counts(outcomes: ArrayLike) -> str:
     """Return a share with its counts, such as "9 of 20, 45% (26% to 66%)"."""
-    judged = _known(outcomes)
-    return (
-        WITHHELD if len(judged) < SMALLEST_GROUP else f"{int(judged.sum()):,} of {len(judged):,}, {share(judged):.0%}"
-    )
+    judged = _without_nan(outcomes)
+    if len(judged) < SMALLEST_GROUP:
+        return WITHHELD
+    return f"{int(judged.sum()):,} of {len(judged):,}, {share(judged):.0%}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -122,7 +121,7 @@ def pooled(groups: "pd.Series[str]", order: Sequence[str] = ()) -> "pd.Series[st
 def periods(months: "pd.Series[str]") -> "pd.Series[str]":
     """Return each row's month, or where a month is too small, the run of months that it is joined with."""
     runs: list[list[str]] = []
-    size = SMALLEST_GROUP
+    size = SMALLEST_GROUP  # of the last run; this value starts a new one
     for month, count in months.value_counts().sort_index().items():
         if size >= SMALLEST_GROUP:
             runs.append([])
@@ -134,6 +133,11 @@ def periods(months: "pd.Series[str]") -> "pd.Series[str]":
     return months.map({month: run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs for month in run})
 
 
-def _known(values: ArrayLike) -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
+def _sum_by_patient(values: ArrayLike, patients: ArrayLike) -> Floats:
+    _, patient = np.unique(np.asarray(patients), return_inverse=True)
+    return np.bincount(patient, np.asarray(values, dtype=float))
+
+
+def _without_nan(values: ArrayLike) -> Floats:
     numbers = np.asarray(values, dtype=float).ravel()
     return numbers[~np.isnan(numbers)]

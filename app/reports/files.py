@@ -1,4 +1,4 @@
-"""Writing a report's files: all or none, for their owner's eyes, and with outside text kept as text."""
+"""Writes a report's files: all or none, with patient data kept private and outside text kept as text."""
 
 import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,10 +13,10 @@ from app.reports.document.html import html
 
 REPORT = "report.html"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_TIMES = ("time", "time_zero", "start", "end")
+_TIME_COLUMNS = ("time", "time_zero", "start", "end")
 
 
-class Written(NamedTuple):
+class WrittenReport(NamedTuple):
     """A report, and whose data went into the files beside it."""
 
     report: Document
@@ -47,14 +47,18 @@ def patient_csv(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterab
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(columns)
-        yield lambda records: writer.writerows([_cell(name, getattr(it, name)) for name in columns] for it in records)
+
+        def append(records: Iterable[object]) -> None:
+            writer.writerows([_cell(name, getattr(record, name)) for name in columns] for record in records)
+
+        yield append
 
 
 def _cell(column: str, value: object) -> object:
     if isinstance(value, bool):
         return int(value)
     if isinstance(value, float):
-        return iso(value) if column in _TIMES or column.endswith("_at") else f"{value:g}"
+        return iso(value) if column in _TIME_COLUMNS or column.endswith("_at") else f"{value:g}"
     if isinstance(value, tuple):
         return " ".join(value)
     # An id that a spreadsheet would run as a formula stays text.

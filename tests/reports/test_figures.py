@@ -2,15 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app.reports.figures import WITHHELD, counted, median, periods, pooled, rate, share, share_of_total
+from app.reports.figures import WITHHELD, median, periods, pooled, rate, share, share_of_total, share_with_counts
 from app.reports.groups import POOLED
 
 
 def test_a_figure_about_nine_is_withheld():
     nine = np.ones(9)
-    figures = share([*nine, np.nan]), median(nine), counted(nine), rate(nine, nine, range(9))
+    figures = share([*nine, np.nan]), median(nine), share_with_counts(nine), rate(nine, nine, range(9))
     assert {*figures, share_of_total(nine, nine, range(9))} == {WITHHELD}
-    assert counted([1] * 5 + [0] * 126) == "5 of 131, 4% (2% to 9%)"
+    assert share_with_counts([1] * 5 + [0] * 126) == "5 of 131, 4% (2% to 9%)"
 
 
 @pytest.mark.parametrize(

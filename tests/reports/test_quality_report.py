@@ -7,7 +7,6 @@ import pytest
 from app.errors import InputError
 from app.reports.document import markdown
 from app.reports.quality.write import write_quality_report
-from app.reports.reading import in_this_process
 from tests.reports.sources import Charts
 from tests.support.admissions import Admitted, at
 from tests.support.command import run
@@ -63,13 +62,14 @@ def test_only_the_case_list_names_anyone_and_outside_text_stays_text(tmp_path):
 
 
 def test_a_run_that_is_stopped_or_refused_leaves_the_last_files(tmp_path):
-    def stop(done, total):
-        raise InterruptedError(f"{done} of {total}")
+    def stop_after_one_chunk(work):
+        yield work(hospital())
+        raise InterruptedError
 
     (tmp_path / "cases.csv").write_text("kept")
     source = Charts(hospital())
-    with pytest.raises(InterruptedError, match="40 of 40"):
-        write_quality_report(source, tmp_path, UTC, in_this_process(source, stop))
+    with pytest.raises(InterruptedError):
+        write_quality_report(source, tmp_path, UTC, stop_after_one_chunk)
     with pytest.raises(InputError, match=r"Left out: under 18 \(1\)"):
         write_quality_report(Charts([Admitted(years=5).chart()]), tmp_path, UTC)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]

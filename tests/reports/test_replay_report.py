@@ -12,7 +12,7 @@ from app.reports.replay.choices import CHOICES
 from app.reports.replay.comparators import alert_hours, at_same_burden
 from app.reports.replay.observations import Observations, ReplaySetup, observe_charts
 from app.reports.replay.report import replay_report
-from app.reports.replay.results import Results
+from app.reports.replay.results import ReplayResults
 from app.reports.replay.standards import TREATED
 from app.reports.replay.write import write_replay_report
 from app.settings import load_settings
@@ -65,7 +65,7 @@ def written(folder):
 
 
 def test_a_catch_is_timed_against_the_antibiotic_and_a_miss_is_explained():
-    cases = Results(observe_charts(charts(), SETUP)[1]).cases("sepsis3")
+    cases = ReplayResults(observe_charts(charts(), SETUP)[1]).cases("sepsis3")
     caught, missed = cases[cases["caught"]], cases[~cases["caught"]]
     assert (len(caught), set(caught["hours_before_antibiotic"])) == (12, {7})
     assert caught["before_action"].all()
@@ -74,15 +74,15 @@ def test_a_catch_is_timed_against_the_antibiotic_and_a_miss_is_explained():
 
 def test_an_alert_that_a_culture_set_off_is_before_the_antibiotic_but_no_news():
     story = Story().vitals().culture(-6).measure(-6, creatinine=2.4, lactate=1.4, temperature=39).doses(-3)
-    cases = Results(observe_charts([story.chart()], SETUP)[1]).cases("sepsis3")
+    cases = ReplayResults(observe_charts([story.chart()], SETUP)[1]).cases("sepsis3")
     assert cases[["before_antibiotic", "before_action"]].to_numpy().tolist() == [[True, False]]
 
 
 def test_an_alert_long_after_onset_catches_nothing():
     story = treated_at_once(admitted=-60, at=-55).vitals(start=-3, map=45, sbp=70)
-    replayed, seen = observe_charts([story.chart()], SETUP)
+    replayed, observations = observe_charts([story.chart()], SETUP)
     assert replayed.alerts[0].time > seconds(-55) + 24 * HOUR
-    assert list(Results(seen).cases("sepsis3")["caught"]) == [False]
+    assert list(ReplayResults(observations).cases("sepsis3")["caught"]) == [False]
 
 
 def test_the_report_answers_in_order_with_the_figures_of_the_tables(written, folder):
@@ -115,12 +115,12 @@ def test_only_the_private_files_name_anyone_and_outside_text_stays_text(written,
     assert all((folder / name).stat().st_mode & 0o077 == 0 for name in written.patients)
 
 
-def test_the_report_and_its_sample_go_by_the_seed_and_not_by_how_the_work_is_shared():
-    def observed(shares, seed=0):
-        seen = Observations()
-        for share in shares:
-            seen.extend(observe_charts(share, replace(SETUP, seed=seed))[1])
-        return seen
+def test_the_report_and_its_sample_go_by_the_seed_and_not_by_how_the_patients_are_chunked():
+    def observed(chunks, seed=0):
+        observations = Observations()
+        for chunk in chunks:
+            observations.extend(observe_charts(chunk, replace(SETUP, seed=seed))[1])
+        return observations
 
     whole, in_parts = observed([charts()]), observed([charts()[:7], [], charts()[7:]])
     assert markdown(replay_report(whole, SETUP)) == markdown(replay_report(in_parts, SETUP))
@@ -155,14 +155,14 @@ def test_a_unit_is_replayed_with_its_own_topics_and_thresholds(tmp_path):
 def test_the_sites_own_ppv_is_offered_once_enough_stays_were_flagged():
     config = shipped_config()
     setup = ReplaySetup(replace(config, models={"sepsis": config.models["sepsis"].with_threshold(0.0001)}))
-    once, seen = observe_charts(charts(), setup)[1], Observations()
-    seen.extend(once)
-    assert "adopt-ppv" not in markdown(replay_report(seen, setup))
-    seen.extend(once)
-    assert "sepsis-cds models adopt-ppv SOURCE" in markdown(replay_report(seen, setup))
-    assert "| sepsis | 72 | 67% (55% to 76%) |" in markdown(replay_report(seen, setup))
-    seen.source.origins.add("simulated")
-    assert "adopt-ppv" not in markdown(replay_report(seen, setup))
+    once, observations = observe_charts(charts(), setup)[1], Observations()
+    observations.extend(once)
+    assert "adopt-ppv" not in markdown(replay_report(observations, setup))
+    observations.extend(once)
+    assert "sepsis-cds models adopt-ppv SOURCE" in markdown(replay_report(observations, setup))
+    assert "| sepsis | 72 | 67% (55% to 76%) |" in markdown(replay_report(observations, setup))
+    observations.source.origins.add("simulated")
+    assert "adopt-ppv" not in markdown(replay_report(observations, setup))
 
 
 def test_a_unit_is_named_by_its_location_and_not_by_a_bed():

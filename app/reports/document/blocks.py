@@ -1,5 +1,6 @@
 """The blocks that a document is made of. A str is a paragraph, in which `backticks` mark code."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -33,8 +34,8 @@ class ReportTable:
     def printable_parts(self) -> list[list[str]]:
         """Return the columns in groups that each fit a page. Every group begins with the first column."""
         first, rest = self.columns[:1], self.columns[1:]
-        parts = max(-(-len(rest) // (MOST_COLUMNS - 1)), 1)
-        size = -(-len(rest) // parts)
+        parts = max(math.ceil(len(rest) / (MOST_COLUMNS - 1)), 1)
+        size = math.ceil(len(rest) / parts)
         return [first + rest[part * size : (part + 1) * size] for part in range(parts)]
 
 
@@ -42,7 +43,7 @@ class Headline(NamedTuple):
     """One large figure, and what it means. Text stands in for a figure that is withheld."""
 
     figure: Estimate | str
-    spec: str
+    spec: str  # a format specification, such as ".0%"
     meaning: str
     unit: str = ""
 
@@ -134,7 +135,7 @@ Block = (
 
 @dataclass(frozen=True)
 class Document:
-    """A whole document."""
+    """A report, from its title to its last block."""
 
     title: str
     subtitle: str

@@ -46,9 +46,9 @@ def _paragraphs(blocks: Iterable[Block | Document], level: int) -> Iterator[str]
             case Bars(title, values, spec):
                 yield _table(ReportTable([{title: name, "": format(figure, spec)} for name, figure in values.items()]))
             case Headlines(headlines):
-                yield "\n".join(f"- **{it.text}** {_text(it.meaning)}" for it in headlines)
-            case KeyPoints(findings):
-                yield "\n".join(f"- {'**Note.** ' if it.concern else ''}{_text(it.text)}" for it in findings)
+                yield "\n".join(f"- **{headline.text}** {_text(headline.meaning)}" for headline in headlines)
+            case KeyPoints(points):
+                yield "\n".join(f"- {'**Note.** ' if point.concern else ''}{_text(point.text)}" for point in points)
             case Notice(title, text):
                 yield f"> **{_text(title)}** {_text(text)}"
             case QuotedCard(indicator, summary, detail):
@@ -62,7 +62,7 @@ def _paragraphs(blocks: Iterable[Block | Document], level: int) -> Iterator[str]
 
 def _table(table: ReportTable) -> str:
     columns = table.columns
-    lines = [columns, ["---"] * len(columns), *([row.get(it, "") for it in columns] for row in table.rows)]
+    lines = [columns, ["---"] * len(columns), *([row.get(column, "") for column in columns] for row in table.rows)]
     rows = ("| " + " | ".join(_text(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
     return "\n".join(rows) if columns else ""
 

@@ -17,10 +17,10 @@ LANE_LEFT, LANE_RIGHT, LANE_HEIGHT = 110, 700, 34  # in a timeline that is 760 w
 
 @dataclass(frozen=True)
 class Axis:
-    """From zero to a round number that is at least `reach`."""
+    """An axis from zero to a round number that is at least `highest`."""
 
     label: str
-    reach: float = 1
+    highest: float = 1
     spec: str = ".0%"
     marks: Sequence[float] = ()  # instead of round numbers
     names: Sequence[str] = ()  # to write at the marks, instead of their numbers
@@ -30,10 +30,11 @@ class Axis:
         """Return the values at which the axis is marked."""
         if self.marks:
             return self.marks
-        reach = self.reach or 1
-        power = 10 ** math.floor(math.log10(reach / MOST_TICKS))
-        step = next(it * power for it in (1, 2, 5, 10) if it * power * MOST_TICKS >= reach * 0.999)
-        return [step * number for number in range(math.ceil(reach * 0.999 / step) + 1)]
+        highest = self.highest or 1
+        power = 10 ** math.floor(math.log10(highest / MOST_TICKS))
+        needed = highest * 0.999  # so that a rounding error adds no tick
+        step = next(digit * power for digit in (1, 2, 5, 10) if digit * power * MOST_TICKS >= needed)
+        return [step * number for number in range(math.ceil(needed / step) + 1)]
 
     def text(self, tick: float) -> str:
         """Return what is written at a tick."""
@@ -43,7 +44,7 @@ class Axis:
 
     def place(self, value: float, start: float, end: float) -> float:
         """Return the coordinate of a value, on an axis that is drawn from `start` to `end`."""
-        top = self.reach if self.marks else self.ticks[-1]
+        top = self.highest if self.marks else self.ticks[-1]
         return round(start + (end - start) * min(max(value / top, 0), 1), 1)
 
 
@@ -76,23 +77,26 @@ class Plot:
     dots: Sequence[Dot] = ()
     area = (LEFT, RIGHT, TOP, BOTTOM)
 
-    def across(self, value: float) -> float:
+    def x_coordinate(self, value: float) -> float:
         """Return the horizontal coordinate of a value."""
         return self.x.place(value, LEFT, RIGHT)
 
-    def up(self, value: float) -> float:
+    def y_coordinate(self, value: float) -> float:
         """Return the vertical coordinate of a value."""
         return self.y.place(value, BOTTOM, TOP)
 
     @property
     def back_to_front(self) -> list[Line]:
-        """Return the lines in drawing order: the current model's dashes last, or an equal curve would hide them."""
-        return sorted(self.lines, key=lambda line: line.style != "current")[::-1]
+        """Return the lines in drawing order. The current model's dashes go last, or an equal curve would hide them."""
+        current = [line for line in self.lines if line.style == "current"]
+        return [line for line in reversed(self.lines) if line.style != "current"] + current
 
     def points(self, line: Line) -> str:
         """Return a line's coordinates as SVG takes them."""
         pairs = np.column_stack([line.x, line.y]).astype(float)
-        return " ".join(f"{self.across(x)},{self.up(y)}" for x, y in pairs[np.isfinite(pairs).all(axis=1)].tolist())
+        return " ".join(
+            f"{self.x_coordinate(x)},{self.y_coordinate(y)}" for x, y in pairs[np.isfinite(pairs).all(axis=1)].tolist()
+        )
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class Bars:
 
     def percent(self, value: float | None) -> float:
         """Return a value as a percentage of the full width."""
-        longest = self.full or max(it.high or it.value or 0 for it in self.values.values())
+        longest = self.full or max(figure.high or figure.value or 0 for figure in self.values.values())
         return round(100 * max(value or 0, 0) / longest, 1) if longest > 0 else 0
 
 
@@ -139,6 +143,6 @@ class TrackChart:
     hours: int  # either side
     area = (LANE_LEFT, LANE_RIGHT, LANE_HEIGHT)
 
-    def across(self, hour: float) -> float:
+    def x_coordinate(self, hour: float) -> float:
         """Return the horizontal coordinate of an hour."""
         return round(LANE_LEFT + (LANE_RIGHT - LANE_LEFT) * (hour + self.hours) / (2 * self.hours), 1)

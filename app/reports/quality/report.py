@@ -1,5 +1,6 @@
 """The quality report, as a document."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import tzinfo
 
@@ -25,7 +26,18 @@ from app.reports.document import (
     ReportTable,
     Section,
 )
-from app.reports.figures import ABOUT_FIGURES, Figure, counted, median, periods, plottable, plural, pooled, share, shown
+from app.reports.figures import (
+    ABOUT_FIGURES,
+    Figure,
+    format_figure,
+    median,
+    periods,
+    plottable,
+    plural,
+    pooled,
+    share,
+    share_with_counts,
+)
 from app.reports.groups import SMALLEST_GROUP
 from app.reports.quality.measures import (
     BUNDLES,
@@ -38,6 +50,7 @@ from app.reports.quality.measures import (
 )
 
 MOST_MONTHS_PLOTTED = 24
+MOST_MONTHS_LABELLED = 6
 MOST_MONTHS_JOINED = 3  # on average, to make a period that is large enough to show
 NOT_SEP_1 = Notice(
     "This prepares SEP-1 abstraction and does not replace it.",
@@ -108,22 +121,27 @@ def _findings(found: QualityRecords, admissions: pd.DataFrame, cases: pd.DataFra
         f"Adult Sepsis Events: {len(cases):,}, of which {len(community):,} had community onset and "
         f"{len(cases) - len(community):,} hospital onset. `cases.csv` lists each, with its times."
     )
-    if isinstance(from_arrival := median(community["hours_arrival_to_antibiotic"]), Estimate):
+    from_arrival = median(community["hours_arrival_to_antibiotic"])
+    if isinstance(from_arrival, Estimate):
         yield KeyPoint(f"With community onset, the median hours from arrival to an antibiotic were {from_arrival:.1f}.")
-    if (missed := (cases[list(STEPS)] == 0).sum()).any() and cases[missed.idxmax()].count() >= SMALLEST_GROUP:
+    missed = (cases[list(STEPS)] == 0).sum()
+    if missed.any() and cases[missed.idxmax()].count() >= SMALLEST_GROUP:
         step = str(missed.idxmax())
         yield KeyPoint(
-            f'The step missed in the most events was "{STEPS[step]}". It was done in {counted(cases[step])}.'
+            f'The step missed in the most events was "{STEPS[step]}". It was done in {share_with_counts(cases[step])}.'
         )
     yield from _latest_month(cases)
     coded = admissions[admissions["coded_sepsis"] == 1]
     if len(coded) >= SMALLEST_GROUP:
-        yield KeyPoint(f"Of admissions with a discharge code for sepsis, {counted(coded['has_event'])}, had an event.")
+        yield KeyPoint(
+            f"Of admissions with a discharge code for sepsis, {share_with_counts(coded['has_event'])}, had an event."
+        )
     yield from (KeyPoint(text, concern=True) for text in _concerns(found, admissions, cases))
 
 
 def _latest_month(cases: pd.DataFrame) -> Iterator[KeyPoint]:
-    latest = cases["month"] == (month := cases["month"].max())
+    month = cases["month"].max()
+    latest = cases["month"] == month
     now, before = share(cases["bundle_3h"][latest]), share(cases["bundle_3h"][~latest])
     if isinstance(now, Estimate) and isinstance(before, Estimate):
         yield KeyPoint(f"In {month} the 3 h bundle was met in {now:.0%}, against {before:.0%} in the months before.")
@@ -131,11 +149,12 @@ def _latest_month(cases: pd.DataFrame) -> Iterator[KeyPoint]:
 
 def _concerns(found: QualityRecords, admissions: pd.DataFrame, cases: pd.DataFrame) -> Iterator[str]:
     yield from found.source.concerns()
-    treated_there = cases.loc[cases["onset_in_emergency"].astype(bool), "antibiotic_in_emergency"]
-    if len(treated_there) >= SMALLEST_GROUP and treated_there.mean() < 0.5:
+    dosed_in_emergency = cases.loc[cases["onset_in_emergency"].astype(bool), "antibiotic_in_emergency"]
+    if len(dosed_in_emergency) >= SMALLEST_GROUP and dosed_in_emergency.mean() < 0.5:
         yield (
-            f"Of {len(treated_there):,} events that began in the emergency department, {treated_there.sum():,} show an "
-            "antibiotic there. If its doses and fluids are charted in another system, care looks later than it was."
+            f"Of {len(dosed_in_emergency):,} events that began in the emergency department, "
+            f"{dosed_in_emergency.sum():,} show an antibiotic there. If its doses and fluids are charted in another "
+            "system, care looks later than it was."
         )
     if undecided := int(admissions["undecided"].sum()):
         yield (
@@ -156,19 +175,20 @@ def _care_tables(heading: str, every_case: pd.DataFrame, groups: "pd.Series[str]
     """Return the care of each group, in two tables."""
     if len(every_case) < SMALLEST_GROUP:
         return [f"There are fewer than {SMALLEST_GROUP} events. `cases.csv` has the care of each."]
-    large = list(every_case.groupby(pooled(groups), observed=True))
+    by_group = list(every_case.groupby(pooled(groups), observed=True))
     overall = [
         {
             heading: name,
             "Events": f"{len(cases):,}",
-            "Died in hospital": shown(mortality(cases)),
-            TIME_TO_ANTIBIOTIC: shown(time_to_antibiotic(cases), ".1f"),
-            **{title: shown(share(cases[bundle])) for bundle, title in BUNDLES.items()},
+            "Died in hospital": format_figure(mortality(cases)),
+            TIME_TO_ANTIBIOTIC: format_figure(time_to_antibiotic(cases), ".1f"),
+            **{title: format_figure(share(cases[bundle])) for bundle, title in BUNDLES.items()},
         }
-        for name, cases in large
+        for name, cases in by_group
     ]
     steps = [
-        {heading: name, **{title: shown(share(cases[step])) for step, title in STEPS.items()}} for name, cases in large
+        {heading: name, **{title: format_figure(share(cases[step])) for step, title in STEPS.items()}}
+        for name, cases in by_group
     ]
     return [ReportTable(overall), ReportTable(steps)]
 
@@ -179,7 +199,8 @@ def _by_month(admissions: pd.DataFrame, cases: pd.DataFrame) -> list[Block]:
     months = periods(admissions["month"])
     rows, of_month, incidence = [], {}, {}
     for month, admitted in admissions.groupby(months):
-        events = of_month[str(month)] = cases[cases["month"].isin(admitted["month"])]
+        events = cases[cases["month"].isin(admitted["month"])]
+        of_month[str(month)] = events
         incidence[str(month)] = share(admitted["has_event"])
         rows.append(
             {
@@ -188,8 +209,8 @@ def _by_month(admissions: pd.DataFrame, cases: pd.DataFrame) -> list[Block]:
                 "Events": f"{len(events):,}",
                 "Community onset": f"{(events['onset'] == 'community').sum():,}",
                 "Hospital onset": f"{(events['onset'] == 'hospital').sum():,}",
-                "Admissions with an event": shown(incidence[str(month)], ".1%"),
-                "The same, not counting lactate": shown(share(admitted["has_event_without_lactate"]), ".1%"),
+                "Admissions with an event": format_figure(incidence[str(month)], ".1%"),
+                "The same, not counting lactate": format_figure(share(admitted["has_event_without_lactate"]), ".1%"),
             }
         )
     trends = {
@@ -209,15 +230,18 @@ def _trend(title: str, by_month: Mapping[str, Figure]) -> Iterator[Plot]:
     figures = ((number, by_month[month]) for number, month in enumerate(months, 1))
     dots = [Dot(number, figure) for number, figure in figures if isinstance(figure, Estimate)]
     if len(dots) > 1:
-        every = -(-len(months) // 6)
+        every = math.ceil(len(months) / MOST_MONTHS_LABELLED)
         names = [period.rpartition(" ")[2] for period in months[::every]]
-        across = Axis("Month of admission", len(months) + 1, "d", range(1, len(months) + 1, every), names)
-        yield Plot(title, across, Axis("Share", max(dot.y.high or 0 for dot in dots)), dots=dots)
+        month_axis = Axis("Month of admission", len(months) + 1, "d", range(1, len(months) + 1, every), names)
+        yield Plot(title, month_axis, Axis("Share", max(dot.y.high or 0 for dot in dots)), dots=dots)
 
 
 def _by_unit(cases: pd.DataFrame) -> list[Block]:
-    about = "The unit is where the patient was at onset. Units differ in how ill their patients are, and nothing here "
-    return [about + "adjusts for that.", *_care_tables("Unit", cases, cases["unit"])]
+    about = (
+        "The unit is where the patient was at onset. Units differ in how ill their patients are, and nothing here "
+        "adjusts for that."
+    )
+    return [about, *_care_tables("Unit", cases, cases["unit"])]
 
 
 def _against_codes(admissions: pd.DataFrame) -> list[Block]:
@@ -235,22 +259,22 @@ def _against_codes(admissions: pd.DataFrame) -> list[Block]:
         {
             "Admissions with": name,
             "Number": f"{members.sum():,}",
-            "Died in hospital": shown(share(coded["died"][members])),
+            "Died in hospital": format_figure(share(coded["died"][members])),
         }
         for name, members in groups.items()
     ]
-    lacks = coded["lacks"][~event & code].value_counts()
+    unmet = coded["unmet_criterion"][~event & code].value_counts()
     return [
         f"{len(coded):,} admissions have ICD codes. Codes follow what was written, and events what was done, so they "
         "never agree fully. A large gap is worth a look at coding, or at the feed.",
         Facts(
             {
-                "Coded, with an event": counted(event[code]),
-                "Events that were coded": counted(code[event]),
+                "Coded, with an event": share_with_counts(event[code]),
+                "Events that were coded": share_with_counts(code[event]),
             }
         ),
         ReportTable(rows),
         ReportTable(
-            [{"Why a coded admission had no event": why, "Number": f"{count:,}"} for why, count in lacks.items()]
+            [{"Why a coded admission had no event": why, "Number": f"{count:,}"} for why, count in unmet.items()]
         ),
     ]

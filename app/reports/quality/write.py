@@ -1,4 +1,4 @@
-"""A source to the quality report's files."""
+"""Surveys a source, and writes the quality report's files."""
 
 from contextlib import closing
 from datetime import tzinfo
@@ -7,24 +7,26 @@ from pathlib import Path
 from app.errors import InputError
 from app.quality.care_given import CareGiven
 from app.quality.cases import Case, QualityRecords, survey
-from app.reports.files import REPORT, Written, drafts_for, patient_csv, write_html
+from app.reports.chunks import ChunkMapper, serial_mapper
+from app.reports.files import REPORT, WrittenReport, drafts_for, patient_csv, write_html
 from app.reports.quality.report import quality_report
-from app.reports.reading import Shares, in_this_process
 from app.sources.source import ChartSource
 
 CASES = "cases.csv"
-COLUMNS = [name for name in Case.__struct_fields__ if name not in CareGiven.__struct_fields__] + list(
-    CareGiven.__struct_fields__
-)
+_CARE_COLUMNS = CareGiven.__struct_fields__
+COLUMNS = [*(name for name in Case.__struct_fields__ if name not in _CARE_COLUMNS), *_CARE_COLUMNS]  # the care last
 
 
-def write_quality_report(source: ChartSource, folder: Path, zone: tzinfo, shares: Shares | None = None) -> Written:
+def write_quality_report(
+    source: ChartSource, folder: Path, zone: tzinfo, map_chunks: ChunkMapper | None = None
+) -> WrittenReport:
     """Write report.html and cases.csv. Days and months are those of the time zone.
 
-    `shares` may spread the work over processes, or report its progress: see `in_this_process`.
+    Give `map_chunks` to spread the work over several processes.
     """
+    map_chunks = map_chunks or serial_mapper(source)
     found = QualityRecords()
-    with closing((shares or in_this_process(source))(lambda charts: survey(charts, zone))) as results:
+    with closing(map_chunks(lambda charts: survey(charts, zone))) as results:
         for result in results:
             found.extend(result)
     if not found.admissions:
@@ -35,4 +37,4 @@ def write_quality_report(source: ChartSource, folder: Path, zone: tzinfo, shares
         with patient_csv(drafts / CASES, COLUMNS) as append:
             append(sorted(found.cases, key=lambda case: (case.onset_at, case.patient_id)))
         write_html(report, drafts / REPORT)
-    return Written(report, {CASES: {case.patient_id for case in found.cases}})
+    return WrittenReport(report, {CASES: {case.patient_id for case in found.cases}})

@@ -5,9 +5,9 @@ import pandas as pd
 from app.alerts.policy import Topic
 from app.evaluation import Estimate, wilson
 from app.reports.document import Axis, Bars, Block, Dot, Note, Plot, Plots, ReportTable, Section
-from app.reports.figures import Figure, plottable, rate, scaled, shown
+from app.reports.figures import Figure, format_figure, plottable, rate, scaled
 from app.reports.replay.observations import DAY_SHIFT
-from app.reports.replay.results import SUPPOSED_PATIENTS, Results
+from app.reports.replay.results import ASSUMED_PATIENTS, ReplayResults
 
 TOPICS = {
     Topic.SEPTIC_SHOCK: "Septic shock",
@@ -19,10 +19,11 @@ TOPICS = {
     Topic.RISK: "Raised risk",
 }
 ALL_UNITS = "All units"
+FEWEST_FOR_HOURLY_PLOT = 100  # alerts
 
 
-def units_of(results: Results) -> dict[str, tuple[pd.DataFrame, float]]:
-    """Return each unit's visits and number of patients, the busiest first, and then the whole if there are several."""
+def units_of(results: ReplayResults) -> dict[str, tuple[pd.DataFrame, float]]:
+    """Return each unit's visits and number of patients, the busiest first, then their total if there are several."""
 
     def alerts_a_day(unit: str, visits: pd.DataFrame) -> float:
         return float(results.patients_in(unit) * 24 * visits["alerts"].sum() / max(visits["hours"].sum(), 1))
@@ -33,12 +34,12 @@ def units_of(results: Results) -> dict[str, tuple[pd.DataFrame, float]]:
     return units | ({ALL_UNITS: (results.visits, results.patients_in())} if len(units) > 1 else {})
 
 
-def a_patient_day(visits: pd.DataFrame, alerts: "pd.Series[int] | None" = None) -> Figure:
+def alerts_per_patient_day(visits: pd.DataFrame, alerts: "pd.Series[int] | None" = None) -> Figure:
     """Return the rate of these alerts, or of all, in the hours of some visits."""
     return rate(visits["alerts"] if alerts is None else alerts, visits["hours"] / 24, visits["patient"])
 
 
-def burden(results: Results, zone_name: str) -> Section:
+def burden(results: ReplayResults, zone_name: str) -> Section:
     """Return the section on how many alerts there would be."""
     by_shift, by_topic = [], []
     for unit, (visits, patients) in units_of(results).items():
@@ -48,20 +49,25 @@ def burden(results: Results, zone_name: str) -> Section:
             {
                 "Unit": unit,
                 "Patients": f"{patients:.1f}".removesuffix(".0"),
-                **{name: _a_day(visits, count, patients) for name, count in counts.items()},
-                "Alerts a patient-day": shown(a_patient_day(visits), ".2f"),
+                **{name: _format_daily_alerts(visits, count, patients) for name, count in counts.items()},
+                "Alerts a patient-day": format_figure(alerts_per_patient_day(visits), ".2f"),
             }
         )
         by_topic.append(
-            {"Unit": unit, **{name: _a_day(visits, visits[it], 7 * patients) for it, name in TOPICS.items()}}
+            {
+                "Unit": unit,
+                **{name: _format_daily_alerts(visits, visits[topic], 7 * patients) for topic, name in TOPICS.items()},
+            }
         )
     everyone, patients = results.visits, results.patients_in()
-    topics = {name: scaled(a_patient_day(everyone, everyone[topic]), patients) for topic, name in TOPICS.items()}
+    topics = {
+        name: scaled(alerts_per_patient_day(everyone, everyone[topic]), patients) for topic, name in TOPICS.items()
+    }
     blocks: list[Block] = [
         "Patients is the number present on a usual day. If the source holds only some of a unit's patients, multiply "
-        "the alerts a patient-day by its real census."
-        if results.usual_patients
-        else f"The source is a sample of stays, and no census. A day is counted for {SUPPOSED_PATIENTS} patients.",
+        "the alerts a patient-day by its real number of patients."
+        if results.mean_occupancy
+        else f"The source is only a sample of stays, so a day is counted for {ASSUMED_PATIENTS} patients.",
         ReportTable(by_shift),
         Note(f"The day shift is from {DAY_SHIFT.start:02}:00 to {DAY_SHIFT.stop}:00, {zone_name} time."),
         Bars("Alerts a day by topic, in all units", plottable(topics), ".2f"),
@@ -75,13 +81,13 @@ def burden(results: Results, zone_name: str) -> Section:
     return Section("How many alerts would each unit get?", blocks, new_page=True)
 
 
-def _a_day(visits: pd.DataFrame, alerts: "pd.Series[int]", patients: float) -> str:
-    return shown(scaled(a_patient_day(visits, alerts), patients), ".1f")
+def _format_daily_alerts(visits: pd.DataFrame, alerts: "pd.Series[int]", patients: float) -> str:
+    return format_figure(scaled(alerts_per_patient_day(visits, alerts), patients), ".1f")
 
 
-def _by_hour(results: Results, zone_name: str) -> list[Block]:
-    by_hour = results.seen.alerts_by_hour
-    if by_hour.total() < 100 or not isinstance(results.alert_rate(), Estimate):
+def _by_hour(results: ReplayResults, zone_name: str) -> list[Block]:
+    by_hour = results.observations.alerts_by_hour
+    if by_hour.total() < FEWEST_FOR_HOURLY_PLOT or not isinstance(results.alert_rate(), Estimate):
         return []
     dots = [Dot(hour + 0.5, wilson(by_hour[hour], by_hour.total())) for hour in range(24)]
     clock = Axis(f"Hour of the day, {zone_name}", 24, "d", range(0, 25, 3))

@@ -29,6 +29,6 @@ class Choice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return "\n".join(lines + [f"alert_limits.{name} = {value:g}" for name, value in self.alert_limits.items()])
 
 
-CURRENT = Choice("Your settings")
+UNCHANGED = Choice("Your settings")
 _OTHERS = tomllib.loads(Path(__file__).with_name("choices.toml").read_text("utf-8"))["choice"]
-CHOICES = [CURRENT, *msgspec.convert(_OTHERS, list[Choice])]
+CHOICES = [UNCHANGED, *msgspec.convert(_OTHERS, list[Choice])]

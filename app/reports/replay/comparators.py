@@ -1,4 +1,4 @@
-"""SIRS and NEWS2 as alerts, to set beside ours at the same burden."""
+"""SIRS and NEWS2 as alerts, with thresholds chosen to raise as many alerts as this service does."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """What the report keeps of each replayed admission: a few numbers, and never its chart."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
@@ -21,16 +21,19 @@ from app.replay.admissions import in_batches
 from app.replay.records import Replay, ReplayedAlert
 from app.replay.run import Answers, AssessedAdmission, Scenario, histories, play
 from app.reports.groups import NOT_RECORDED, age_band, unit_name
-from app.reports.reading import SourceTally
-from app.reports.replay.choices import CHOICES, CURRENT, Choice
+from app.reports.replay.choices import CHOICES, UNCHANGED, Choice
 from app.reports.replay.comparators import THRESHOLDS, alert_hours
 from app.reports.replay.sample import ReviewSample
-from app.reports.replay.standards import STANDARDS, CaseStatus, verdicts
+from app.reports.replay.standards import STANDARDS, CaseStatus, case_statuses
+from app.reports.source_tally import SourceTally
 from app.training.alert_counts import count_alerts
 
 DAY_SHIFT = range(7, 19)  # hours of the local clock
-# Every way of alerting that is judged: each choice of settings, and then each score at each threshold.
-RULES = [choice.name for choice in CHOICES] + [f"{score} {it}" for score in THRESHOLDS for it in THRESHOLDS[score]]
+# The alerting rules that are compared: each choice of settings, and then each score at each threshold.
+RULES = [choice.name for choice in CHOICES] + [
+    f"{score} {points}" for score in THRESHOLDS for points in THRESHOLDS[score]
+]
+OWN_SETTINGS = RULES.index(UNCHANGED.name)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class ReplaySetup:
     source_name: str = "SOURCE"  # as it would be typed in a command
     config_for: Callable[[str], AssessmentConfig] | None = None  # for units with their own thresholds
 
-    def scenario(self, history: AssessedAdmission, choice: Choice = CURRENT) -> Scenario:
+    def scenario(self, history: AssessedAdmission, choice: Choice = UNCHANGED) -> Scenario:
         """Return the policies of the units that an admission passed through, under a choice of settings."""
         units = {encounter.unit for encounter in history.admission.encounters()} - {""}
         policies = {unit: choice.applied_to(self.policy_for(unit)) for unit in units}
@@ -106,7 +109,7 @@ class Observations:
     sample: ReviewSample = field(default_factory=ReviewSample)
 
     def extend(self, other: "Observations") -> None:
-        """Add another's patients to these."""
+        """Append the records of more patients."""
         self.cases += [(index + len(self.admissions), case) for index, case in other.cases]
         self.admissions += other.admissions
         self.statuses += other.statuses
@@ -122,43 +125,45 @@ class Observations:
         """Add how some more stays' risk alerts turned out."""
         for name, more in counts.items():
             before = self.model_counts.get(name)
-            self.model_counts[name] = _added(before, more) if before else more
+            self.model_counts[name] = _sum_of_counts(before, more) if before else more
 
     def observe(self, history: AssessedAdmission, alerts: Sequence[ReplayedAlert], setup: ReplaySetup) -> None:
-        """Take in one admission, with the alerts that it had under the site's own settings."""
+        """Record one admission, with the alerts that it had under the site's own settings."""
         record = HospitalRecord(history.admission, setup.zone)
         patient, times = record.chart.patient, _times_by_rule(history, alerts, setup)
-        judged = dict(zip(STANDARDS, verdicts(record, history.situations), strict=True))
-        for standard, verdict in judged.items():
-            if verdict.case == 1:
-                self.cases.append((len(self.admissions), _case(standard, verdict, times)))
-        self.statuses.append(tuple(verdict.case for verdict in judged.values()))
-        self.sample.offer(setup.seed, patient.id, record.encounter_id, alerts, judged)
+        statuses = dict(zip(STANDARDS, case_statuses(record, history.situations), strict=True))
+        for standard, status in statuses.items():
+            if status.is_case:
+                self.cases.append((len(self.admissions), _case(standard, status, times)))
+        self.statuses.append(tuple(status.case for status in statuses.values()))
+        self.sample.offer(setup.seed, patient.id, record.encounter_id, alerts, statuses)
 
-        self.hours_to_antibiotics += [it.hours_to_antibiotics for it in alerts if it.hours_to_antibiotics is not None]
+        self.hours_to_antibiotics += [
+            alert.hours_to_antibiotics for alert in alerts if alert.hours_to_antibiotics is not None
+        ]
         visits = self._visits(history, alerts, setup.zone)
         self.visits += visits
-        main = next((it for it in visits if it.in_icu), None) or max(visits, key=lambda it: it.hours, default=None)
         self.admissions.append(
             ObservedAdmission(
-                patient.id,
-                record.month(record.arrived),
-                age_band(record.age_years),
-                patient.sex or NOT_RECORDED,
-                patient.race or NOT_RECORDED,
-                main.unit if main else NOT_RECORDED,
-                sum(visit.hours for visit in visits),
-                sum(visit.unassessed_hours for visit in visits),
-                np.array([len(alert_times) for alert_times in times], dtype=np.int16),
+                patient_id=patient.id,
+                month=record.month(record.arrived),
+                age=age_band(record.age_years),
+                sex=patient.sex or NOT_RECORDED,
+                race=patient.race or NOT_RECORDED,
+                unit=_main_unit(visits),
+                hours=sum(visit.hours for visit in visits),
+                unassessed_hours=sum(visit.unassessed_hours for visit in visits),
+                alerts=np.array([len(alert_times) for alert_times in times], dtype=np.int16),
             )
         )
 
     def _visits(self, history: AssessedAdmission, alerts: Sequence[ReplayedAlert], zone: tzinfo) -> list[UnitVisit]:
-        counts: dict[tuple[str, bool], Counter[str]] = {}
+        """Return an admission's visits, and add its hours and alerts to `unit_hours` and `alerts_by_hour`."""
+        counts: dict[tuple[str, bool], Counter[str]] = defaultdict(Counter)  # by unit, and whether it is an ICU
         raised = {alert.time: alert for alert in alerts}
         for place, hours in groupby(zip(history.places, history.situations, strict=True), key=lambda hour: hour[0]):
             unit, situations = unit_name(place), [situation for _, situation in hours if not situation.deceased]
-            count = counts.setdefault((unit, place is not None and place.kind == "icu"), Counter())
+            count = counts[unit, place is not None and place.kind == "icu"]
             count["hours"] += len(situations)
             count["unassessed"] += sum(situation.state == "cannot-assess" for situation in situations)
             self.unit_hours.update((unit, int(situation.time // DAY)) for situation in situations)
@@ -166,38 +171,47 @@ class Observations:
                 clock = datetime.fromtimestamp(alert.time, zone).hour
                 self.alerts_by_hour[clock] += 1
                 count.update({alert.topic: 1, "day": int(clock in DAY_SHIFT), "early": int(alert.before_antibiotics)})
-        patient_id = history.admission.hospital_stay.chart.patient.id
         return [
             UnitVisit(
-                patient_id,
-                *place,
-                it["hours"],
-                it["unassessed"],
-                it["day"],
-                it["early"],
-                tuple(it[topic] for topic in LEVELS),
+                patient_id=history.admission.hospital_stay.chart.patient.id,
+                unit=unit,
+                in_icu=in_icu,
+                hours=count["hours"],
+                unassessed_hours=count["unassessed"],
+                day_alerts=count["day"],
+                early_alerts=count["early"],
+                by_topic=tuple(count[topic] for topic in LEVELS),
             )
-            for place, it in counts.items()
+            for (unit, in_icu), count in counts.items()
         ]
 
 
 def observe_charts(charts: Iterable[Chart], setup: ReplaySetup) -> tuple[Replay, Observations]:
     """Replay some charts, and return their alerts and stays, with what the report needs."""
-    replayed, seen, config = Replay(), Observations(), setup.config
+    replayed, observations, config = Replay(), Observations(), setup.config
     validated = {name: model for name, model in config.models.items() if model.card.grade != "simulated"}
-    for admissions in in_batches(seen.source.counted(charts)):
+    for admissions in in_batches(observations.source.counting(charts)):
         for history in histories(admissions, config, config_for=setup.config_for):
             played = play(history, setup.scenario(history))
             replayed.extend(played)
-            seen.observe(history, played.alerts, setup)
+            observations.observe(history, played.alerts, setup)
         batch = dict.fromkeys(admission.hospital_stay.chart for admission in admissions)
-        seen.add_model_counts(count_alerts(validated, batch, config.definition, "this source"))
-    return replayed, seen
+        observations.add_model_counts(count_alerts(validated, batch, config.definition, "this source"))
+    return replayed, observations
+
+
+def _main_unit(visits: Sequence[UnitVisit]) -> str:
+    """Return an admission's first ICU, or else the unit where most of it was spent."""
+    if not visits:
+        return NOT_RECORDED
+    longest = max(visits, key=lambda visit: visit.hours)
+    return next((visit for visit in visits if visit.in_icu), longest).unit
 
 
 def _times_by_rule(
     history: AssessedAdmission, alerts: Sequence[ReplayedAlert], setup: ReplaySetup
 ) -> list[list[float]]:
+    """Return the times at which each of RULES alerts. `alerts` are those under the site's own settings."""
     others = (play(history, setup.scenario(history, choice)).alerts for choice in CHOICES[1:])
     times = [[alert.time for alert in raised] for raised in (alerts, *others)]
     hours = [situation.time for situation in history.situations]
@@ -209,14 +223,12 @@ def _times_by_rule(
     return times
 
 
-def _case(standard: str, verdict: CaseStatus, times_by_rule: list[list[float]]) -> ObservedCase:
-    first_alert = np.array([verdict.first_of(times) for times in times_by_rule])
-    return ObservedCase(
-        standard, verdict.onset, verdict.antibiotic_at, verdict.acted_at, verdict.explanation, first_alert
-    )
+def _case(standard: str, status: CaseStatus, times_by_rule: list[list[float]]) -> ObservedCase:
+    first_alert = np.array([status.first_alert_in_window(times) for times in times_by_rule])
+    return ObservedCase(standard, status.onset, status.antibiotic_at, status.acted_at, status.explanation, first_alert)
 
 
-def _added(one: AlertCounts, other: AlertCounts) -> AlertCounts:
+def _sum_of_counts(one: AlertCounts, other: AlertCounts) -> AlertCounts:
     return replace(
         one,
         stays=one.stays + other.stays,

@@ -19,9 +19,9 @@ HOURS = 24  # either side
 READINGS = {"heart_rate": "Heart rate", "map": "MAP, mmHg", "temperature": "Temp., °C", "lactate": "Lactate, mmol/L"}
 
 
-def chart_review(seen: Observations, source: ChartSource, setup: ReplaySetup) -> Document:
+def chart_review(observations: Observations, source: ChartSource, setup: ReplaySetup) -> Document:
     """Return the sample as a document. The sampled patients' charts are read again."""
-    sample = seen.sample
+    sample = observations.sample
     alerts = [_alert(f"Alert {number}", drawn, source, setup) for number, drawn in enumerate(sample.alerts, 1)]
     misses = [_miss(f"Miss {number}", drawn, source, setup) for number, drawn in enumerate(sample.misses, 1)]
     return Document(
@@ -29,7 +29,7 @@ def chart_review(seen: Observations, source: ChartSource, setup: ReplaySetup) ->
         f"Alerts: {len(alerts)}. Misses: {len(misses)}. Drawn at random with seed {setup.seed}.",
         [
             Notice("This file holds patient data.", "Keep it as you would a chart. Do not send it with the report."),
-            *seen.source.notices(),
+            *observations.source.notices(),
             "Read each against the chart. Hour 0 of a timeline is the alert, or the onset that was missed. Each card "
             "uses only what was known at that hour. The timeline has hindsight, and gives its range on the right.",
             Section("Alerts", alerts or ["There was none."]),
@@ -60,13 +60,13 @@ def _alert(title: str, drawn: SampledAlert, source: ChartSource, setup: ReplaySe
 
 
 def _miss(title: str, drawn: SampledMiss, source: ChartSource, setup: ReplaySetup) -> Section:
-    chart, onset = source.chart(drawn.patient_id), drawn.verdict.onset
+    chart, onset = source.chart(drawn.patient_id), drawn.status.onset
     card = card_for(assess(chart, onset, setup.config), policy=setup.policy_for(None), linked=True)
     blocks: list[Block] = [
         Facts(
             {
                 "Patient": _who_and_when(drawn.patient_id, drawn.encounter_id, onset, setup),
-                "Missed": f"{drawn.standard}. {drawn.verdict.explanation}.",
+                "Missed": f"{drawn.standard}. {drawn.status.explanation}.",
             }
         ),
         "Opening the chart then would have shown this card." if card else "There was no card at that time.",
@@ -88,7 +88,7 @@ def _timeline(chart: Chart, zero: float) -> TrackChart:
     for concept, name in READINGS.items():
         rows = (charted.concept == MEASUREMENTS[concept].index) & (abs(hours) <= HOURS)
         lanes.append(Track(name, hours[rows].tolist(), charted.value[rows].tolist()))
-    infusions = [it for it in chart.treatments if it.concept in VASOPRESSORS and it.end > it.start]
+    infusions = [given for given in chart.treatments if given.concept in VASOPRESSORS and given.end > given.start]
     clock = (zero + hour * HOUR for hour in range(-HOURS, HOURS + 1))
     events = {
         "Culture": [
@@ -96,7 +96,9 @@ def _timeline(chart: Chart, zero: float) -> TrackChart:
         ],
         "Antibiotic order": [use.time for use in chart.antibiotics if not use.given and use.route != "local"],
         "Antibiotic dose": [use.time for use in chart.antibiotics if use.given and use.route != "local"],
-        "On vasopressor": [time for time in clock if any(it.start <= time < it.end + HOUR for it in infusions)],
+        "On vasopressor": [
+            time for time in clock if any(given.start <= time < given.end + HOUR for given in infusions)
+        ],
     }
     for name, times in events.items():
         lanes.append(Track(name, [(time - zero) / HOUR for time in times if abs(time - zero) <= HOURS * HOUR]))

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from app.replay.records import ReplayedAlert
 from app.reports.replay.standards import STANDARDS, CaseStatus
 
-ALERTS, MISSES = 30, 10
+MOST_ALERTS, MOST_MISSES = 30, 10
 
 
 class SampledAlert(NamedTuple):
     """An alert, and the standards by which its admission had sepsis."""
 
-    lot: bytes
+    random_key: bytes
     alert: ReplayedAlert
     standards: tuple[str, ...]
 
@@ -23,16 +23,16 @@ class SampledAlert(NamedTuple):
 class SampledMiss(NamedTuple):
     """An admission with sepsis, and no alert around its onset."""
 
-    lot: bytes
+    random_key: bytes
     patient_id: str
     encounter_id: str | None
     standard: str
-    verdict: CaseStatus
+    status: CaseStatus
 
 
 @dataclass
 class ReviewSample:
-    """Each candidate draws a lot, and the lowest lots are kept."""
+    """The sample so far. Each candidate gets a random key, and those with the lowest keys are kept."""
 
     alerts: list[SampledAlert] = field(default_factory=list)
     misses: list[SampledMiss] = field(default_factory=list)
@@ -43,24 +43,24 @@ class ReviewSample:
         patient_id: str,
         encounter_id: str | None,
         alerts: Sequence[ReplayedAlert],
-        verdicts: Mapping[str, CaseStatus],
+        statuses: Mapping[str, CaseStatus],
     ) -> None:
-        """Let one admission's alerts draw their lots, and the admission too if it was missed."""
-        cases = {STANDARDS[standard]: verdict for standard, verdict in verdicts.items() if verdict.case == 1}
+        """Consider one admission's alerts for the sample, and the admission itself if its sepsis was missed."""
+        cases = {STANDARDS[standard]: status for standard, status in statuses.items() if status.is_case}
         times = [alert.time for alert in alerts]
         missed = [
-            SampledMiss(_lot(seed, patient_id, verdict.onset), patient_id, encounter_id, standard, verdict)
-            for standard, verdict in cases.items()
-            if isnan(verdict.first_of(times))
+            SampledMiss(_random_key(seed, patient_id, status.onset), patient_id, encounter_id, standard, status)
+            for standard, status in cases.items()
+            if isnan(status.first_alert_in_window(times))
         ]
-        raised = [SampledAlert(_lot(seed, patient_id, alert.time), alert, tuple(cases)) for alert in alerts]
+        raised = [SampledAlert(_random_key(seed, patient_id, alert.time), alert, tuple(cases)) for alert in alerts]
         self.merge(ReviewSample(raised, missed[:1]))
 
     def merge(self, other: "ReviewSample") -> None:
-        """Keep the lowest lots of the two samples."""
-        self.alerts = sorted(self.alerts + other.alerts, key=lambda drawn: drawn.lot)[:ALERTS]
-        self.misses = sorted(self.misses + other.misses, key=lambda drawn: drawn.lot)[:MISSES]
+        """Keep the candidates with the lowest keys in the two samples."""
+        self.alerts = sorted(self.alerts + other.alerts, key=lambda drawn: drawn.random_key)[:MOST_ALERTS]
+        self.misses = sorted(self.misses + other.misses, key=lambda drawn: drawn.random_key)[:MOST_MISSES]
 
 
-def _lot(seed: int, patient_id: str, time: float) -> bytes:
+def _random_key(seed: int, patient_id: str, time: float) -> bytes:
     return blake2b(f"{seed} {patient_id} {time:.0f}".encode(errors="replace"), digest_size=8).digest()

@@ -10,6 +10,7 @@ from app.chart.time import FOREVER, HOUR
 from app.clinical.admission import blood_cultures
 from app.quality.hospital_record import HospitalRecord
 from app.quality.sepsis_events import Surveillance, why_not_surveyed
+from app.replay.run import has_antibiotics
 
 STANDARDS = {
     "sepsis3": "Sepsis-3",
@@ -32,19 +33,24 @@ class CaseStatus(NamedTuple):
 
     case: float  # 1 or 0; NaN if the standard cannot be applied
     onset: float = nan
-    opens: float = nan
+    opens: float = nan  # the window in which an alert counts
     closes: float = nan
     antibiotic_at: float = nan  # ordered or given; inf for never
     acted_at: float = nan  # that, or a blood culture: from then on an alert is hardly news
-    explanation: str = ""  # for there being no alert, if there is none
+    explanation: str = ""  # one of EXPLANATIONS, which is shown if there was no alert
 
-    def first_of(self, alert_times: Sequence[float]) -> float:
+    @property
+    def is_case(self) -> bool:
+        """Return True if the standard applies and is met."""
+        return self.case == 1
+
+    def first_alert_in_window(self, alert_times: Sequence[float]) -> float:
         """Return the first of these alerts that counts; NaN if none does."""
         return next((time for time in alert_times if self.opens <= time <= self.closes), nan)
 
 
-def verdicts(record: HospitalRecord, situations: Sequence[Situation]) -> list[CaseStatus]:
-    """Return the verdict of each of STANDARDS on an admission's first sepsis."""
+def case_statuses(record: HospitalRecord, situations: Sequence[Situation]) -> list[CaseStatus]:
+    """Return an admission's status by each of STANDARDS, in that order. Only its first sepsis counts."""
     chart, window = record.chart, WINDOW_HOURS * HOUR
 
     def case(onset: float, evident: float) -> CaseStatus:
@@ -56,14 +62,15 @@ def verdicts(record: HospitalRecord, situations: Sequence[Situation]) -> list[Ca
         return CaseStatus(0 if assessed else nan) if onset is None else case(onset, onset)
 
     sepsis3 = first_hour_in(SEPTIC)
-    if (labelled := chart.labelled_onset) is not None:
+    labelled = chart.labelled_onset
+    if labelled is not None:
         sepsis3 = CaseStatus(0) if labelled == FOREVER else case(labelled, labelled)
     cdc = CaseStatus(nan if why_not_surveyed(record) else 0)
     if cdc.case == 0 and record.blood_cultures and (events := Surveillance(record).events()):
         cdc = case(events[0].onset, max(events[0].culture, min(events[0].dysfunction.values())))
     coded = CaseStatus(nan if record.coded_sepsis is None else 0)
     if record.coded_sepsis:  # a code has no time, so any alert of the admission counts
-        onset = next((it.onset for it in (sepsis3, cdc) if it.case == 1), record.arrived)
+        onset = next((status.onset for status in (sepsis3, cdc) if status.is_case), record.arrived)
         coded = _case(record, situations, onset, -FOREVER, FOREVER)
     return [sepsis3, cdc, coded, first_hour_in(["septic-shock"])]
 
@@ -79,7 +86,8 @@ def _case(
         explanation = TREATED
     else:
         explanation = UNASSESSED if all(situation.state == "cannot-assess" for situation in around) else UNTREATED
-    cultures = (it.time for it in blood_cultures(record.stay) if it.time >= onset - WINDOW_HOURS * HOUR)
+    earliest = onset - WINDOW_HOURS * HOUR
+    cultures = (culture.time for culture in blood_cultures(record.stay) if culture.time >= earliest)
     return CaseStatus(1, onset, opens, closes, antibiotic_at, min([antibiotic_at, *cultures]), explanation)
 
 
@@ -87,8 +95,7 @@ def _first_antibiotic(situations: Sequence[Situation], onset: float) -> float:
     """Return when the antibiotics that were in force at onset began, or else the next."""
     began = FOREVER
     for situation in situations:
-        signs = situation.signs
-        treated = signs.antibiotic_given or signs.hours_since_antibiotic_order is not None
+        treated = has_antibiotics(situation)
         began = min(began, situation.time) if treated else FOREVER
         if treated and situation.time >= onset:
             break

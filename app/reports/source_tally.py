@@ -1,41 +1,18 @@
-"""Going through a source a few patients at a time, and keeping count of what could not be read."""
+"""Counts what a source held and what could not be read, so that a report can say how far to trust it."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
 
 from app.chart.chart import Chart, Origin
 from app.chart.doubt_wording import heading
 from app.reports.document import Block, Notice, ReportTable
 from app.reports.figures import group_size
-from app.sources.source import ChartSource
 
-T = TypeVar("T")
-
-SHARE_SIZE = 100  # patients
 MOST_CAUSES = 10
-SPARSE = 0.3  # patients with a blood culture for each with an antimicrobial, or the reverse: a feed looks thin
-
-
-class Shares(Protocol):
-    """Applies some work to each run of a source's patients, in this process or in several."""
-
-    def __call__(self, work: Callable[[Iterator[Chart]], T], /) -> Generator[T, None, None]:
-        """Yield what the work makes of each run, in order."""
-
-
-def in_this_process(source: ChartSource, progress: Callable[[int, int], None] | None = None) -> Shares:
-    """Return shares that are worked on in turn. `progress` is told patients done and in all, and may raise to stop."""
-
-    def shares(work: Callable[[Iterator[Chart]], T], /) -> Generator[T, None, None]:
-        ids = source.patient_ids()
-        for first in range(0, len(ids), SHARE_SIZE):
-            yield work(map(source.chart, ids[first : first + SHARE_SIZE]))
-            if progress:
-                progress(min(first + SHARE_SIZE, len(ids)), len(ids))
-
-    return shares
+# A feed looks incomplete if the patients with a blood culture are at most this share of those with an antimicrobial, or
+# the reverse.
+SPARSE = 0.3
 
 
 @dataclass
@@ -52,7 +29,7 @@ class SourceTally:
     unusable: Counter[str] = field(default_factory=Counter)  # entries, by cause
     patients_affected: Counter[str] = field(default_factory=Counter)
 
-    def counted(self, charts: Iterable[Chart]) -> Iterator[Chart]:
+    def counting(self, charts: Iterable[Chart]) -> Iterator[Chart]:
         """Yield the charts, counting each."""
         for chart in charts:
             causes = Counter(map(heading, chart.doubts))
@@ -68,7 +45,7 @@ class SourceTally:
             yield chart
 
     def add(self, other: "SourceTally") -> None:
-        """Add another's charts to these."""
+        """Add the counts of another tally to this one."""
         self.patients += other.patients
         self.incomplete += other.incomplete
         self.readings += other.readings
@@ -103,7 +80,7 @@ class SourceTally:
             yield "The source has orders but no doses. An order stands for a dose, so antibiotics look too prompt."
 
     def blocks(self, caveats: Iterable[str]) -> list[Block]:
-        """Return the account of what could not be read, with what the source said of itself."""
+        """Return the account of what could not be read, followed by the source's own caveats."""
         rows = [
             {"Cause": cause, "Entries": f"{self.unusable[cause]:,}", "Patients": group_size(patients)}
             for cause, patients in self.patients_affected.most_common(MOST_CAUSES)
