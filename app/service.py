@@ -34,7 +34,7 @@ from app.logs import log, log_crash
 from app.monitoring.findings import Monitoring
 from app.polling.clock import SteadyClock
 from app.polling.scheduler import Scheduler
-from app.registry.serving import following, versions_in
+from app.registry.serving import following_registry, served_versions
 from app.routing.statuses import STATUSES, status_of
 from app.site import Site
 from app.store.nonblocking import NonBlockingDatabase
@@ -74,8 +74,8 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        log.info("serving", models=versions_in(site.config), demo=site.policy.demo)
-        with following(site.refresh_models, site.config):
+        log.info("serving", models=served_versions(site.config), demo=site.policy.demo)
+        with following_registry(site.refresh_models, site.config):
             # With PostgreSQL the workers poll, and a replica holds nothing of its own.
             async with ehr_clients.http, scheduler.running(None if site.database.is_postgresql else scheduler.cycle):
                 yield

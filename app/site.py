@@ -17,7 +17,7 @@ from app.chart.chart import Chart
 from app.clinical.definitions import BundleRules, definition_named
 from app.errors import ConfigurationError, StoreUnreachableError
 from app.registry.archive import NAMES, as_folder
-from app.registry.serving import Loader
+from app.registry.serving import ModelLoader
 from app.settings import SQLITE_FILE, Settings
 from app.sources.fhir.client.endpoint import Credentials, Endpoint, base_url
 from app.sources.fhir.profiles import Profile, profile_named
@@ -143,10 +143,10 @@ class Site:
         return Registry(self.database)
 
     @cached_property
-    def _loader(self) -> Loader:
+    def _loader(self) -> ModelLoader:
         if unknown := self.settings.models.keys() - set(NAMES):
             raise ConfigurationError(f"The setting `models` names no known model: {', '.join(sorted(unknown))}.")
-        return Loader(self.settings.models)
+        return ModelLoader(self.settings.models)
 
     @cached_property
     def config(self) -> AssessmentConfig:
@@ -154,21 +154,21 @@ class Site:
 
         Read it once for each assessment, since a promotion replaces it. Only the first use goes to the database.
         """
-        return self._loader.equipped(
+        return self._loader.with_current_models(
             AssessmentConfig(definition=self.definition, simulated_only=self.policy.demo),
             self.registry if self.has_database else None,
         )
 
     def refresh_models(self) -> AssessmentConfig:
         """Catch up with promotions and rollbacks. Assessments under way end with the models they began with."""
-        self.config = self._loader.equipped(self.config, self.registry)
+        self.config = self._loader.with_current_models(self.config, self.registry)
         return self.config
 
     @contextmanager
     def served_folder(self, name: str, instead: Path | None = None) -> Iterator[Path | None]:
         """Yield the folder of the model being served, pinned or promoted, or None for the shipped one."""
         pinned = instead or self.settings.models.get(name)
-        if not pinned and self.has_database and (live := self.registry.standing(name).live):
+        if not pinned and self.has_database and (live := self.registry.deployment(name).live):
             with as_folder(self.registry.files(name, live)) as folder:
                 yield folder
         else:

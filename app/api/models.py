@@ -13,7 +13,7 @@ from app.jobs.runner import Jobs
 from app.jobs.starting import start_job
 from app.registry.archive import REPORT
 from app.registry.registry import VersionRecord
-from app.registry.serving import versions_in
+from app.registry.serving import served_versions
 from app.routing.parameters import Id
 from app.routing.reports import report_response
 from app.site import Site
@@ -65,10 +65,10 @@ def models_router(site: Site, jobs: Jobs) -> APIRouter:
     registry = site.registry
 
     def statuses() -> dict[str, ModelStatus]:
-        serving = versions_in(site.config)
+        serving = served_versions(site.config)
         return {
-            name: ModelStatus(name, standing.live, standing.shadow, name in site.settings.models, serving.get(name))
-            for name, standing in registry.standings().items()
+            name: ModelStatus(name, deployment.live, deployment.shadow, name in site.settings.models, serving.get(name))
+            for name, deployment in registry.deployments().items()
         }
 
     def start(request: Request, name: str, message: Training | Promotion, version: str | None = None) -> Response:

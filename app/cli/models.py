@@ -133,7 +133,7 @@ def _train_each(site: "Site", source: str, request: TrainingRequest, folders: di
 
 def _train_one(site: "Site", model: str, source: str, request: TrainingRequest, out: Path | None) -> None:
     if out is None:
-        site.registry.standings()  # a database that cannot be reached must show before the work, not after
+        site.registry.deployments()  # a database that cannot be reached must show before the work, not after
     charts = every_chart(site, source)
     with trained_draft(site, model, charts, request, lambda step: print(step, file=sys.stderr)) as draft:
         print(draft.summary)

@@ -24,7 +24,7 @@ VersionName = Annotated[
 
 def register(site: "Site", folder: Path) -> None:
     """Add the model in this folder to the registry, in shadow, and say what to do next."""
-    earlier = site.registry.standings()
+    earlier = site.registry.deployments()
     added = site.registry.add(folder, current_user())
     if added.version in earlier[added.name].added:
         print("Nothing new: this version exists already.")
@@ -37,7 +37,7 @@ def register(site: "Site", folder: Path) -> None:
 def list_versions(context: typer.Context) -> None:
     """List every model's versions: which is live, and which runs in shadow."""
     from app.registry.archive import NAMES
-    from app.registry.serving import shipped
+    from app.registry.serving import shipped_model
 
     rows = [("MODEL", "VERSION", "STAGE", "GRADE", "ADDED", "DATA")]
     site = site_of(context)
@@ -47,7 +47,7 @@ def list_versions(context: typer.Context) -> None:
             (name, record.version, record.stage, record.grade, f"{record.log[0].time:%Y-%m-%d}", record.data)
             for record in versions
         ]
-        if model := shipped(name):
+        if model := shipped_model(name):
             stage = "superseded" if any(record.stage == "live" for record in versions) else "live"
             rows.append((name, model.card.version, stage, model.card.grade, "shipped", model.card.data))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -188,7 +188,7 @@ def run_job(job_id: str) -> None:
 def _resolve_version(site: "Site", model: str, version: str) -> str:
     if version not in ("shadow", "live"):
         return version
-    if found := getattr(site.registry.standing(model), version):
+    if found := getattr(site.registry.deployment(model), version):
         return found
     raise InputError(f"The registry has no {version} version of {model}. See `sepsis-cds models list`.")
 

@@ -74,13 +74,13 @@ def worker(context: typer.Context) -> None:
 
     from app.logs import log_as_json
     from app.polling.worker import work
-    from app.registry.serving import following
+    from app.registry.serving import following_registry
 
     site = site_of(context)
     log_as_json()
     site.wait_for_database()
     gc.freeze()  # as in `serve`
-    with suppress(asyncio.CancelledError), following(site.refresh_models, site.config):
+    with suppress(asyncio.CancelledError), following_registry(site.refresh_models, site.config):
         asyncio.run(work(site))
 
 

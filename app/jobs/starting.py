@@ -3,7 +3,7 @@
 from app.errors import ConflictError
 from app.jobs.requests import JobRequest, JobSource, Promotion, Reporting
 from app.jobs.runner import Jobs
-from app.registry.registry import checked_reason, known
+from app.registry.registry import checked_name, checked_reason
 from app.site import Site
 from app.store import charts
 from app.store.jobs import Job
@@ -15,7 +15,7 @@ def start_job(site: Site, jobs: Jobs, name: str, asked: JobRequest, actor: str, 
         checked_reason(asked.override)
         site.registry.version(name, version or "")
     elif not isinstance(asked, Reporting):
-        known(name)
+        checked_name(name)
     if asked.source == "fhir" and not site.fhir_base:
         raise ConflictError("No FHIR server is configured. Set fhir_url, or use the source `store`.")
     return jobs.start(name, asked, actor, version)

@@ -41,7 +41,7 @@ def _train(site: Site, job: Job, progress: Progress) -> JobResult:
         population=asked.population,
         data="the service's store" if asked.source == "store" else "the FHIR server",
     )
-    charts, earlier = JobCharts(site, asked.source, progress), site.registry.standing(job.name).added
+    charts, earlier = JobCharts(site, asked.source, progress), site.registry.deployment(job.name).added
     try:
         with trained_draft(site, job.name, charts.for_models(), request, progress) as draft:
             progress("Keeping the new version")

@@ -1,4 +1,4 @@
-"""A model's folder as one archive, and the trial that a model must pass before it is kept or served."""
+"""Packs a model's folder into one archive, and checks that a model can score before it is kept or served."""
 
 import json
 import re
@@ -57,18 +57,19 @@ def read_folder(folder: Path) -> tuple[AnyModel, Files]:
         raise ModelError(f"The version in {CARD} must be at most 64 letters, digits, dots and hyphens.")
     with TemporaryDirectory() as scratch:
         save_model(model, Path(scratch))
-        own = [file.name for file in Path(scratch).iterdir()]
-    return model, {it: (folder / it).read_bytes() for it in (*own, *DOCUMENTS) if (folder / it).is_file()}
+        model_files = [file.name for file in Path(scratch).iterdir()]
+    paths = [folder / file_name for file_name in (*model_files, *DOCUMENTS)]
+    return model, {path.name: path.read_bytes() for path in paths if path.is_file()}
 
 
 def same_model(one: Files, other: Files) -> bool:
     """Return True if two models would score alike, whatever their data was called and their reports say."""
 
-    def substance(files: Files) -> object:
+    def what_scores(files: Files) -> object:
         card = json.loads(files[CARD]) | dict.fromkeys(("data", "advice", "evaluation"))
         return card, {name: content for name, content in files.items() if name not in (CARD, *DOCUMENTS)}
 
-    return substance(one) == substance(other)
+    return what_scores(one) == what_scores(other)
 
 
 def pack(files: Files) -> bytes:
@@ -113,9 +114,10 @@ def as_folder(files: Files) -> Iterator[Path]:
 @cache
 def _trial_course() -> Course:
     """Return half a day of a feverish adult, on which to try a model."""
-    time = np.repeat(np.arange(13) * HOUR, len(_TRIAL_VALUES)).astype(float)
-    concept = np.resize([MEASUREMENTS[it].index for it in _TRIAL_VALUES], len(time))
+    hours = 12
+    time = np.repeat(np.arange(hours + 1) * HOUR, len(_TRIAL_VALUES)).astype(float)
+    concept = np.resize([MEASUREMENTS[name].index for name in _TRIAL_VALUES], len(time))
     value = np.resize(np.array(list(_TRIAL_VALUES.values()), dtype=float), len(time))
-    stay = Encounter(0, 12 * HOUR, "trial", "trial", "icu")
+    stay = Encounter(0, hours * HOUR, "trial", "trial", "icu")
     chart = Chart(Patient("trial", -60 * YEAR, "female"), [stay], Measurements.of(concept, time, time, value))
     return Course(Grid(all_stays(chart)), DEFAULT)

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from app.predictors.card import AlertCounts
 from app.store import monitoring as store
 
-Origin = Literal["monitored", "replayed"]
-NEWEST_FIRST: tuple[Origin, ...] = ("monitored", "replayed")
+CountSource = Literal["monitored", "replayed"]
+NEWEST_FIRST: tuple[CountSource, ...] = ("monitored", "replayed")
 CountsByVersion = dict[str, AlertCounts]  # by version_key
 
 
@@ -19,11 +19,11 @@ def version_key(name: str, version: str) -> str:
     return f"{name} {version}"
 
 
-def read_counts(connection: Connection, origin: Origin) -> CountsByVersion:
+def read_counts(connection: Connection, source: CountSource) -> CountsByVersion:
     """Return the counts from the service's own monitoring, or from the last replay of the hospital's history."""
-    return msgspec.json.decode(store.finding(connection, f"{origin} alerts") or "{}", type=CountsByVersion)
+    return msgspec.json.decode(store.finding(connection, f"{source} alerts") or "{}", type=CountsByVersion)
 
 
-def save_counts(connection: Connection, origin: Origin, counts: Mapping[str, AlertCounts]) -> None:
-    """Replace all the counts of that origin."""
-    store.save_finding(connection, f"{origin} alerts", msgspec.json.encode(counts).decode())
+def save_counts(connection: Connection, source: CountSource, counts: Mapping[str, AlertCounts]) -> None:
+    """Replace all the counts from that source."""
+    store.save_finding(connection, f"{source} alerts", msgspec.json.encode(counts).decode())

@@ -1,4 +1,4 @@
-"""The only way for a version to go live: past the gate, or over it with a reason."""
+"""Promotes a version, which is the only way for it to go live. It passes the gate, or has a recorded override."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from app.predictors.card import Grade
 from app.predictors.model import Model
 from app.predictors.storage import ONSET
 from app.registry.registry import Registry, checked_reason
-from app.registry.serving import Loader
+from app.registry.serving import ModelLoader
 from app.store.model_versions import Action
 from app.training.gate import Check, Verdict, judge, verdict_without_patients
 
@@ -27,7 +27,7 @@ class NoChartsError(InputError):
 
 
 class Decision(NamedTuple):
-    """What became of a request to promote."""
+    """The result of a request to promote."""
 
     action: Action
     verdict: Verdict | None  # None for `onset`
@@ -54,33 +54,35 @@ def promote(
     override: str | None = None,
     before_recording: Callable[[], None] = lambda: None,
 ) -> Decision:
-    """Run the gate, and record its verdict whichever way it goes. `before_recording` may raise, to call it off."""
+    """Run the gate, and record its verdict whichever way it goes. `before_recording` may raise, to cancel."""
     checked_reason(override)
-    candidate, standing = registry.load(name, version), registry.standing(name)
-    if version == standing.live:
+    candidate, deployment = registry.load(name, version), registry.deployment(name)
+    if version == deployment.live:
         raise ConflictError(f"{name} {version} is live already.")
     verdict = None
     if isinstance(candidate, Model):
-        current = Loader().live(registry, name, standing)
+        current = ModelLoader().live(registry, name, deployment)
         assert isinstance(current, Model)
         try:
             if charts is None:
                 raise NoChartsError("no patients were named", "Name a source of later ones for the gate to judge on.")
-            verdict = _on_fit_patients(judge(candidate, current, charts, definition), candidate.card.grade)
+            verdict = _requiring_real_patients(judge(candidate, current, charts, definition), candidate.card.grade)
         except NoChartsError as error:
             if not override:
                 raise
             verdict = verdict_without_patients(error.cause)
     elif not override:
         raise InputError(f"The gate cannot judge {ONSET}, which has no AUPRC. Override it, with a reason.")
-    action: Action = "promoted" if verdict and verdict.passed else "overridden" if override else "refused"
+    action: Action = "overridden" if override else "refused"
+    if verdict and verdict.passed:
+        action = "promoted"
     before_recording()
-    registry.record_verdict(candidate.card, action, actor, override, verdict, against=standing.live)
+    registry.record_verdict(candidate.card, action, actor, override, verdict, against=deployment.live)
     return Decision(action, verdict, candidate.card.grade)
 
 
-def _on_fit_patients(verdict: Verdict, grade: Grade) -> Verdict:
-    """Fail a verdict in which simulated patients would vouch for a model that raises cards for real ones."""
+def _requiring_real_patients(verdict: Verdict, grade: Grade) -> Verdict:
+    """Fail the verdict if simulated patients were used to judge a model that would raise cards for real ones."""
     if not verdict.simulated or grade == "simulated":
         return verdict
     real = Check("Real patients", Estimate(None), "none simulated", passed=False)

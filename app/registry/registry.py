@@ -1,4 +1,4 @@
-"""Adding, reading, promoting and rolling back versions. Each change is one transaction, and a line in the log."""
+"""Adds, reads, promotes and rolls back model versions. Each change is one transaction, and a line in the log."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,8 +18,8 @@ from app.predictors.model import Model
 from app.predictors.storage import AnyModel
 from app.registry import archive
 from app.registry.archive import NAMES, Files
+from app.registry.deployment import Deployment, deployments_from
 from app.registry.local_ppv import NEWEST_FIRST, read_counts, save_counts, version_key
-from app.registry.standing import Standing, replay
 from app.store import model_versions as store
 from app.store.database import Database
 from app.store.model_versions import Action, LogEntry, Version
@@ -41,39 +41,40 @@ class Registry:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def standings(self) -> dict[str, Standing]:
+    def deployments(self) -> dict[str, Deployment]:
         """Return each model's live and shadow versions."""
         with self.database.reading() as connection:
-            return replay(store.actions(connection))
+            return deployments_from(store.actions(connection))
 
-    def standing(self, name: str) -> Standing:
+    def deployment(self, name: str) -> Deployment:
         """Return one model's live and shadow versions."""
-        return self.standings()[known(name)]
+        return self.deployments()[checked_name(name)]
 
     def versions(self, name: str) -> list[VersionRecord]:
-        """Newest first."""
+        """Return a model's versions, newest first."""
         with self.database.reading() as connection:
-            log, described = store.log(connection, known(name)), store.described(connection, name)
-        standing = replay((it.name, it.version, it.action) for it in log)[name]
+            log, described = store.log(connection, checked_name(name)), store.described(connection, name)
+        deployment = deployments_from((entry.name, entry.version, entry.action) for entry in log)[name]
         return [
             VersionRecord(
                 **msgspec.structs.asdict(described[version]),
-                stage=standing.stage(version),
-                log=[it for it in log if it.version == version],
+                stage=deployment.stage(version),
+                log=[entry for entry in log if entry.version == version],
             )
-            for version in reversed(standing.added)
+            for version in reversed(deployment.added)
         ]
 
     def version(self, name: str, version: str) -> VersionRecord:
         """Return one version with its stage and its log."""
-        if found := [it for it in self.versions(name) if it.version == version]:
-            return found[0]
+        for record in self.versions(name):
+            if record.version == version:
+                return record
         raise _no_such_version(name)
 
     def files(self, name: str, version: str) -> Files:
         """Return the files of a version's folder."""
         with self.database.reading() as connection:
-            stored = store.archive(connection, known(name), version)
+            stored = store.archive(connection, checked_name(name), version)
         if stored is None:
             raise _no_such_version(name)
         return archive.unpack(*stored)
@@ -98,9 +99,12 @@ class Registry:
     def record_verdict(
         self, card: Identity, action: Action, actor: str, reason: str | None, verdict: Any, *, against: str | None
     ) -> None:
-        """Log the gate's verdict. Unless the action is `refused`, this makes the version live."""
-        with self._changing(card.name) as (connection, standing):
-            overtaken = standing.live != against
+        """Log the gate's verdict. Unless the action is `refused`, this makes the version live.
+
+        `against` is the live version that the gate compared it with. If another is live by now, it is refused.
+        """
+        with self._changing(card.name) as (connection, deployment):
+            overtaken = deployment.live != against
             if overtaken:
                 action, reason = "refused", "The live model changed while the gate ran."
             _record(connection, card.name, card.version, action, actor, reason, msgspec.to_builtins(verdict))
@@ -108,8 +112,11 @@ class Registry:
             raise ConflictError(f"{reason} Promote again, to be judged beside the new one.")
 
     def roll_back(self, name: str, actor: str, reason: str | None = None, version: str | None = None) -> str | None:
-        """Withdraw the live version, which must be `version` if given. Returns the new one: None is the shipped."""
-        before = self.standing(name)
+        """Withdraw the live version, which must be `version` if that is given.
+
+        Return the version that is live afterwards, or None for the shipped model. A damaged version is passed over.
+        """
+        before = self.deployment(name)
         if before.live is None:
             raise ConflictError(f"The shipped {name} model is live, so there is nothing to roll back.")
         if version not in (None, before.live):
@@ -121,25 +128,25 @@ class Registry:
                 break
             except ModelError as error:
                 withdrawn[earlier] = f"Passed over in a rollback. {error}"
-        with self._changing(name) as (connection, standing):
-            if standing.promoted != before.promoted:
+        with self._changing(name) as (connection, deployment):
+            if deployment.promoted != before.promoted:
                 raise ConflictError(f"Someone has just changed the live {name} model, so nothing was rolled back.")
-            for it, why in withdrawn.items():
-                _record(connection, name, it, "rolled-back", actor, why)
-            return replay(store.actions(connection))[name].live
+            for withdrawn_version, why in withdrawn.items():
+                _record(connection, name, withdrawn_version, "rolled-back", actor, why)
+            return deployments_from(store.actions(connection))[name].live
 
     def with_local_ppv(self, models: Mapping[str, Model]) -> dict[str, Model]:
-        """Return these models, each knowing how its alerts have turned out at this hospital."""
+        """Return these models, each with the counts of how its alerts have turned out at this hospital."""
         if not models:
             return {}
         with self.database.reading() as connection:
-            kept = [read_counts(connection, origin) for origin in NEWEST_FIRST]
-        informed = dict(models)
+            kept = [read_counts(connection, source) for source in NEWEST_FIRST]
+        updated = dict(models)
         for name, model in models.items():
             key = version_key(name, model.card.version)
             if counts := tuple(by_version[key] for by_version in kept if key in by_version):
-                informed[name] = replace(model, local_counts=counts)
-        return informed
+                updated[name] = replace(model, local_counts=counts)
+        return updated
 
     def adopt_ppv(
         self, models: Mapping[str, Model], charts: Iterable[Chart], definition: Sepsis3Definition
@@ -160,13 +167,14 @@ class Registry:
             save_counts(connection, "replayed", {})
 
     @contextmanager
-    def _changing(self, name: str) -> Iterator[tuple[Connection, Standing]]:
+    def _changing(self, name: str) -> Iterator[tuple[Connection, Deployment]]:
+        """Lock the registry for one transaction, and yield the model's deployment as it is under that lock."""
         with self.database.transaction() as connection:
             store.lock(connection)
-            yield connection, replay(store.actions(connection))[name]
+            yield connection, deployments_from(store.actions(connection))[name]
 
 
-def known(name: str) -> str:
+def checked_name(name: str) -> str:
     """Return the name, or raise an error if no model is called that."""
     if name not in NAMES:
         raise NotFoundError(f"There is no such model. Choose from {', '.join(NAMES)}.")
@@ -191,7 +199,7 @@ def _no_such_version(name: str) -> NotFoundError:
 
 
 def _described(card: Identity, sha256: str) -> Version:
-    settings = {it: msgspec.to_builtins(getattr(card, it)) for it in _SETTINGS if hasattr(card, it)}
+    settings = {name: msgspec.to_builtins(getattr(card, name)) for name in _SETTINGS if hasattr(card, name)}
     return Version(card.name, card.version, card.grade, card.data, card.data_digest, settings, card.seed, sha256)
 
 

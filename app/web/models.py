@@ -11,6 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from app.access.routes import caller_of, needs
 from app.errors import ConflictError, NotFoundError
+from app.evaluation.promotion_criteria import FEWEST_EVENTS
 from app.jobs.requests import ADAPTATION_LABELS, JobSource, Line, Promotion, Training
 from app.jobs.runner import Jobs
 from app.monitoring.drift import RECENT
@@ -20,11 +21,11 @@ from app.predictors.model import Model
 from app.predictors.onset import OnsetModel
 from app.predictors.storage import METHODS, ONSET, SHIPPED, AnyModel, method
 from app.registry.archive import DOCUMENTS, NAMES, REPORT
-from app.registry.registry import VersionRecord, known
+from app.registry.registry import VersionRecord, checked_name
 from app.routing.reports import report_response
 from app.site import Site
 from app.terminology.catalog import MEASUREMENTS
-from app.training.gate import FEWEST_EVENTS, Verdict
+from app.training.gate import Verdict
 from app.web.jobs import job_context, start_from_form
 from app.web.rendering import Pages, read_form
 
@@ -69,8 +70,8 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
 
     def shared_context(request: Request) -> dict[str, Any]:
         titles = model_titles()
-        about_jobs, standings = job_context(site, jobs, request, titles), registry.standings()
-        if any(_lags(model, standings[name].live) for name, model in served().items()):
+        about_jobs, deployments = job_context(site, jobs, request, titles), registry.deployments()
+        if any(_lags(model, deployments[name].live) for name, model in served().items()):
             site.refresh_models()  # the page must not show the old model beside the job that replaced it
         with site.database.reading() as connection:
             figures = latest_findings(connection, pages.clock())
@@ -78,7 +79,7 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         return about_jobs | {
             "titles": titles,
             "served": served(),
-            "standings": standings,
+            "deployments": deployments,
             "pinned": site.settings.models,
             "monitoring": figures,
             "drift_from": figures.since and figures.since + timedelta(seconds=RECENT + FIRST_DAY),
@@ -95,7 +96,7 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         return pages.render(
             request,
             "model.html",
-            name=known(name),
+            name=checked_name(name),
             versions=registry.versions(name),
             ways=_ways_to_train(shared["served"][name]),
             would_stop_cards=would_stop_cards,
@@ -110,7 +111,7 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         if version:
             files = registry.files(name, registry.version(name, version).version)
         else:
-            with site.served_folder(known(name)) as folder:
+            with site.served_folder(checked_name(name)) as folder:
                 files = _documents(folder or SHIPPED / name)
         if REPORT in files:
             return report_response(files[REPORT])

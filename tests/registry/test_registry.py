@@ -82,9 +82,9 @@ def test_the_gate_promotes_a_good_model_only_on_enough_real_later_patients(regis
     assert ask(charts(0, 600)).action == "refused"  # most of them it has seen
     simulated = ask(charts(600, 1200, origin="simulated"))
     assert [it.name for it in simulated.verdict.checks if not it.passed] == ["Real patients"]
-    assert registry.standing("sepsis").live is None
+    assert registry.deployment("sepsis").live is None
     assert ask(charts(600, 1200)).action == "promoted"
-    assert registry.standing("sepsis").live == version
+    assert registry.deployment("sepsis").live == version
     assert [it.verdict["passed"] for it in registry.version("sepsis", version).log[1:]] == [False, False, True]
 
 
@@ -96,7 +96,7 @@ def test_a_verdict_against_a_model_that_is_no_longer_live_does_not_count(registr
     registry.add(variant("v1"), "an analyst")
     with pytest.raises(ConflictError, match="changed"):
         promote(registry, "sepsis", "v1", meanwhile(), DEFAULT, actor="an analyst", override="A test")
-    assert (registry.standing("sepsis").live, actions(registry, "v1")) == ("v2", ["added", "refused"])
+    assert (registry.deployment("sepsis").live, actions(registry, "v1")) == ("v2", ["added", "refused"])
 
 
 def test_onset_always_needs_a_reason(registry):
@@ -124,7 +124,7 @@ def test_one_rollback_asked_for_four_times_at_once_goes_back_once(each_database,
     with ThreadPoolExecutor(4) as pool:
         tries = [pool.submit(registry.roll_back, "sepsis", "an analyst", version="v2") for _ in range(4)]
     assert sum(isinstance(it.exception(), InputError) for it in tries) == 3
-    assert registry.standing("sepsis").live == "v1"
+    assert registry.deployment("sepsis").live == "v1"
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def test_training_twice_promoting_and_training_again(desk, jobs):
         return run_job(page, jobs, "Train")
 
     expect(train()).to_contain_text("It runs in shadow")
-    (trained,) = service.site.registry.standing("sepsis").added
+    (trained,) = service.site.registry.deployment("sepsis").added
     expect(train()).to_contain_text(f"Nothing new: the same patients and choices give version {trained}, which exists")
 
     jobs.charts = [*charts(0, 20), *charts(300, 305)]
@@ -174,7 +174,7 @@ def test_roll_back_twice_at_once_goes_back_once_with_no_complaint(desk, version)
     page = desk.open("/models/sepsis")
     page.get_by_label("Reason to roll back").fill("Too many alerts")
     assert click_twice(page, "Roll back") == [200, 200]
-    assert service.site.registry.standing("sepsis").live == "first"
+    assert service.site.registry.deployment("sepsis").live == "first"
     assert actions(service.site.registry, "second") == ["added", "overridden", "rolled-back"]
 
 

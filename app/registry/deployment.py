@@ -1,4 +1,4 @@
-"""Which version of a model is live and which is in shadow, read off the log."""
+"""Works out from the registry's log which version of a model is live, and which is in shadow."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,11 +7,11 @@ from app.registry.archive import NAMES
 
 
 @dataclass
-class Standing:
+class Deployment:
     """The versions of one model that have been added and promoted."""
 
     added: list[str] = field(default_factory=list)  # oldest first
-    promoted: list[str] = field(default_factory=list)  # and not rolled back; beneath them all is the shipped model
+    promoted: list[str] = field(default_factory=list)  # oldest first, without those that were rolled back
 
     @property
     def live(self) -> str | None:
@@ -21,7 +21,7 @@ class Standing:
     @property
     def shadow(self) -> str | None:
         """Return the newest version that is not promoted."""
-        return next((it for it in reversed(self.added) if it not in self.promoted), None)
+        return next((version for version in reversed(self.added) if version not in self.promoted), None)
 
     def stage(self, version: str) -> str:
         """Return whether a version is live, superseded, in shadow or idle."""
@@ -30,15 +30,15 @@ class Standing:
         return "shadow" if version == self.shadow else "idle"
 
 
-def replay(log: Iterable[Iterable[str]]) -> dict[str, Standing]:
-    """Return each model's standing, given the log as (model, version, action), oldest first."""
-    standings = {name: Standing() for name in NAMES}
+def deployments_from(log: Iterable[Iterable[str]]) -> dict[str, Deployment]:
+    """Return each model's deployment, given the log as (model, version, action), oldest first."""
+    deployments = {name: Deployment() for name in NAMES}
     for name, version, action in log:
-        standing = standings.get(name, Standing())  # a newer release may know more models
+        deployment = deployments.get(name, Deployment())  # a newer release may know more models
         if action == "added":
-            standing.added.append(version)
+            deployment.added.append(version)
         elif action in ("promoted", "overridden"):
-            standing.promoted.append(version)
+            deployment.promoted.append(version)
         elif action == "rolled-back":
-            standing.promoted.pop()
-    return standings
+            deployment.promoted.pop()
+    return deployments
