@@ -153,6 +153,7 @@ def adopt_ppv(
 
     No threshold changes.
     """
+    from app.cli.reading import SourceReader
     from app.predictors.ppv import FEWEST_LOCAL
 
     if bool(source) == forget:
@@ -163,7 +164,8 @@ def adopt_ppv(
         print("Cards no longer show the PPV that adopt-ppv measured.")
         return
     models = {name: model for name, model in site.config.models.items() if model.card.grade != "simulated"}
-    for name, counts in site.registry.adopt_ppv(models, every_chart(site, source), site.definition).items():
+    reader = SourceReader(site.open(source))
+    for name, counts in site.registry.adopt_ppv(models, reader.in_chunks, site.definition).items():
         true_alerts, flagged = counts.at(models[name].card.threshold)
         adopted = "adopted" if flagged >= FEWEST_LOCAL else f"not adopted, since it takes {FEWEST_LOCAL} alerted stays"
         print(f"{name}: {true_alerts:,} of {flagged:,} alerted stays went on to {counts.outcome}: {adopted}.")

@@ -1,7 +1,7 @@
 """Adds, reads, promotes and rolls back model versions. Each change is one transaction, and a line in the log."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +20,11 @@ from app.registry import archive
 from app.registry.archive import NAMES, Files
 from app.registry.deployment import Deployment, deployments_from
 from app.registry.local_ppv import NEWEST_FIRST, read_counts, save_counts, version_key
+from app.reports.chunks import ChunkMapper
 from app.store import model_versions as store
 from app.store.database import Database
 from app.store.model_versions import Action, LogEntry, Version
-from app.training.alert_counts import count_alerts
+from app.training.alert_counts import count_alerts, total_counts
 
 _SETTINGS = ("options", "definition", "split", "adaptation", "parent", "threshold_rule", "threshold", "alert_budget")
 
@@ -149,13 +150,17 @@ class Registry:
         return updated
 
     def adopt_ppv(
-        self, models: Mapping[str, Model], charts: Iterable[Chart], definition: Sepsis3Definition
+        self, models: Mapping[str, Model], map_chunks: ChunkMapper, definition: Sepsis3Definition
     ) -> dict[str, AlertCounts]:
         """Replay these models over the hospital's past stays, and keep the counts as the source of their PPV."""
-        counts = count_alerts(models, map(_own_patient, charts), definition, "this hospital")
-        if not any(each.stays for each in counts.values()):
+
+        def count(charts: Iterator[Chart]) -> dict[str, AlertCounts]:
+            return count_alerts(models, map(_own_patient, charts), definition, "this hospital")
+
+        counts = total_counts(map_chunks(count))
+        if not any(model_counts.stays for model_counts in counts.values()):
             raise InputError("No finished stay in this source could be scored and labelled, so nothing was adopted.")
-        by_version = {version_key(name, models[name].card.version): each for name, each in counts.items()}
+        by_version = {version_key(name, model.card.version): counts[name] for name, model in models.items()}
         with self.database.transaction() as connection:
             store.lock(connection)
             save_counts(connection, "replayed", read_counts(connection, "replayed") | by_version)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from app.chart.arrays import Bools, Floats
 from app.chart.chart import Chart
@@ -34,6 +35,25 @@ def count_alerts(
         peak, case = map(np.concatenate, zip(*peaks[name], strict=True))
         counts[name] = AlertCounts.of(place, OUTCOME_NAMES[model.predictor.foresees], model.card.threshold, peak, case)
     return counts
+
+
+def total_counts(parts: Iterable[Mapping[str, AlertCounts]]) -> dict[str, AlertCounts]:
+    """Add up each model's counts over several sets of stays."""
+    totals: dict[str, AlertCounts] = {}
+    for part in parts:
+        for name, counts in part.items():
+            totals[name] = _sum_of_counts(totals[name], counts) if name in totals else counts
+    return totals
+
+
+def _sum_of_counts(one: AlertCounts, other: AlertCounts) -> AlertCounts:
+    return replace(
+        one,
+        stays=one.stays + other.stays,
+        cases=one.cases + other.cases,
+        flagged=np.add(one.flagged, other.flagged).tolist(),
+        right=np.add(one.right, other.right).tolist(),
+    )
 
 
 def _is_over(stay: Stay) -> bool:

@@ -23,6 +23,10 @@ def discharged(story):
     return replace(story.chart(), encounters=[Encounter(seconds(story.admitted), seconds(0), "icu", "icu", "icu")])
 
 
+def in_two_chunks(charts):
+    return lambda work: (work(iter(chunk)) for chunk in (charts[::2], charts[1::2]))
+
+
 def ill():
     return Story(-12).vitals(**ILL).measure(-11, wbc=22, bun=50)
 
@@ -39,7 +43,7 @@ def history():
 def test_a_replay_is_adopted_by_the_service_and_can_be_forgotten(history):
     service = Service()
     site, shipped = service.site, shipped_models()["sepsis"]
-    counts = site.registry.adopt_ppv({"sepsis": shipped}, history, DEFAULT)["sepsis"]
+    counts = site.registry.adopt_ppv({"sepsis": shipped}, in_two_chunks(history), DEFAULT)["sepsis"]
     assert (counts.stays, counts.at(shipped.card.threshold)) == (65, (15, 60))
     served = site.refresh_models().models["sepsis"]
     assert (served.ppv.basis, served.ppv.alerts, served.ppv.overall.value) == ("site", 60, 0.25)
@@ -53,7 +57,7 @@ def test_a_replay_is_adopted_by_the_service_and_can_be_forgotten(history):
 def test_other_patients_than_the_hospitals_are_refused(registry, history, origin):
     stranger = replace(history[0], patient=history[0].patient._replace(origin=origin))
     with pytest.raises(InputError, match="not this hospital's"):
-        registry.adopt_ppv(shipped_models(), [*history[:2], stranger], DEFAULT)
+        registry.adopt_ppv(shipped_models(), in_two_chunks([*history[:2], stranger]), DEFAULT)
 
 
 def test_stays_that_the_model_learned_from_are_not_counted(history):

@@ -1,14 +1,13 @@
 """What the report keeps of each replayed admission: a few numbers, and never its chart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from app.alerts.policy import DEFAULT_POLICY, LEVELS, Policy
 from app.assessment.batch import AssessmentConfig
@@ -26,7 +25,7 @@ from app.reports.replay.comparators import THRESHOLDS, alert_hours
 from app.reports.replay.sample import ReviewSample
 from app.reports.replay.standards import STANDARDS, CaseStatus, case_statuses
 from app.reports.source_tally import SourceTally
-from app.training.alert_counts import count_alerts
+from app.training.alert_counts import count_alerts, total_counts
 
 DAY_SHIFT = range(7, 19)  # hours of the local clock
 # The alerting rules that are compared: each choice of settings, and then each score at each threshold.
@@ -117,15 +116,9 @@ class Observations:
         self.unit_hours.update(other.unit_hours)
         self.alerts_by_hour.update(other.alerts_by_hour)
         self.hours_to_antibiotics += other.hours_to_antibiotics
-        self.add_model_counts(other.model_counts)
+        self.model_counts = total_counts([self.model_counts, other.model_counts])
         self.source.add(other.source)
         self.sample.merge(other.sample)
-
-    def add_model_counts(self, counts: Mapping[str, AlertCounts]) -> None:
-        """Add how some more stays' risk alerts turned out."""
-        for name, more in counts.items():
-            before = self.model_counts.get(name)
-            self.model_counts[name] = _sum_of_counts(before, more) if before else more
 
     def observe(self, history: AssessedAdmission, alerts: Sequence[ReplayedAlert], setup: ReplaySetup) -> None:
         """Record one admission, with the alerts that it had under the site's own settings."""
@@ -196,7 +189,8 @@ def observe_charts(charts: Iterable[Chart], setup: ReplaySetup) -> tuple[Replay,
             replayed.extend(played)
             observations.observe(history, played.alerts, setup)
         batch = dict.fromkeys(admission.hospital_stay.chart for admission in admissions)
-        observations.add_model_counts(count_alerts(validated, batch, config.definition, "this source"))
+        counts = count_alerts(validated, batch, config.definition, "this source")
+        observations.model_counts = total_counts([observations.model_counts, counts])
     return replayed, observations
 
 
@@ -226,13 +220,3 @@ def _times_by_rule(
 def _case(standard: str, status: CaseStatus, times_by_rule: list[list[float]]) -> ObservedCase:
     first_alert = np.array([status.first_alert_in_window(times) for times in times_by_rule])
     return ObservedCase(standard, status.onset, status.antibiotic_at, status.acted_at, status.explanation, first_alert)
-
-
-def _sum_of_counts(one: AlertCounts, other: AlertCounts) -> AlertCounts:
-    return replace(
-        one,
-        stays=one.stays + other.stays,
-        cases=one.cases + other.cases,
-        flagged=np.add(one.flagged, other.flagged).tolist(),
-        right=np.add(one.right, other.right).tolist(),
-    )
