@@ -1,1 +1,1 @@
-"""Where charts come from: a FHIR server, FHIR files or PhysioNet files."""
+"""Where charts come from: a FHIR server, FHIR files, CLIF tables or PhysioNet records."""

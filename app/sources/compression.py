@@ -1,4 +1,4 @@
-"""Opening files that may be compressed, with a limit on how far they expand."""
+"""Opens files that may be compressed, with a limit on how far they expand."""
 
 import lzma
 import zipfile
@@ -14,19 +14,19 @@ from isal import igzip, isal_zlib
 from app.errors import InputError
 
 # Real exports expand 10 to 60 times. A file that is made to exhaust memory expands 1,000 times.
-MOST_EXPANSION = 250
+MAX_EXPANSION = 250
 ALWAYS_ALLOWED_BYTES = 16 * 2**20
-_DAMAGE = (OSError, EOFError, NotImplementedError, isal_zlib.error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_READ_ERRORS = (OSError, EOFError, NotImplementedError, isal_zlib.error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def check_expansion(name: object, packed_bytes: int, unpacked_bytes: int) -> None:
     """Raise if a file expands further than real data does."""
-    if unpacked_bytes > max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * packed_bytes):
-        raise InputError(f"{name} expands to over {MOST_EXPANSION} times its size. If that is right, unpack it.")
+    if unpacked_bytes > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * packed_bytes):
+        raise InputError(f"{name} expands to over {MAX_EXPANSION} times its size. If that is right, unpack it.")
 
 
-class _Counted(RawIOBase):
-    """Counts the bytes that come out of a decompressor against the limit."""
+class _LimitedStream(RawIOBase):
+    """A decompressor's output, which raises an error once it has expanded too far."""
 
     def __init__(self, stream: IO[bytes], name: object, packed_bytes: int) -> None:
         self._stream, self._name, self._packed_bytes, self._unpacked_bytes = stream, name, packed_bytes, 0
@@ -36,6 +36,7 @@ class _Counted(RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """Fill the buffer with unpacked bytes, or raise if the stream has expanded too far."""
         block = self._stream.read(min(len(buffer), 2**20))
         self._unpacked_bytes += len(block)
         check_expansion(self._name, self._packed_bytes, self._unpacked_bytes)
@@ -47,22 +48,22 @@ class _Counted(RawIOBase):
 def gunzipped(packed: IO[bytes], name: object, packed_bytes: int) -> Iterator[BufferedReader]:
     """Unpack a gzip stream as it is read. ISA-L does that in a third of zlib's time."""
     with igzip.open(packed) as unpacked:  # type: ignore[no-untyped-call]
-        yield BufferedReader(_Counted(unpacked, name, packed_bytes), 2**18)
+        yield BufferedReader(_LimitedStream(unpacked, name, packed_bytes), 2**18)
 
 
 @contextmanager
-def naming_damage(name: object) -> Iterator[None]:
-    """Turn a fault in reading or unpacking into an error that names the file."""
+def as_input_error(name: object) -> Iterator[None]:
+    """Turn a failure to read or unpack into an InputError that names the file."""
     try:
         yield
-    except _DAMAGE as error:  # type: ignore[misc]
+    except _READ_ERRORS as error:  # type: ignore[misc]
         raise InputError(f"{name} cannot be read: {error}") from None
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[BufferedReader]:
     """Open a file, unpacking it as it is read if its name ends in .gz."""
-    with naming_damage(path), path.open("rb") as stream:
+    with as_input_error(path), path.open("rb") as stream:
         if path.suffix.lower() != ".gz":
             yield stream
             return

@@ -10,9 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from app.errors import InputError
-from app.sources.compression import check_expansion, gunzipped, naming_damage, opened
+from app.sources.compression import as_input_error, check_expansion, gunzipped, opened
 
-MOST_WHOLE_FILE_BYTES = 2**30  # unpacked, of a file or a line that has to be held in one piece
+MAX_DOCUMENT_BYTES = 2**30  # unpacked, of a JSON document or a line, which is held in memory all at once
+_ENCRYPTED = 0x1  # among a zip entry's flags
 
 
 class DataFile(NamedTuple):
@@ -37,12 +38,12 @@ class DataFile(NamedTuple):
 
     @contextmanager
     def open(self) -> Iterator[BufferedReader]:
-        """Open it for reading, unpacked."""
+        """Open the file for reading, unpacked."""
         if self.member is None:
             with opened(self.path) as stream:
                 yield stream
             return
-        with naming_damage(self):
+        with as_input_error(self):
             archive = _archive(self.path)
             entry = archive.getinfo(self.member)
             with archive.open(entry) as packed:
@@ -53,34 +54,35 @@ class DataFile(NamedTuple):
                     yield BufferedReader(packed, 2**18)  # type: ignore[arg-type]
 
     def read(self) -> bytes:
-        """Return all of it, unpacked."""
+        """Return the file's contents, unpacked."""
         with self.open() as stream:
             return read_rest(stream, self)
 
     def head(self, size: int) -> bytes:
-        """Return its first bytes, unpacked."""
+        """Return the file's first bytes, unpacked."""
         with self.open() as stream:
             return stream.read(size)
 
 
 def read_rest(stream: BufferedReader, file: DataFile) -> bytes:
-    """Return the rest of a stream, if it is within the limit."""
+    """Return the rest of a stream, or raise if it is over MAX_DOCUMENT_BYTES."""
     blocks, size = [], 0
     while block := stream.read(2**20):
         blocks.append(block)
-        if (size := size + len(block)) > MOST_WHOLE_FILE_BYTES:
+        size += len(block)
+        if size > MAX_DOCUMENT_BYTES:
             raise too_large(file)
     return b"".join(blocks)
 
 
 def too_large(file: DataFile) -> InputError:
     """Return the error for a document or a line that is over the limit."""
-    return InputError(f"{file} holds over {MOST_WHOLE_FILE_BYTES:,} bytes in one piece. Save it as NDJSON.")
+    return InputError(f"{file} holds over {MAX_DOCUMENT_BYTES:,} bytes in one piece. Save it as NDJSON.")
 
 
 def files_in(source: Path) -> Iterator[DataFile]:
     """Yield a file, or those of a folder at any depth, with each zip archive's members in its place."""
-    found = (path for path in _beneath(source, set()) if not _is_hidden(path.relative_to(source).parts))
+    found = (path for path in _files_under(source, set()) if not _is_hidden(path.relative_to(source).parts))
     for path in [source] if source.is_file() else sorted(found, key=lambda path: path.parts):
         if path.suffix.lower() == ".zip":
             yield from _members(path)
@@ -88,24 +90,26 @@ def files_in(source: Path) -> Iterator[DataFile]:
             yield DataFile(path)
 
 
-def _beneath(folder: Path, visited: set[Path]) -> Iterator[Path]:
+def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
     """Yield the files at any depth. Unlike `rglob`, it follows a link to a folder, and enters each folder once."""
     visited.add(folder.resolve())
     for path in sorted(folder.glob("*")):
         if not path.is_dir():
             yield path
         elif path.resolve() not in visited:
-            yield from _beneath(path, visited)
+            yield from _files_under(path, visited)
 
 
 def _members(path: Path) -> list[DataFile]:
-    with naming_damage(path):
+    """Return the files in a zip archive, or raise if it cannot be read safely."""
+    with as_input_error(path):
         entries = _archive(path).infolist()
-    check_expansion(path, path.stat().st_size, sum(entry.file_size for entry in entries))  # none gives more than that
+    # zipfile never unpacks more of a member than its entry declares.
+    check_expansion(path, path.stat().st_size, sum(entry.file_size for entry in entries))
     names = [entry.filename for entry in entries if not entry.is_dir() and not _is_hidden(entry.filename.split("/"))]
     if len(set(names)) < len(names):
         raise InputError(f"{path} holds two files of one name. Pack it again.")
-    if any(entry.flag_bits & 1 for entry in entries):
+    if any(entry.flag_bits & _ENCRYPTED for entry in entries):
         raise InputError(f"{path} needs a password. Unpack it first.")
     return [DataFile(path, name) for name in sorted(names)]
 
@@ -119,6 +123,9 @@ def _archive(path: Path) -> zipfile.ZipFile:
 
 
 @lru_cache(maxsize=4)
-def _open_archive(path: Path, version: int, process: int) -> zipfile.ZipFile:
-    """Keep an archive open, since its index may be long. A forked worker must not share its parent's position."""
+def _open_archive(path: Path, modified_ns: int, process_id: int) -> zipfile.ZipFile:
+    """Open an archive once, since its index may be long.
+
+    The other arguments are only the cache's key: a forked worker must not share its parent's position in the file.
+    """
     return zipfile.ZipFile(path)

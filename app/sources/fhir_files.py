@@ -1,4 +1,4 @@
-"""FHIR JSON files to records: NDJSON, Bundles, arrays of resources, saved searches and bulk exports."""
+"""Reads FHIR JSON files into records: NDJSON, Bundles, arrays of resources, saved searches and bulk exports."""
 
 import re
 from codecs import BOM_UTF8
@@ -14,7 +14,7 @@ import msgspec
 
 from app.chart.doubts import Doubt, Reason
 from app.errors import InputError
-from app.sources.data_files import MOST_WHOLE_FILE_BYTES, DataFile, read_rest, too_large
+from app.sources.data_files import MAX_DOCUMENT_BYTES, DataFile, read_rest, too_large
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.pages import Page, page_of, with_pages_missing
 from app.sources.fhir.profiles import WarningRules
@@ -34,18 +34,19 @@ _SUBJECT = re.compile(rb'"subject"\s*:\s*\{[^{}]*"reference"\s*:\s*"(?:[^"]*/)?P
 _NEEDED_TYPES = {*PARTS, "Medication", "Bundle"}
 
 
-class _Listed(msgspec.Struct):
+class _ManifestFile(msgspec.Struct):
+    """One file that a bulk export's manifest lists."""
+
     type: str = ""
     count: int = 0
 
 
 class _Outline(msgspec.Struct, rename="camel"):
-    """The parts of a JSON object that say what it is, where its entries do not."""
+    """The top-level fields of a JSON object that the FHIR decoder skips: a search's total, or a manifest's files."""
 
-    resource_type: Any = None
     total: Any = None
-    output: list[_Listed] | None = None  # these two are a bulk export's manifest's
-    error: list[_Listed] | None = None
+    output: list[_ManifestFile] | None = None
+    error: list[_ManifestFile] | None = None
 
 
 class FhirFiles:
@@ -64,16 +65,16 @@ class FhirFiles:
 
     def read(self, file: DataFile) -> bool:
         """Read a file by what it holds, whatever its name. Return False if it is JSON but not FHIR."""
-        named_as_lines = file.unpacked_name.suffix.lower() != ".json"
+        named_as_ndjson = file.unpacked_name.suffix.lower() != ".json"
         with file.open() as stream:
-            lines = filterfalse(bytes.isspace, iter(partial(stream.readline, MOST_WHOLE_FILE_BYTES), b""))
+            lines = filterfalse(bytes.isspace, iter(partial(stream.readline, MAX_DOCUMENT_BYTES), b""))
             first = next(lines, b"").removeprefix(BOM_UTF8).strip()
             if first.startswith((b"\xff\xfe", b"\xfe\xff")):
                 raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.")
-            is_whole_object = first.startswith(b"{") and first.endswith(b"}")
+            is_one_line_object = first.startswith(b"{") and first.endswith(b"}")
             opens_a_document = first == b"{" or first.startswith(b"[")
-            second = next(lines, b"") if is_whole_object else b""
-            if second or (named_as_lines and not opens_a_document):
+            second = next(lines, b"") if is_one_line_object else b""
+            if second or (named_as_ndjson and not opens_a_document):
                 self._read_lines(file, chain(filter(None, (first, second)), lines))
                 return True
             return self._read_document(file, first, stream)
@@ -90,14 +91,15 @@ class FhirFiles:
             listed = Counter[str]()
             for output in manifest.output or ():
                 listed[output.type] += output.count
-            short = [kind for kind in listed if kind in _NEEDED_TYPES and found[kind] < max(listed[kind], 1)]
-            short += ["error"] if manifest.error and not found["OperationOutcome"] else []
-            if short:
-                detail = f"{name} lists {' and '.join(short)} files that are not all there"
+            incomplete = [kind for kind in listed if kind in _NEEDED_TYPES and found[kind] < max(listed[kind], 1)]
+            if manifest.error and not found["OperationOutcome"]:
+                incomplete.append("error")
+            if incomplete:
+                detail = f"{name} lists {' and '.join(incomplete)} files that are not all there"
                 self.records.add_doubt(Doubt(Reason.READ_FAILED, detail=detail))
 
     def keeps(self, observation: fhir.Observation) -> bool:
-        """Return False for what we never read. That is most of an export, and keeping it would only cost memory."""
+        """Return False for an Observation that we never read. Those are most of an export, and only cost memory."""
         return (
             self._may_be_read(bytes(observation.code_json), unit_of(observation))
             or bool(observation.component)
@@ -106,6 +108,7 @@ class FhirFiles:
         )
 
     def _read_document(self, file: DataFile, first_line: bytes, stream: BufferedReader) -> bool:
+        """Read a resource, a Bundle, an array of them or a manifest. Return False if it is other JSON."""
         text = first_line + b"\n" + read_rest(stream, file)
         if not first_line:
             raise InputError(f"{file} is empty.")
@@ -135,31 +138,36 @@ class FhirFiles:
             self._pages.append(page_of(resource, file.name, total if isinstance(total, int) else None))
 
     def _read_lines(self, file: DataFile, lines: Iterable[bytes]) -> None:
-        types, unread, line, last_unread = Counter[type](), 0, b"", None
+        """Read NDJSON. A line that does not parse is a doubt, and a file that is mostly such lines is an error."""
+        types, unread = Counter[type](), 0
+        broken_last_line = b""
         for line in lines:
             try:
                 resource = decode(line.removeprefix(BOM_UTF8))
             except InputError:
-                if len(line) >= MOST_WHOLE_FILE_BYTES:
+                if len(line) >= MAX_DOCUMENT_BYTES:
                     raise too_large(file) from None
-                unread, last_unread = unread + 1, line
+                unread += 1
+                broken_last_line = line
                 self._doubt_line(file, line)
                 continue
-            types[kind := type(resource)] += 1
-            if kind is fhir.Bundle:
+            broken_last_line = b""
+            types[type(resource)] += 1
+            if type(resource) is fhir.Bundle:
                 self._add(self.records, resource, line, file)
             elif resource is not None and (not isinstance(resource, fhir.Observation) or self.keeps(resource)):
                 self.records.add_line(line, resource)
         if unread > types.total():
             raise InputError(f"{file} is not NDJSON, which is UTF-8 with one whole FHIR resource on each line.")
-        if last_unread is line and line.lstrip().startswith(b"{") and types.keys() - {type(None)}:
+        holds_types_we_read = bool(types.keys() - {type(None)})
+        if holds_types_we_read and broken_last_line.lstrip().startswith(b"{"):
             # The file was cut short, and nothing says whose the lines after the cut were.
             self.records.add_doubt(Doubt(Reason.UNREADABLE_FILE, detail=file.name))
         self._lines_by_type += types
         self.unreadable_lines += unread
 
     def _doubt_line(self, file: DataFile, line: bytes) -> None:
-        """Raise a doubt for the patient that a broken line names, or else for all. A title is no resource."""
+        """Raise a doubt for the patient that a broken line names, or else for all. A title line raises none."""
         types = {kind.decode() for kind in _TYPE.findall(line)}
         if b'"' in line and (not types or types & _NEEDED_TYPES):
             patients = {patient.decode(errors="replace") for patient in _SUBJECT.findall(line)}
@@ -172,6 +180,7 @@ class FhirFiles:
 
 
 def _items(array: bytes) -> list[bytes]:
+    """Return the text of each item of a JSON array."""
     try:
         return list(map(bytes, msgspec.json.decode(array, type=list[msgspec.Raw])))
     except (msgspec.DecodeError, RecursionError) as error:
@@ -179,7 +188,7 @@ def _items(array: bytes) -> list[bytes]:
 
 
 def _outline(text: bytes) -> _Outline | None:
-    """Return None if the text is not JSON."""
+    """Return a JSON text's outline, which is empty if it has another shape; None if the text is not JSON."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         with suppress(msgspec.ValidationError):
             return msgspec.json.decode(text, type=_Outline, strict=False)

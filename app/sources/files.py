@@ -19,8 +19,8 @@ from app.sources.fhir_files import FhirFiles
 from app.terminology.lookup import Terminology
 
 MEMORY_BYTES = 192 * 2**20  # of NDJSON lines, which take two to four times that as resources
-MOST_FILES_NAMED = 5
-Readers = dict[str, Callable[[], Chart]]
+MAX_FILES_NAMED = 5
+Readers = dict[str, Callable[[], Chart]]  # by patient id
 
 # Signs that a file which we do not read holds part of the charts: in its name, or else in its first bytes.
 _FHIR_OR_ARCHIVE = re.compile(r"\.(ndjson|jsonl|hl7|zip|tar|tgz|bz2|xz|zst|7z|rar)\b|\.json\W", re.IGNORECASE)
@@ -33,7 +33,7 @@ _DOCUMENTATION = {".md", ".html", ".pdf", ".py", ".ipynb", ".toml", ".log"}
 
 
 class FileSource:
-    """Reads the files when first asked. Each file is read, is irrelevant, or is a doubt in every FHIR chart."""
+    """A source that reads its files on first use. Each file is read, is irrelevant, or is a doubt in every FHIR chart."""
 
     def __init__(
         self,
@@ -67,7 +67,9 @@ class FileSource:
         return self._read()
 
     def _read(self, only: str | None = None) -> Readers:
-        files, self._has_read = list(files_in(self._path)), True
+        """Read every file, and return a function for each patient that makes their chart. `only` drops the others."""
+        self._has_read = True
+        files = list(files_in(self._path))
         states = (file.path for file in files if file.name == export_folder.STATE)
         caveats = [caveat for state in states for caveat in export_folder.caveats_of(state)]
         fhir_files = self._fhir_files(only)
@@ -75,16 +77,17 @@ class FileSource:
         unread = [file.name for file in files if not self._read_file(file, fhir_files, readers) and _holds_data(file)]
         fhir_files.finish()
         records = fhir_files.records
-        records.doubts.update(Doubt(Reason.UNREADABLE_FILE, detail=name) for name in unread[:MOST_FILES_NAMED])
+        records.doubts.update(Doubt(Reason.UNREADABLE_FILE, detail=name) for name in unread[:MAX_FILES_NAMED])
         self.unreadable_lines = fhir_files.unreadable_lines
-        caveats += [*_about_unread(unread), *_about_damage(records, unread)]
+        caveats += [*_unread_file_caveats(unread), *_shared_doubt_caveats(records, unread)]
 
         ids = records.described_patient_ids() or records.patient_ids()
-        if len(ids) > 1 and records.described_patient_ids() and (strangers := records.undescribed_ids()):
-            caveats.append(f"Left out the resources of {len(strangers):,} patients who have no Patient resource.")
+        if len(ids) > 1 and records.described_patient_ids() and (undescribed := records.undescribed_ids()):
+            caveats.append(f"Left out the resources of {len(undescribed):,} patients who have no Patient resource.")
         self.caveats = caveats
         if only and records.dropped_some and (len(ids) <= 1 or len(records.linked_ids(only)) > 1):
-            return self._readers  # what was dropped is a merged record's, or must be counted beside a lone patient
+            # What was dropped belongs to a merged record, or must be counted as misfiled beside the only patient.
+            return self._readers
         readers |= {patient: partial(self._fhir_chart, records, patient, alone=len(ids) == 1) for patient in ids}
         if not readers:
             raise InputError(
@@ -99,7 +102,7 @@ class FileSource:
 
     @staticmethod
     def _read_file(file: DataFile, fhir_files: FhirFiles, readers: Readers) -> bool:
-        """Return False if the file is of no kind that we read."""
+        """Read a FHIR file, or add a PhysioNet record's reader. Return False for any other file."""
         name = file.unpacked_name
         match name.suffix.lower():
             case ".ndjson" | ".jsonl" | ".json":
@@ -134,17 +137,18 @@ def _holds_data(file: DataFile) -> bool:
         return True
 
 
-def _about_unread(names: list[str]) -> Iterator[str]:
+def _unread_file_caveats(names: list[str]) -> Iterator[str]:
+    """Yield a sentence that names the first few files that were not read, if there are any."""
     if names:
-        more = f" and {len(names) - MOST_FILES_NAMED:,} more" if len(names) > MOST_FILES_NAMED else ""
+        more = f" and {len(names) - MAX_FILES_NAMED:,} more" if len(names) > MAX_FILES_NAMED else ""
         yield (
-            f"Not read: {', '.join(names[:MOST_FILES_NAMED])}{more}. Unpack or convert what belongs to the charts, "
+            f"Not read: {', '.join(names[:MAX_FILES_NAMED])}{more}. Unpack or convert what belongs to the charts, "
             "and move the rest out of the folder."
         )
 
 
-def _about_damage(records: Records, unread: list[str]) -> Iterator[str]:
+def _shared_doubt_caveats(records: Records, unread: list[str]) -> Iterator[str]:
     """Yield a sentence for each of the first few doubts that are every patient's."""
-    damage = sorted(doubt for doubt in records.doubts if doubt.detail not in unread)
-    for doubt in damage[:MOST_FILES_NAMED]:
+    shared = sorted(doubt for doubt in records.doubts if doubt.detail not in unread)
+    for doubt in shared[:MAX_FILES_NAMED]:
         yield f"{plain_words(doubt.reason, doubt.concepts, detail=doubt.detail)}."

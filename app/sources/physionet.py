@@ -1,4 +1,4 @@
-"""The record files of the PhysioNet/Computing in Cardiology challenges of 2012 and 2019.
+"""Reads the record files of the PhysioNet/Computing in Cardiology challenges of 2012 and 2019.
 
 Neither has calendar times, so every stay is placed at ADMITTED.
 """
@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +41,9 @@ CONCEPTS = {
     "platelets": "platelets",
 }  # fmt: skip
 _INDEX = {column: MEASUREMENTS[concept].index for column, concept in CONCEPTS.items()}
+_SEXES = {0.0: "female", 1.0: "male"}
+_MAX_FIRST_HOUR = 1e5
+_NOT_MEASURED = -1  # a value in the 2012 challenge
 _MISSING = {"", "na", "n/a", "nan", "null"}
 
 
@@ -50,11 +54,8 @@ def read_2019(record: Path | DataFile) -> Chart:
     header, table = text.header, text.numbers()
     column = {name: table[:, place] for place, name in enumerate(header) if name not in _INDEX}
     hours = column["iculos"]
-    if (
-        not len(hours)
-        or not np.array_equal(hours, np.floor(hours[0]) + np.arange(len(hours)))
-        or not 0 <= hours[0] < 1e5
-    ):
+    counts_up = len(hours) > 0 and np.array_equal(hours, np.floor(hours[0]) + np.arange(len(hours)))
+    if not (counts_up and 0 <= hours[0] < _MAX_FIRST_HOUR):
         raise InputError(f"{file}: ICULOS must count up by one hour from row to row.")
     time = ADMITTED + hours * HOUR
 
@@ -64,9 +65,8 @@ def read_2019(record: Path | DataFile) -> Chart:
     if "sepsislabel" in column:
         onset = float(time[column["sepsislabel"] == 1].min(initial=FOREVER)) + LABEL_LEAD
     age, sex = (column[name][0] if name in column else math.nan for name in ("age", "gender"))
-    return _chart(
-        file, age, sex, time[0], time[-1], _measurements(concept[place], time[row], table[row, place]), [], onset
-    )
+    measurements = _measurements(concept[place], time[row], table[row, place])
+    return replace(_chart(file, age, sex, time[0], time[-1], measurements), labelled_onset=onset)
 
 
 def read_2012(record: Path | DataFile) -> Chart:
@@ -77,27 +77,27 @@ def read_2012(record: Path | DataFile) -> Chart:
     if not {"time", "value"} <= set(header) or any(len(row) != len(header) for row in rows):
         raise InputError(f"{file}: every row must have the columns Time, Parameter and Value, and no more.")
     column = {name: [row[place] for row in rows] for place, name in enumerate(header)}
-    values = _numbers(file, [[it] for it in column["value"]], 1)[:, 0]
-    values[values == -1] = np.nan
-    names = [it.strip().lower() for it in column["parameter"]]
+    values = _numbers(file, [[cell] for cell in column["value"]], 1)[:, 0]
+    values[values == _NOT_MEASURED] = np.nan
+    names = [name.strip().lower() for name in column["parameter"]]
     if not CONCEPTS.keys() & names and "recordid" not in names:
         raise InputError(f"{file} holds no parameter of PhysioNet 2012.")
-    time = np.array([_elapsed(file, it) for it in column["time"]]) + ADMITTED
+    time = np.array([_elapsed(file, cell) for cell in column["time"]]) + ADMITTED
     concept = np.array([_INDEX.get(name, -1) for name in names], dtype=np.int64)
-    described = dict(zip(names, values, strict=True))
+    by_name = dict(zip(names, values, strict=True))
     ventilated = [
         Treatment(at, at + VENTILATED_FOR, "invasive_ventilation")
         for at, name, value in zip(time.tolist(), names, values, strict=True)
         if name == "mechvent" and value == 1
     ]
     measurements = _measurements(concept[concept >= 0], time[concept >= 0], values[concept >= 0])
-    age, sex = described.get("age", math.nan), described.get("gender", math.nan)
+    age, sex = by_name.get("age", math.nan), by_name.get("gender", math.nan)
     end = next_whole_hour(time.max(initial=ADMITTED))
-    return _chart(file, age, sex, ADMITTED, end, measurements, sorted(ventilated), None)
+    return replace(_chart(file, age, sex, ADMITTED, end, measurements), treatments=sorted(ventilated))
 
 
 def is_2012_record(file: DataFile) -> bool:
-    """Return True for a record, as against the outcomes and notes that are .txt files too."""
+    """Return True for a 2012 record, unlike the outcomes and notes that are .txt files too."""
     return file.unpacked_name.stem.isdecimal() or bool(re.search(rb'(?i)parameter"?\s*[|\t;,]', file.head(200)))
 
 
@@ -105,30 +105,16 @@ def _as_data_file(record: Path | DataFile) -> DataFile:
     return DataFile(record) if isinstance(record, Path) else record
 
 
-def _chart(
-    file: DataFile,
-    age: float,
-    sex: float,
-    start: float,
-    end: float,
-    measurements: Measurements,
-    treatments: list[Treatment],
-    onset: float | None,
-) -> Chart:
+def _chart(file: DataFile, age: float, sex: float, start: float, end: float, measurements: Measurements) -> Chart:
+    """Return the chart of one ICU stay. The file's name is the id of both the patient and the stay."""
     name = file.unpacked_name.stem
-    patient = Patient(name, start - age * YEAR, {0.0: "female", 1.0: "male"}.get(sex), origin="public")
-    return Chart(
-        patient,
-        [Encounter(start, end, name, name, "icu")],
-        measurements,
-        treatments,
-        has_care_data=False,
-        labelled_onset=onset,
-        hour_zero=ADMITTED,
-    )
+    patient = Patient(name, born=start - age * YEAR, sex=_SEXES.get(sex), origin="public")
+    stay = Encounter(start, end, id=name, admission=name, kind="icu")
+    return Chart(patient, [stay], measurements, has_care_data=False, hour_zero=ADMITTED)
 
 
 def _measurements(concept: Ints, time: Floats, value: Floats) -> Measurements:
+    """Return the plausible values, rounded."""
     with np.errstate(all="ignore"):
         value = canonical(EACH_MEASUREMENT.at(concept), value, Scale(1))
     good = ~np.isnan(value)
@@ -136,12 +122,15 @@ def _measurements(concept: Ints, time: Floats, value: Floats) -> Measurements:
 
 
 class _Table(NamedTuple):
+    """A record's text, split at its header."""
+
     file: DataFile
     header: list[str]
     lines: list[str]  # beneath the header
     separator: str
 
     def rows(self) -> list[list[str]]:
+        """Return the cells of each row that is not blank."""
         return [row for row in _cells(self.file, self.lines, self.separator) if any(map(str.strip, row))]
 
     def numbers(self) -> Floats:
@@ -196,6 +185,7 @@ def _numbers_cell_by_cell(file: DataFile, rows: list[list[str]], width: int) -> 
 
 
 def _elapsed(file: DataFile, text: str) -> float:
+    """Convert hours and minutes since admission to seconds."""
     found = re.fullmatch(r"\s*(\d{1,4}):(\d\d)(?::00)?\s*", text)
     if not found:
         raise InputError(f"{file}: a time is not hours and minutes since admission, such as 26:05.")

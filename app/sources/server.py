@@ -18,7 +18,7 @@ BATCH_TIMEOUT = 120.0  # seconds; nobody is waiting at a bedside
 
 
 class ServerSource:
-    """A source that reads each chart from a FHIR server when it is asked for."""
+    """A source that reads each chart from a FHIR server on demand."""
 
     unreadable_lines = 0
     caveats: Sequence[str] = ()

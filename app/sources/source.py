@@ -5,14 +5,14 @@ from typing import Protocol
 
 from app.chart.chart import Chart
 
-STORE = "store"  # the service's own; a folder of that name is ./store
+STORE = "store"  # the SOURCE that means the service's own database; write a folder of that name as ./store
 
 
 class ChartSource(Protocol):
     """Anything that can list patients and give their charts."""
 
-    unreadable_lines: int
-    caveats: Sequence[str]  # what whoever trains on it should be told, once the patients have been listed
+    unreadable_lines: int  # of NDJSON; 0 for a format that has none
+    caveats: Sequence[str]  # warnings about the source as a whole, complete once the patients have been listed
 
     def patient_ids(self) -> list[str]:
         """Return the id of every patient in the source."""

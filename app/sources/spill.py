@@ -3,70 +3,69 @@
 import os
 import struct
 import sys
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
 from isal import isal_zlib
 
 from app.chart.doubts import Doubt
-from app.errors import InputError
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import target
 from app.sources.fhir.read.record import Filed, PatientRecord, Records
+from app.sources.temporary import no_space, temporary_file
 
 _PATIENT = "Patient/"
 _BLOCK = struct.Struct("<qq")  # where the same patient's previous block starts, and this one's length
-_NONE = -1
+_NO_BLOCK = -1
 
 
 class Spill:
-    """Each patient's blocks are chained on disk, so memory holds one number a patient however the lines interleave."""
+    """Lines filed by key in a temporary file.
+
+    Each key's blocks are chained on disk, so memory holds one number a key however the lines interleave.
+    """
 
     def __init__(self, buffer_bytes: int) -> None:
         self._buffer_bytes, self._buffered = buffer_bytes, 0
-        self._waiting: dict[str, bytearray] = defaultdict(bytearray)
+        self._buffers: dict[str, bytearray] = defaultdict(bytearray)
         self._last_block: dict[str, int] = {}
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        file = TemporaryFile()  # noqa: SIM115  # it has no name, so it is ours alone and is gone even after a kill
-        weakref.finalize(self, file.close)
-        return file
+        return temporary_file(self)
 
     def keys(self) -> set[str]:
         """Return every key that has a line, on disk or still buffered."""
-        return {*self._last_block, *self._waiting}
+        return {*self._last_block, *self._buffers}
 
     def add(self, key: str, line: bytes) -> None:
         """File a line under a key, writing the buffer to disk when it is full."""
-        self._waiting[key] += line if line.endswith(b"\n") else line + b"\n"
+        self._buffers[key] += line if line.endswith(b"\n") else line + b"\n"
         self._buffered += len(line)
         if self._buffered > self._buffer_bytes:
             try:
                 self._flush()
             except OSError as error:
-                raise InputError(f"{gettempdir()} cannot hold the source ({error}). Set TMPDIR elsewhere.") from None
+                raise no_space(error) from None
 
     def _flush(self) -> None:
-        end = self._file.seek(0, 2)
-        for key, lines in self._waiting.items():
+        end = self._file.seek(0, os.SEEK_END)
+        for key, lines in self._buffers.items():
             block = isal_zlib.compress(lines, 1)
-            previous, self._last_block[key] = self._last_block.get(key, _NONE), end
+            previous, self._last_block[key] = self._last_block.get(key, _NO_BLOCK), end
             end += self._file.write(_BLOCK.pack(previous, len(block)) + block)
         self._file.flush()
-        self._waiting.clear()
+        self._buffers.clear()
         self._buffered = 0
 
     def lines(self, key: str) -> Iterator[bytes]:
         """Yield a key's lines, in the order they were added."""
-        blocks, start = [bytes(self._waiting.get(key, b""))], self._last_block.get(key, _NONE)
-        while start != _NONE:
+        blocks, start = [bytes(self._buffers.get(key, b""))], self._last_block.get(key, _NO_BLOCK)
+        while start != _NO_BLOCK:
             previous, length = _BLOCK.unpack(self._read(start, _BLOCK.size))
             blocks.append(isal_zlib.decompress(self._read(start + _BLOCK.size, length)))
             start = previous
@@ -81,13 +80,13 @@ class Spill:
 
 
 class BoundedRecords(Records):
-    """Holds so many bytes of lines as resources, and spills the rest. With `only`, other patients' are dropped."""
+    """Records that keep `memory_bytes` of lines in memory and spill the rest. With `only`, others' are dropped."""
 
     def __init__(
         self, parse: Callable[[bytes], fhir.AnyResource | None], memory_bytes: int, only: str | None = None
     ) -> None:
         super().__init__()
-        self._parse, self._room, self._only = parse, memory_bytes, only
+        self._parse, self._bytes_left, self._only = parse, memory_bytes, only
         self._spill = Spill(memory_bytes // 8)
         self.dropped_some = False
 
@@ -98,8 +97,8 @@ class BoundedRecords(Records):
             self.add(resource)
         elif self._only is not None and subject != _PATIENT + self._only:
             self.dropped_some = True
-        elif self._room > 0:
-            self._room -= len(line)
+        elif self._bytes_left > 0:
+            self._bytes_left -= len(line)
             self.add(resource)
         else:
             self._spill.add(subject.removeprefix(_PATIENT), line)
@@ -128,7 +127,7 @@ class BoundedRecords(Records):
         return replace(record, resources=self._with_spilled(record.resources, own_ids), foreign=foreign, strays=strays)
 
     def _with_spilled(self, held: Filed, patient_ids: list[str]) -> Filed:
-        """Return a copy, so that what is read back from disk goes when the chart has been made."""
+        """Return the resources with those on disk added, as a copy that is freed once the chart has been made."""
         filed: Filed = defaultdict(dict, {kind: dict(resources) for kind, resources in held.items()})
         for resource in map(self._parse, chain.from_iterable(map(self._spill.lines, patient_ids))):
             assert isinstance(resource, fhir.Clinical)

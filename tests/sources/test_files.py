@@ -154,7 +154,7 @@ def test_a_file_that_expands_hugely_is_refused(tmp_path, monkeypatch, name):
 
 
 def test_a_document_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(data_files, "MOST_WHOLE_FILE_BYTES", 1000)
+    monkeypatch.setattr(data_files, "MAX_DOCUMENT_BYTES", 1000)
     with pytest.raises(InputError, match="in one piece"):
         chart_with(tmp_path, {"labs.json": json.dumps(LABS, indent=1)})
 

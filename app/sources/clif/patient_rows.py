@@ -1,26 +1,25 @@
 """Rows of numbers filed by patient, in whatever order they arrive and in bounded memory."""
 
-import weakref
 from collections.abc import Iterator
-from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
 import numpy as np
 
 from app.chart.arrays import Floats, Ints
-from app.errors import InputError
+from app.sources.temporary import no_space, temporary_file
 
 _ROWS_AT_ONCE = 2**18
+_BYTES_IN_A_NUMBER = 8
 
 
 class PatientRows:
-    """A counting sort: add batches, call `finish`, and then each patient's rows are one slice.
+    """A table sorted by patient, with a counting sort. Add batches and call `finish`; a patient is then one slice.
 
-    Past `memory_bytes` the rows go to a temporary file that has no name, and is gone even after a kill.
+    Past `memory_bytes` the rows go to a temporary file.
     """
 
     def __init__(self, patients: int, columns: int, memory_bytes: int) -> None:
-        self._room = memory_bytes
+        self._bytes_left = memory_bytes
         self._counts = np.zeros(patients, np.int64)
         self._batches: list[Floats] = []  # each with the patient's number as a first column
         self._overflow: IO[bytes] | None = None
@@ -31,15 +30,15 @@ class PatientRows:
         """Take a batch of rows, with the number of the patient that each belongs to."""
         batch = np.column_stack([patient, rows])
         self._counts += np.bincount(patient, minlength=len(self._counts))
-        self._room -= batch.nbytes
-        if self._room >= 0:
+        self._bytes_left -= batch.nbytes
+        if self._bytes_left >= 0:
             self._batches.append(batch)
             return
         try:
-            self._overflow = self._overflow or self._temporary_file()
+            self._overflow = self._overflow or temporary_file(self)
             self._overflow.write(batch.tobytes())
         except OSError as error:
-            raise _no_room(error) from None
+            raise no_space(error) from None
 
     def finish(self) -> None:
         """Put the rows in order of patient, keeping each patient's in the order that they came."""
@@ -48,7 +47,7 @@ class PatientRows:
         try:
             self._sorted = self._mapped(shape) if self._overflow and shape[0] else np.empty(shape)
         except OSError as error:
-            raise _no_room(error) from None
+            raise no_space(error) from None
         next_free = self._starts[:-1].copy()
         for batch in self._drain():
             order = batch[:, 0].argsort(kind="stable")
@@ -62,27 +61,20 @@ class PatientRows:
         return self._sorted[self._starts[patient] : self._starts[patient + 1]]
 
     def _drain(self) -> Iterator[Floats]:
+        """Yield the batches in the order that they were added, freeing each."""
         while self._batches:
             yield self._batches.pop(0)
         if self._overflow:
             width = self._sorted.shape[1] + 1
             self._overflow.seek(0)
-            while block := self._overflow.read(_ROWS_AT_ONCE * width * 8):
+            while block := self._overflow.read(_ROWS_AT_ONCE * width * _BYTES_IN_A_NUMBER):
                 yield np.frombuffer(block).reshape(-1, width)
             self._overflow.close()
 
     def _mapped(self, shape: tuple[int, int]) -> Floats:
-        file = self._temporary_file()
+        """Return an array that is backed by a temporary file."""
+        file = temporary_file(self)
         for first in range(0, shape[0], _ROWS_AT_ONCE):  # a full disk is an error here, but a crash once it is mapped
-            file.write(bytes(min(_ROWS_AT_ONCE, shape[0] - first) * shape[1] * 8))
+            file.write(bytes(min(_ROWS_AT_ONCE, shape[0] - first) * shape[1] * _BYTES_IN_A_NUMBER))
         file.flush()
         return np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
-
-    def _temporary_file(self) -> IO[bytes]:
-        file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
-
-
-def _no_room(error: OSError) -> InputError:
-    return InputError(f"{gettempdir()} cannot hold the source ({error}). Set TMPDIR elsewhere.")
