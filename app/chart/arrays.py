@@ -1,4 +1,4 @@
-"""The array types, and the index tricks that the grid is built on."""
+"""The array types, and the indexing helpers that the grid is built on. An index of -1 means none."""
 
 from typing import TypeAlias
 
@@ -9,8 +9,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 
-_NAN, _NONE = np.array([np.nan]), np.array([-1])
-_TOO_LONG_TO_COPY = 4096
+_NAN, _NO_INDEX = np.array([np.nan]), np.array([-1])
+_TOO_LONG_TO_COPY = 4096  # for a shorter array, appending a NaN for index -1 to find is quicker than masking
 
 
 def expand_ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
@@ -21,7 +21,7 @@ def expand_ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
 
 
 def argmax_by(group: Ints, key: Floats, groups: int) -> Ints:
-    """Return, for each group, the index of its highest key, the last of equals; -1 where it has none but NaN."""
+    """Return the index of each group's highest key, the last of equals; -1 for a group with no key but NaN."""
     index = np.full(groups, -1)
     if len(group):
         highest = np.full(groups, np.nan)
@@ -40,14 +40,17 @@ def pick(values: Floats, index: Ints) -> Floats:
 
 def pick_index(indices: Ints, chosen: Ints) -> Ints:
     """Return indices[chosen], keeping -1 for none."""
-    return np.concatenate((indices, _NONE))[chosen]
+    return np.concatenate((indices, _NO_INDEX))[chosen]
 
 
 def last_marked(marked: Bools) -> Ints:
-    """Return, for each cell, the flat place of the last marked one up to it. Each line must begin with a marked one."""
+    """Return, for each element, the flat index of the last True at or before it.
+
+    Along the last axis, the first element must be True.
+    """
     return np.maximum.accumulate(np.where(marked.reshape(-1), np.arange(marked.size), 0)).reshape(marked.shape)
 
 
 def filled(values: Floats, instead: float = 0) -> Floats:
-    """Return the values with this in place of each NaN. On a short array np.nan_to_num takes five times as long."""
+    """Return the values with each NaN replaced. On a short array np.nan_to_num takes five times as long."""
     return np.where(np.isnan(values), instead, values)

@@ -31,13 +31,13 @@ class Patient(NamedTuple):
     died: float = FOREVER
     origin: Origin = "site"
     race: str | None = None  # for subgroups only
-    name: str | None = None  # these two for the pages only
+    name: str | None = None  # the name and the record number are for the pages only
     record_number: str | None = None
     gestation_weeks: float = math.nan  # at birth
 
 
 class Encounter(NamedTuple):
-    """Time in hospital."""
+    """A period in hospital: an emergency visit, an admission, or an ICU stay within one."""
 
     start: float
     end: float
@@ -49,7 +49,7 @@ class Encounter(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """Columns, ordered by concept and then time."""
+    """A patient's vital signs and results as parallel arrays, ordered by concept and then time."""
 
     concept: Ints  # Measurement.index
     time: Floats
@@ -58,7 +58,7 @@ class Measurements(NamedTuple):
 
     @classmethod
     def of(cls, concept: Ints, time: Floats, known: Floats, value: Floats, *, volumes_add_up: bool = False) -> Self:
-        """Return them in an order that does not depend on the order given, with repeats of one reading dropped.
+        """Return the readings sorted, with duplicates dropped. The order that they are given in makes no difference.
 
         With `volumes_add_up`, equal volumes at one moment are all kept: they are from different drains.
         """
@@ -96,7 +96,7 @@ class Antibiotic(NamedTuple):
     known: float
     until: float  # the patient is covered up to here
     drug: str
-    given: bool
+    given: bool  # False for an order
     route: Route  # parenteral unless the chart says otherwise
     reason: Purpose  # "treatment" is for a named infection; "prophylaxis" is any other use, as a prokinetic too
     prescribed_from: float = FOREVER  # an order's planned start, where it has one
@@ -114,7 +114,7 @@ class Culture(NamedTuple):
 
 
 class Beats(NamedTuple):
-    """A run of consecutive beat-to-beat intervals."""
+    """A sequence of consecutive beat-to-beat intervals."""
 
     time: float
     known: float
@@ -163,7 +163,7 @@ class Chart:
     diagnoses: list[Diagnosis] = field(default_factory=list)
     judgements: list[Judgement] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
-    records_doses: bool = True  # False if the source has orders alone, so that an order must stand for its doses
+    records_doses: bool = True  # False if the source has orders alone, so that an order counts as its doses
     # Research sets hold no drugs or cultures, so sepsis cannot be worked out; some come with their own label.
     has_care_data: bool = True
     labelled_onset: float | None = None  # FOREVER for "labelled as never septic"
@@ -179,6 +179,6 @@ class Chart:
         return replace(
             self,
             measurements=self.measurements._replace(known=self.measurements.time),
-            antibiotics=[it._replace(known=min(it.time, it.prescribed_from)) for it in self.antibiotics],
-            cultures=[it._replace(known=it.time) for it in self.cultures],
+            antibiotics=[use._replace(known=min(use.time, use.prescribed_from)) for use in self.antibiotics],
+            cultures=[culture._replace(known=culture.time) for culture in self.cultures],
         )

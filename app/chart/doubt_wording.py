@@ -1,4 +1,4 @@
-"""Plain words for doubts. Nothing decides anything by them."""
+"""The wording of doubts, for cards and reports. No logic depends on it."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from app.chart import doubts
 from app.chart.doubts import Doubt, Reason
 from app.terminology.catalog import CARE, MEASUREMENTS
 
-_FAULTS = {
+_DESCRIPTIONS = {
     Reason.READ_FAILED: "could not be read",
     Reason.WITHHELD: "withheld by the EHR",
     Reason.UNREADABLE_FILE: "could not be read in full",
@@ -31,14 +31,14 @@ _FAULTS = {
     Reason.REVERSED_PERIOD: "period that ends before it starts",
     Reason.FUTURE_TIME: "dated in the future",
 }
-# For a source that gives no account of its own.
+# For a doubt about the whole chart, where the source gives no description of its own.
 _WHOLE_CHART = {
     Reason.READ_FAILED: "part of the chart could not be read",
     Reason.WITHHELD: "the EHR withheld or could not return some data",
     Reason.VANISHED: "data that the EHR sent earlier is now missing",
     Reason.OUT_OF_DATE: "the chart may be out of date",
 }
-_GROUPS = {
+_GROUP_LABELS = {
     doubts.ANYTHING: "chart",
     doubts.MEASUREMENT: "vital sign or result",
     doubts.ANTIBIOTIC: "antibiotic",
@@ -51,35 +51,35 @@ _GROUPS = {
 
 def plain_words(reason: Reason, concepts: Sequence[str], count: int = 1, detail: str = "") -> str:
     """Return a clause for a card, such as "2 drugs could not be identified", for this many doubts of one kind."""
-    if account := _about_whole_chart(reason, detail):
-        return account
+    if description := _about_whole_chart(reason, detail):
+        return description
     if reason == Reason.UNREADABLE_FILE:
-        return f"{detail or 'a file'} {_FAULTS[reason]}"
+        return f"{detail or 'a file'} {_DESCRIPTIONS[reason]}"
     if reason in (Reason.UNKNOWN_DRUG, Reason.MISSING_MEDICATION):
         return f"{count} {'drug' if count == 1 else 'drugs'} could not be identified"
     what = " or ".join(_in_a_sentence(_label(concept)) for concept in concepts[:2])
     one, many = ("result", "results") if concepts and concepts[0] in MEASUREMENTS else ("entry", "entries")
     noun = one if count == 1 else many
     if not concepts or doubts.ANYTHING in concepts:
-        return f"{count} {noun} could not be used ({_FAULTS[reason]})"
+        return f"{count} {noun} could not be used ({_DESCRIPTIONS[reason]})"
     if reason == Reason.UNKNOWN_CODE:
         return f"{count} {noun} with an unknown code may be {what}"
-    return f"{count} {what} {noun} could not be used ({_FAULTS[reason]})"
+    return f"{count} {what} {noun} could not be used ({_DESCRIPTIONS[reason]})"
 
 
 def heading(doubt: Doubt) -> str:
     """Return the heading that a doubt is counted under, such as "Platelets: unknown unit"."""
-    if account := _about_whole_chart(doubt.reason, doubt.detail):
-        return account
+    if description := _about_whole_chart(doubt.reason, doubt.detail):
+        return description
     if doubt.reason == Reason.OTHER_PATIENT:
         return "not this patient's"
     subject = doubt.detail or " or ".join(map(_label, doubt.concepts)) or "Entry"
-    return f"{subject}: {_FAULTS[doubt.reason]}"
+    return f"{subject}: {_DESCRIPTIONS[doubt.reason]}"
 
 
 def describe(reason: Reason) -> str:
     """Return a reason in a few words, such as "unknown unit"."""
-    return _FAULTS[reason]
+    return _DESCRIPTIONS[reason]
 
 
 def _about_whole_chart(reason: Reason, detail: str) -> str:
@@ -91,7 +91,7 @@ def _about_whole_chart(reason: Reason, detail: str) -> str:
 
 def _label(concept: str) -> str:
     known = MEASUREMENTS.get(concept) or CARE.get(concept)
-    return _GROUPS.get(concept) or (known.label if known else "") or concept.replace("_", " ")
+    return _GROUP_LABELS.get(concept) or (known.label if known else "") or concept.replace("_", " ")
 
 
 def _in_a_sentence(label: str) -> str:

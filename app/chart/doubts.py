@@ -57,6 +57,7 @@ NEVER_ARRIVED = frozenset(
         Reason.MISSING_MEDICATION,
     }
 )
+# The doubts that a value sent in an unexpected unit can raise.
 SIGNS_OF_ANOTHER_UNIT = frozenset({Reason.UNKNOWN_UNIT, Reason.NO_UNIT, Reason.IMPLAUSIBLE_VALUE})
 
 
@@ -71,10 +72,10 @@ class Doubt(NamedTuple):
     start: float = -FOREVER
     end: float = FOREVER
     known: float = -FOREVER  # when it reached the chart, if that was after `start`
-    detail: str = ""  # a resource type, a file's name or a source's own account. Never text from the chart
+    detail: str = ""  # a resource type, a file's name or a source's own description. Never text from the chart
     unremarkable: bool = False  # its value could be read, and is a normal one for each of its concepts
 
     @property
     def never_arrived(self) -> bool:
-        """Return True if the data did not reach us, as against reaching us in a form that we cannot use."""
+        """Return True if the data did not reach us, as opposed to reaching us in a form that we cannot use."""
         return self.reason in NEVER_ARRIVED

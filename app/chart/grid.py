@@ -21,26 +21,30 @@ from app.terminology.catalog import MEASUREMENTS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FEW = 1000  # times
-_DENSE = 4  # readings a row, as from a monitor
-_HOLD_HOURS = np.array([it.hold_hours for it in MEASUREMENTS.values()])
+_FEW_TIMES = 1000  # to look up at once
+_DENSE_READINGS_PER_ROW = 4  # more than this is a monitor's feed
+_HOLD_HOURS = np.array([concept.hold_hours for concept in MEASUREMENTS.values()])
 
 
 def once_a_grid(function: F) -> F:
-    """Remember a function's result for each grid. Its callers share that result, so none may change it."""
+    """Cache a function's result on the grid that it is called with. Callers share it, so none may change it."""
 
     @wraps(function)
-    def remembering(grid: "Grid", *arguments: Any, **named: Any) -> Any:
+    def cached(grid: "Grid", *arguments: Any, **named: Any) -> Any:
         key = (function, *arguments, *named.items())
         if (result := grid._results.get(key)) is None:
             result = grid._results[key] = function(grid, *arguments, **named)
         return result
 
-    return cast(F, remembering)
+    return cast(F, cached)
 
 
 class Grid:
-    """The rows of some stays. `stay`, `step` and `time` give each row's stay, its place in that stay, and its time."""
+    """The hourly rows of some stays, end to end.
+
+    `stay`, `step` and `time` give each row's stay, its number within that stay, and its time. Stay `i` has the rows
+    from `offsets[i]` up to `offsets[i + 1]`.
+    """
 
     def __init__(self, stays: Sequence[Stay]) -> None:
         self.stays = stays
@@ -78,21 +82,23 @@ class Grid:
 
     def row_at(self, stay: Ints, time: Floats) -> Ints:
         """Return the first row of that stay at or after that time; one past its last row if there is none."""
-        if len(self.stays) == 1 and len(time) < _FEW:  # one search is then several times quicker than the arithmetic
+        if (
+            len(self.stays) == 1 and len(time) < _FEW_TIMES
+        ):  # one search is then several times quicker than the arithmetic
             return self.time.searchsorted(time)
         end = self._end[stay]
         step = np.ceil((np.minimum(time, end) - self._first_hour[stay]) / HOUR)
         return self.offsets[stay] + np.maximum(step, 0).astype(np.int64) + (time > end)
 
     def earlier(self, values: Floats, rows: int) -> Floats:
-        """Return the values of that many rows before, NaN before the first."""
+        """Return the values shifted later by that many rows, with NaN at the start of each stay."""
         return pick(values, np.where(self.step >= rows, np.arange(len(self)) - rows, -1))
 
     def history(self, values: Floats, rows: int) -> Floats:
-        """Return the last so many rows' values, newest first, along a new first axis.
+        """Return the values of each row and of the `rows` - 1 before it, newest first, along a new first axis.
 
-        `values` is one line of the grid's length, or several. Before a value's unbroken run began it is taken to have
-        been what it first was, so that a short history looks like a steady one.
+        The last axis of `values` is the grid's rows. The first value after a gap, or of a stay, is repeated backwards,
+        so that a short history looks like a steady one.
         """
         missing = np.isnan(values)
         broken = missing | self._is_first
@@ -101,15 +107,15 @@ class Grid:
         return values.take(np.maximum(lagged, last_marked(broken).reshape(-1))).reshape(rows, *values.shape)
 
     def carried(self, values: Floats) -> Floats:
-        """Replace each NaN by the stay's last value before it, in one line of the grid's length or in several."""
+        """Carry each value forward over the NaNs that follow it in its stay. The last axis is the grid's rows."""
         return values.take(last_marked(~np.isnan(values) | self._is_first))
 
     # Measurements
 
     @cached_property
     def _measurements(self) -> tuple[Series, list[int]]:
-        """Return everything that these stays may see, ordered by concept, and where each concept begins."""
-        each = [_seen_in(stay) for stay in self.stays]
+        """Return all the stays' readings, ordered by concept, and the index at which each concept begins."""
+        each = [_visible_to(stay) for stay in self.stays]
         stay = np.arange(len(each)).repeat([len(seen.time) for seen in each])
         concept, time, known, value = each[0]
         if len(each) > 1:
@@ -129,9 +135,9 @@ class Grid:
     @once_a_grid
     def charted(self, concept: str) -> Series:
         """Return a concept's readings exactly as the chart has them."""
-        every, bounds = self._measurements
+        readings, bounds = self._measurements
         index = MEASUREMENTS[concept].index
-        return every.where(slice(bounds[index], bounds[index + 1]))
+        return readings.where(slice(bounds[index], bounds[index + 1]))
 
     @once_a_grid
     def series(self, concept: str) -> Series:
@@ -141,19 +147,19 @@ class Grid:
         return self.charted(concept)
 
     @once_a_grid
-    def _arrival(self, series: Series) -> Ints:
+    def _first_row_knowing(self, series: Series) -> Ints:
         """Return the first row that knows each event."""
         return self.row_at(series.stay, series.known)
 
     def newest(self, series: Series) -> Ints:
-        """Return, for each row, the known event with the latest clinical time; -1 where there is none."""
+        """Return the index of the latest event, by clinical time, that each row knows; -1 where there is none."""
         return self._newest_of_each(series, 0, 1)[0]
 
     def _newest_of_each(self, series: Series, kind: Ints | int, kinds: int) -> Ints:
-        """Return `newest` for several series laid end to end, given which each event is of: a line for each kind."""
+        """Return `newest` for several series laid end to end, one along the first axis for each `kind` of event."""
         index = np.full((kinds, len(self)), -1)
         if len(series):
-            arrival = kind * len(self) + self._arrival(series)
+            arrival = kind * len(self) + self._first_row_knowing(series)
             np.maximum.at(index.reshape(-1), arrival, np.arange(len(series)))
             index = np.maximum.accumulate(index, axis=1)
             if len(self.stays) > 1:
@@ -161,32 +167,34 @@ class Grid:
         return index
 
     def hold(self, series: Series, hours: float) -> Readings:
-        """Return each row's newest reading, until it is older than this."""
-        return self._unexpired(series, self.newest(series), hours) if len(series) else self._nothing
+        """Sample and hold: return each row's newest reading, unless it is more than `hours` old."""
+        return self._unexpired(series, self.newest(series), hours) if len(series) else self._no_readings
 
     def _unexpired(self, series: Series, index: Ints, hours: Floats | float) -> Readings:
+        """Return the reading at each row's index, or NaN where it is more than `hours` old. `index` is changed."""
         index[self.time - pick(series.time, index) > hours * HOUR] = -1
         return series.readings.at(index)
 
     @cached_property
     def _held(self) -> dict[str, Readings]:
         """Hold every charted concept in one pass, which for a short stay costs little more than holding one."""
-        every, bounds = self._measurements
+        readings, bounds = self._measurements
         indices = [MEASUREMENTS[name].index for name in self.concepts]
         kind = np.arange(len(indices)).repeat(np.diff(bounds)[indices])
-        held = self._unexpired(every, self._newest_of_each(every, kind, len(indices)), _HOLD_HOURS[indices, None])
+        newest = self._newest_of_each(readings, kind, len(indices))
+        held = self._unexpired(readings, newest, _HOLD_HOURS[indices, None])
         each = dict(zip(self.concepts, map(Readings, *held), strict=True))
         for name in DERIVATIONS:
             if name in each and self.series(name) is not self.charted(name):
                 each[name] = self.hold(self.series(name), MEASUREMENTS[name].hold_hours)
-        return dict.fromkeys(MEASUREMENTS, self._nothing) | each
+        return dict.fromkeys(MEASUREMENTS, self._no_readings) | each
 
     @cached_property
-    def _nothing(self) -> Readings:
+    def _no_readings(self) -> Readings:
         return Readings(*np.full((3, len(self)), np.nan))
 
     def held(self, concept: str) -> Readings:
-        """Return each row's newest reading of a concept, for as long as the dictionary lets it stand."""
+        """Return each row's newest reading of a concept, unless it is older than the concept's `hold_hours`."""
         return self._held[concept]
 
     def held_at(self, row: int) -> Iterator[tuple[str, float, float]]:
@@ -212,7 +220,9 @@ class Grid:
         """
         if not len(series):
             return series.stay, series.stay
-        event, row = expand_ranges(self._arrival(series), self.row_at(series.stay, series.time + hours * HOUR))
+        event, row = expand_ranges(
+            self._first_row_knowing(series), self.row_at(series.stay, series.time + hours * HOUR)
+        )
         if or_held <= hours:
             return event, row
         newest = self._newest_within(series, or_held)
@@ -225,7 +235,7 @@ class Grid:
         return newest
 
     def beside(self, other: Series, series: Series, event: Ints, row: Ints) -> Readings:
-        """Return, for each (event, row) of a series, the other's last reading up to the event, as the row knew it."""
+        """Return the last reading of `other` at or before each event of `series`, as the event's row knew it."""
         if not len(other) or not len(event):
             return Readings(*np.full((3, len(event)), np.nan))
         return other.readings.at(other.known_by(other.latest(series.stay, series.time)[event], self.time[row]))
@@ -233,7 +243,7 @@ class Grid:
     def highest(self, series: Series, hours: float, *, sign: float = 1, or_held: float = 0) -> Readings:
         """Return the highest reading in each row's `window`, or with sign -1 the lowest; of equals, the last."""
         if not len(series):
-            return self._nothing
+            return self._no_readings
         best = self._highest_event(series, hours, sign)
         if or_held > hours and best.min() < 0:
             best = np.where(best < 0, self._newest_within(series, or_held), best)
@@ -241,11 +251,12 @@ class Grid:
 
     @once_a_grid
     def _highest_event(self, series: Series, hours: float, sign: float) -> Ints:
-        first, stop = self._arrival(series), self.row_at(series.stay, series.time + hours * HOUR)
+        """Return the index of the extreme event in each row's window; -1 where the window is empty."""
+        first, stop = self._first_row_knowing(series), self.row_at(series.stay, series.time + hours * HOUR)
         key = series.value if sign > 0 else -series.value
-        if len(series) <= _DENSE * len(self):
+        if len(series) <= _DENSE_READINGS_PER_ROW * len(self):
             ranked = key.argsort(kind="stable")
-        else:  # of neighbours that count in the same rows, only the highest matters
+        else:  # of consecutive readings that fall in the same rows' windows, only the highest can matter
             run = np.append(0, ((first[1:] != first[:-1]) | (stop[1:] != stop[:-1])).cumsum())
             candidates = argmax_by(run, key, run[-1] + 1)
             ranked = candidates[key[candidates].argsort(kind="stable")]
@@ -263,24 +274,24 @@ class Grid:
     @cached_property
     def _treatments(self) -> Spans:
         seen = [
-            (index, it.start, it.end, it.rate, it.per_kg, it.bolus_ml, it.concept)
+            (index, given.start, given.end, given.rate, given.per_kg, given.bolus_ml, given.concept)
             for index, stay in enumerate(self.stays)
-            for it in stay.chart.treatments
-            if stay.read_from <= it.start <= stay.end
+            for given in stay.chart.treatments
+            if stay.read_from <= given.start <= stay.end
         ]
         types = (np.int64, float, float, float, bool, float, str)
         columns = zip(*seen, strict=True) if seen else [()] * len(types)
         return Spans(*(np.array(column, dtype=dtype) for column, dtype in zip(columns, types, strict=True)))
 
     @cached_property
-    def _given(self) -> set[str]:
+    def _treatment_concepts(self) -> set[str]:
         return set(self._treatments.concept.tolist())
 
     def spans(self, *concepts: str) -> Spans:
         """Return the treatments of any of these concepts."""
-        if self._given.isdisjoint(concepts):
+        if self._treatment_concepts.isdisjoint(concepts):
             return self._no_spans
-        return self._spans(frozenset(self._given.intersection(concepts)))
+        return self._spans(frozenset(self._treatment_concepts.intersection(concepts)))
 
     @cached_property
     def _no_spans(self) -> Spans:
@@ -288,8 +299,8 @@ class Grid:
 
     @once_a_grid
     def _spans(self, concepts: frozenset[str]) -> Spans:
-        every = self._treatments
-        return every.where((every.concept[:, None] == np.array([*concepts], dtype=str)).any(axis=1))
+        treatments = self._treatments
+        return treatments.where((treatments.concept[:, None] == np.array([*concepts], dtype=str)).any(axis=1))
 
     @once_a_grid
     def running(self, *concepts: str) -> Bools:
@@ -297,7 +308,10 @@ class Grid:
         return self.spans(*concepts).cover(self.stay, self.time)
 
     def overlap(self, spans: Spans, hours: float, among: Ints | None = None) -> tuple[Ints, Ints]:
-        """Return every (span, row) where the span was running at some time in the row's last so many hours."""
+        """Return every (span, row) where the span was running at some time in the `hours` up to the row.
+
+        Given `among`, a sorted array of rows, only those rows are returned.
+        """
         if not len(spans):
             return spans.stay, spans.stay
         first, stop = self.row_at(spans.stay, spans.start), self.row_at(spans.stay, spans.end + hours * HOUR)
@@ -307,8 +321,8 @@ class Grid:
         return span, among[place]
 
 
-def _seen_in(stay: Stay) -> Measurements:
-    """Return the measurements that a stay may see."""
-    every = stay.chart.measurements
-    seen = (every.time >= stay.read_from) & (every.known <= stay.end)
-    return every if seen.all() else Measurements._make(column[seen] for column in every)
+def _visible_to(stay: Stay) -> Measurements:
+    """Return the measurements that were made from the stay's lead-in onwards, and known by its end."""
+    charted = stay.chart.measurements
+    visible = (charted.time >= stay.read_from) & (charted.known <= stay.end)
+    return charted if visible.all() else Measurements._make(column[visible] for column in charted)

@@ -18,7 +18,7 @@ class Readings(NamedTuple):
     known: Floats
 
     def at(self, index: Ints) -> "Readings":
-        """Return the readings at these places, and none where the place is -1."""
+        """Return the readings at these indices, with NaN where the index is -1."""
         return Readings(pick(self.value, index), pick(self.time, index), pick(self.known, index))
 
     def unless(self, mask: Bools, other: "Readings") -> "Readings":
@@ -35,7 +35,7 @@ def _keys(stay: Ints, time: Floats) -> NDArray[np.complex128]:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Measurements, ordered by stay and then clinical time."""
+    """The readings of one concept, ordered by stay and then clinical time."""
 
     stay: Ints
     time: Floats
@@ -59,7 +59,7 @@ class Series:
         return Series(self.stay[keep], self.time[keep], self.known[keep], self.value[keep])
 
     def merged(self, other: "Series") -> "Series":
-        """Return both, in order. Of two readings of one moment, this series' counts as the later."""
+        """Return the events of both series, in order. Of two at one moment, this series' counts as the later."""
         if not len(other):
             return self
         if not len(self):
@@ -73,11 +73,11 @@ class Series:
         return both.where(np.lexsort((both.time, both.stay)))
 
     def position(self, stay: Ints, time: Floats, side: Literal["left", "right"] = "right") -> Ints:
-        """Count the events that come no later than each (stay, time); or on the left side, before it."""
+        """Return where each (stay, time) would be inserted to keep the order, as np.searchsorted does."""
         return self._keys.searchsorted(_keys(stay, time), side=side)
 
     def latest(self, stay: Ints, time: Floats) -> Ints:
-        """Return the last event of that stay at or before that time; -1 where there is none."""
+        """Return the index of each stay's last event at or before each time; -1 where there is none."""
         if len(self) and self.stay[0] == self.stay[-1]:  # as for one patient: searching by time alone is quicker
             return np.where(stay == self.stay[0], self.time.searchsorted(time, side="right") - 1, -1)
         index = self.position(stay, time) - 1
@@ -114,7 +114,7 @@ class Spans:
         return type(self)(*(column[keep] for column in vars(self).values()))
 
     def last_running(self, stay: Ints, time: Floats) -> Floats:
-        """Return the last moment up to each time at which a span ran: that time itself if one does, -inf if never."""
+        """Return when a span last ran, as of each time: that time itself if one is running, -inf if none has."""
         if not len(self):
             return np.full(len(stay), -np.inf)
         index = _keys(self.stay, self.start).searchsorted(_keys(stay, time), side="right") - 1

@@ -13,11 +13,12 @@ TRANSFER = 6 * HOUR  # encounters this close are one admission, linked or not
 LEAD_IN = 72 * HOUR  # what was drawn or given this long before admission still counts
 LONGEST_ADMISSION = YEAR
 LONGEST_EMERGENCY_VISIT = 7 * DAY  # one that was never closed does not join every later admission
-FORGOTTEN = 30 * DAY  # nor does an open admission this old, when the patient is admitted again
-# With no Encounter to go by, a stay is a run of charting.
+LONGEST_OPEN_ADMISSION = 30 * DAY  # an admission left open for longer does not join the next one
+# With no Encounter to go by, a stay is a period of charting with no gap longer than the first, cut to the second.
 LONGEST_SILENCE = 7 * DAY
 LONGEST_UNREGISTERED = 30 * DAY
 BATCH_HOURS = 20_000  # a grid large enough to be quick, and small enough to be light
+_READINGS_AS_COSTLY_AS_AN_HOUR = 50
 
 _Part = TypeVar("_Part")
 
@@ -42,21 +43,25 @@ def stay_at(chart: Chart, at: float) -> Stay | None:
     """Return the stay that the patient is in at this moment, cut off there, or None."""
     begun = [encounter for encounter in chart.encounters if encounter.start <= at]
     admissions = _admissions(begun)
-    if admissions and (current := [it for it in admissions[-1] if at <= _end(it)]):
-        admitted = max(admissions[-1][0].start, at - LONGEST_ADMISSION)
-        if icu := [it for it in current if it.kind == "icu"]:
+    latest = admissions[-1] if admissions else []
+    if current := [encounter for encounter in latest if at <= _end(encounter)]:
+        admitted = max(latest[0].start, at - LONGEST_ADMISSION)
+        if icu := [encounter for encounter in current if encounter.kind == "icu"]:
             return Stay(chart, icu[-1].id, admitted, max(icu[-1].start, admitted), at, icu[-1].unit)
-        return Stay(chart, _main(admissions[-1]).id, admitted, admitted, at)
+        return Stay(chart, _main_encounter(latest).id, admitted, admitted, at)
 
-    discharged = max((_end(it) for it in begun), default=-FOREVER)
+    # With no encounter under way, recent charting is the only sign of a stay.
+    discharged = max(map(_end, begun), default=-FOREVER)
     charted = chart.measurements
     times = charted.time[(charted.known <= at) & (charted.time > max(discharged, at - LONGEST_UNREGISTERED))]
-    runs = list(_runs(times))
-    if not runs or at - runs[-1][1] > LONGEST_SILENCE:
+    periods = list(_charting_periods(times))
+    if not periods:
         return None
-    first = runs[-1][0]
-    if admissions and first <= discharged + TRANSFER and all(it.kind == "emergency" for it in admissions[-1]):
-        first = admissions[-1][0].start  # still being charted, so waiting for a bed that is not yet registered
+    first, last = periods[-1]
+    if at - last > LONGEST_SILENCE:
+        return None
+    if latest and first <= discharged + TRANSFER and all(encounter.kind == "emergency" for encounter in latest):
+        first = latest[0].start  # still being charted, so waiting for a bed that is not yet registered
     return Stay(chart, None, first, first, at)
 
 
@@ -73,18 +78,20 @@ def all_stays(chart: Chart) -> list[Stay]:
     """
     if not chart.encounters:
         return [
-            Stay(chart, None, first, first, next_whole_hour(last)) for first, last in _runs(chart.measurements.time)
+            Stay(chart, None, first, first, next_whole_hour(last))
+            for first, last in _charting_periods(chart.measurements.time)
         ]
 
-    last_event = next_whole_hour(
-        max([chart.measurements.known.max(initial=chart.encounters[-1].start), *(it.start for it in chart.treatments)])
-    )
+    last_known = chart.measurements.known.max(initial=chart.encounters[-1].start)
+    last_event = next_whole_hour(max([last_known, *(treatment.start for treatment in chart.treatments)]))
     stays = []
     admissions = _admissions(chart.encounters)
-    for admission, readmitted in zip(admissions, [*(it[0].start - 1 for it in admissions[1:]), FOREVER], strict=True):
+    just_before_next = [*(admission[0].start - 1 for admission in admissions[1:]), FOREVER]
+    for admission, readmitted in zip(admissions, just_before_next, strict=True):
         admitted = admission[0].start
-        whole = _main(admission)._replace(start=admitted, end=max(map(_end, admission)))
-        for encounter in [it for it in admission if it.kind == "icu"] or [whole]:
+        icu_stays = [encounter for encounter in admission if encounter.kind == "icu"]
+        entire = _main_encounter(admission)._replace(start=admitted, end=max(map(_end, admission)))
+        for encounter in icu_stays or [entire]:
             end = last_event if encounter.end == FOREVER else encounter.end
             end = min(end, readmitted, admitted + LONGEST_ADMISSION)
             if end >= encounter.start:
@@ -107,7 +114,7 @@ def batches_of(
         for part in split(chart):
             batch.append(part)
             stay = stay_of(part)
-            size += (stay.end - stay.admitted) / HOUR + len(chart.measurements.time) / 50
+            size += (stay.end - stay.admitted) / HOUR + len(chart.measurements.time) / _READINGS_AS_COSTLY_AS_AN_HOUR
         if size >= hours:
             yield batch
             batch, size = [], 0
@@ -116,17 +123,18 @@ def batches_of(
 
 
 def _end(encounter: Encounter) -> float:
+    """Return when an encounter ended. An emergency visit that was never closed is given an end."""
     if encounter.kind == "emergency" and encounter.end == FOREVER:
         return encounter.start + LONGEST_EMERGENCY_VISIT
     return encounter.end
 
 
 def _admissions(encounters: Sequence[Encounter]) -> list[list[Encounter]]:
-    """Group by looking back only, so that a later encounter never moves an admission's start."""
+    """Group encounters into admissions. Only earlier ones are looked at, so a later one never moves a start."""
     admissions: list[list[Encounter]] = []
     for encounter in encounters:
         earlier = admissions[-1] if admissions else []
-        if any(_continues(encounter, it) for it in earlier):
+        if any(_continues(encounter, other) for other in earlier):
             earlier.append(encounter)
         else:
             admissions.append([encounter])
@@ -134,18 +142,21 @@ def _admissions(encounters: Sequence[Encounter]) -> list[list[Encounter]]:
 
 
 def _continues(encounter: Encounter, earlier: Encounter) -> bool:
+    """Return True if an encounter belongs to the same admission as an earlier one."""
     if encounter.admission == earlier.admission:
         return True
-    never_closed = earlier.end == FOREVER and encounter.kind != "icu" and encounter.start > earlier.start + FORGOTTEN
+    long_after = encounter.start > earlier.start + LONGEST_OPEN_ADMISSION
+    never_closed = earlier.end == FOREVER and encounter.kind != "icu" and long_after
     return not never_closed and encounter.start <= _end(earlier) + TRANSFER
 
 
-def _main(admission: Sequence[Encounter]) -> Encounter:
+def _main_encounter(admission: Sequence[Encounter]) -> Encounter:
     """Return the encounter that stands for the whole admission."""
-    return min(admission, key=lambda it: (it.id != it.admission, it.kind != "ward"))
+    return min(admission, key=lambda encounter: (encounter.id != encounter.admission, encounter.kind != "ward"))
 
 
-def _runs(times: Floats) -> Iterator[tuple[float, float]]:
+def _charting_periods(times: Floats) -> Iterator[tuple[float, float]]:
+    """Yield the first and last time of each period of charting that has no long silence."""
     times = np.sort(times)
     for run in np.split(times, np.flatnonzero(np.diff(times) > LONGEST_SILENCE) + 1):
         if len(run):

@@ -11,18 +11,19 @@ from app.chart.time import FOREVER, HOUR, MINUTE
 from app.terminology.catalog import INOTROPES, MEASUREMENTS, VASOPRESSORS
 
 CLOCK_TOLERANCE = 15 * MINUTE  # a nurse may chart the hour's values a little before it
-WIDEST_ZONE_GAP = 26 * HOUR  # further ahead than this is a slip in one date, and no clock or zone
+WIDEST_ZONE_GAP = 26 * HOUR  # anything further ahead is a mistyped date, not a wrong clock or zone
 
 _WRONG_CLOCK = "some entries are dated in the future, so the EHR's clock or ours is wrong"
 _NAMES = list(MEASUREMENTS)
 
 
 def as_doubts(chart: Chart, reason: Reason, detail: str = "") -> list[Doubt]:
-    """Return a doubt in place of each event and each doubt of a chart that may not be this patient's, or not whole."""
+    """Return a doubt for each event and doubt of a chart that is malformed, or may be another patient's."""
     found = [*_events(chart, reason, -FOREVER), *chart.doubts]
-    found += [Doubt(reason, (doubts.ENCOUNTER,), it.start, it.end) for it in chart.encounters]
-    undated = (it for it in chart.diagnoses if math.isinf(it.known) and "sepsis" in it.groups)
-    found += [Doubt(reason, (doubts.INFECTION,)) for _ in undated]
+    found += [Doubt(reason, (doubts.ENCOUNTER,), encounter.start, encounter.end) for encounter in chart.encounters]
+    for diagnosis in chart.diagnoses:
+        if math.isinf(diagnosis.known) and "sepsis" in diagnosis.groups:
+            found.append(Doubt(reason, (doubts.INFECTION,)))
     return [doubt._replace(reason=reason, detail=detail) for doubt in found]
 
 
@@ -49,7 +50,7 @@ def with_future_doubts(chart: Chart, now: float) -> Chart:
 def ends_soon_after(chart: Chart, at: float) -> float | None:
     """Return the time of the chart's last measurement, if a clock that is ahead could explain its being after `at`.
 
-    So could a look back at a stay that is still going on. Nothing in a chart tells the two apart.
+    Assessing a past moment of a stay that is still going on looks the same. Nothing in a chart tells the two apart.
     """
     last = float(chart.measurements.time.max(initial=-FOREVER))
     discharged = bool(chart.encounters) and all(encounter.end < FOREVER for encounter in chart.encounters)
@@ -64,7 +65,8 @@ def _events(chart: Chart, reason: Reason, after: float) -> Iterator[Doubt]:
     for treatment in chart.treatments:
         if treatment.start > after:
             vasoactive = treatment.concept in VASOPRESSORS or treatment.concept in INOTROPES
-            yield Doubt(reason, (doubts.VASOPRESSOR if vasoactive else treatment.concept,), *treatment[:2])
+            concepts: tuple[str, ...] = (doubts.VASOPRESSOR if vasoactive else treatment.concept,)
+            yield Doubt(reason, concepts, treatment.start, treatment.end)
     for drug in chart.antibiotics:
         if drug.known > after:
             concepts = (doubts.ANTIBIOTIC, doubts.INFECTION) if drug.reason == "treatment" else (doubts.ANTIBIOTIC,)

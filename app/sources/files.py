@@ -33,7 +33,7 @@ _DOCUMENTATION = {".md", ".html", ".pdf", ".py", ".ipynb", ".toml", ".log"}
 
 
 class FileSource:
-    """A source that reads its files on first use. Each file is read, is irrelevant, or is a doubt in every FHIR chart."""
+    """Reads its files on first use. Each is read, is irrelevant, or is a doubt in every FHIR chart."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""From a coded or worded answer ("Obeys commands", "Non-rebreather mask") to a measurement's value."""
+"""Converts a coded or worded answer ("Obeys commands", "Non-rebreather mask") to a measurement's value."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -53,5 +53,6 @@ def value_of_text(concept: Measurement, text: str) -> float | None:
 
 @lru_cache
 def _longest_first(concept: Measurement) -> dict[str, float]:
+    """Return a concept's answers with the longest first, so that "non reactive" is found before "reactive"."""
     listed = sorted(concept.answers.keys() - {ANY_OTHER_TEXT}, key=lambda text: (-len(text), text))
     return {words(text): concept.answers[text] for text in listed}

@@ -19,7 +19,7 @@ class Bands:
 
     def __init__(self, table: dict[str, Any] | list[dict[str, Any]]) -> None:
         by_age = table if isinstance(table, list) else [table]
-        self._from_months = [band.pop("from_months", 0) for band in by_age]
+        self._from_months = [band.get("from_months", 0) for band in by_age]
         self._steps = [_steps(band) for band in by_age]
 
     def __call__(self, value: Floats | float, months: Floats | float | None = None) -> Floats:
@@ -34,7 +34,11 @@ class Bands:
 
 def _steps(band: dict[str, float]) -> tuple[Floats, Floats]:
     """Return the values at which the points may change, and the points from each on. NaN sorts last."""
-    conditions = [(_COMPARISONS[text.split()[0]], float(text.split()[1]), earned) for text, earned in band.items()]
+    conditions = []
+    for condition, earned in band.items():
+        if condition != "from_months":
+            sign, number = condition.split()
+            conditions.append((_COMPARISONS[sign], float(number), earned))
     edges = sorted({edge for _, limit, _ in conditions for edge in (limit, math.nextafter(limit, math.inf))})
     points = [
         max((earned for compare, limit, earned in conditions if compare(value, limit)), default=0)

@@ -1,4 +1,4 @@
-"""The concepts this service knows, read once from the TOML files beside this one."""
+"""The concepts this service knows, read once from the TOML files in data/."""
 
 import tomllib
 from pathlib import Path
@@ -38,15 +38,18 @@ def _drugs() -> dict[str, Drug]:
     return {name: convert({"name": name, "label": name, **entry}, Drug) for name, entry in entries.items()}
 
 
+def _care() -> dict[str, Care]:
+    routes = {name: {"role": "route", **entry} for name, entry in read_table("routes.toml").items()}
+    return {name: convert({"name": name, **entry}, Care) for name, entry in (read_table("care.toml") | routes).items()}
+
+
 MEASUREMENTS = _measurements()
 DRUGS = _drugs()
-CARE = {name: convert({"name": name, **entry}, Care) for name, entry in read_table("care.toml").items()} | {
-    name: convert({"name": name, "role": "route", **entry}, Care) for name, entry in read_table("routes.toml").items()
-}
+CARE = _care()
 WORDS: dict[str, list[str]] = read_table("phrases.toml")
 
-BEDSIDE = tuple(name for name, it in MEASUREMENTS.items() if not it.laboratory)
-VENTILATOR_SETTINGS = tuple(name for name, it in MEASUREMENTS.items() if it.ventilator_setting)
+BEDSIDE = tuple(name for name, concept in MEASUREMENTS.items() if not concept.laboratory)
+VENTILATOR_SETTINGS = tuple(name for name, concept in MEASUREMENTS.items() if concept.ventilator_setting)
 CHRONIC_LABS = ("creatinine", "bilirubin", "platelets")  # read for the year before admission too
 VASOPRESSORS = tuple(name for name, drug in DRUGS.items() if drug.role == "vasopressor")
 INOTROPES = tuple(name for name, drug in DRUGS.items() if drug.role == "inotrope")

@@ -141,7 +141,7 @@ class Care(Concept, kw_only=True):
     """An order, procedure, specimen, route or place: an entry of care.toml or routes.toml."""
 
     role: CareRole
-    whole_names: list[str] = []
+    exact_names: list[str] = []
     endings: list[str] = []
     needs: list[str] = []
     unless: list[str] = []

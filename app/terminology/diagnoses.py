@@ -29,10 +29,13 @@ def _coded_groups(system: str | None, code: str) -> tuple[str, ...]:
     code = code.strip().replace(".", "").upper()
     if code_set == "snomed":
         return tuple(name for name, group in _GROUPS.items() if code in group.get("snomed", ()))
-    return tuple(name for name, group in _GROUPS.items() if any(_covers(it, code) for it in group.get(code_set, ())))
+    return tuple(
+        name for name, group in _GROUPS.items() if any(_covers(entry, code) for entry in group.get(code_set, ()))
+    )
 
 
 def _covers(entry: str, code: str) -> bool:
+    """Return True if an ICD code begins with an entry, or with something in its range such as "A00-A05"."""
     first, _, last = entry.replace(".", "").partition("-")
     return bool(first <= code[: len(first)] <= (last or first))
 

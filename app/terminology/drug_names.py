@@ -1,4 +1,4 @@
-"""Finding drugs in a product's name, however the hospital spells it."""
+"""Finds drugs in a product's name, however the hospital spells it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,8 @@ from app.terminology.text import phrases
 
 SHORTEST_TRUNCATION = 7  # letters: "nitro" begins nitrofurantoin, and nitroglycerin too
 SHORTEST_GUESS = 5
+_LONGEST_GENERIC_NAME, _LONGEST_MISSPELLING = 25, 30
+_SHORTEST_SUFFIX = 3  # of a compound word
 
 # Letters that Europe's languages write differently in the same drug: ceftriaxone, keftriaksoni, ceftriakson.
 _SAME_SOUND = (("ph", "f"), ("th", "t"), ("ch", "c"), ("ts", "c"), ("y", "i"), *((letter, "c") for letter in "kszx"))
@@ -37,7 +39,7 @@ _AMBIGUOUS = {name: drug for drug in DRUGS.values() for name in drug.ambiguous_n
 
 
 class DrugNames:
-    """Brands, abbreviations and generic names, with a site's own."""
+    """An index of drugs by brand, abbreviation and generic name, to which a site can add."""
 
     def __init__(self) -> None:
         self._by_first_word: dict[str, list[tuple[str, Drug]]] = {}
@@ -63,10 +65,10 @@ def _by_generic_name(word: str) -> Drug | None:
     spelling = folded(word)
     if spelling in _GENERIC_NAMES or len(word) < SHORTEST_TRUNCATION or spelling in _IRRELEVANT:
         return _GENERIC_NAMES.get(spelling)
-    for length in range(min(len(spelling) - 3, 25), SHORTEST_TRUNCATION - 1, -1):
+    for length in range(min(len(spelling) - _SHORTEST_SUFFIX, _LONGEST_GENERIC_NAME), SHORTEST_TRUNCATION - 1, -1):
         if spelling[:length] in _GENERIC_NAMES:
             return _GENERIC_NAMES[spelling[:length]]
-    begun = _begun_with(word)
+    begun = _drugs_beginning_with(word)
     return next(iter(begun)) if len(begun) == 1 else None
 
 
@@ -84,31 +86,34 @@ def resembles(word: str, *, alone: bool) -> frozenset[str]:
     spelling = folded(word)
     if spelling in _IRRELEVANT:
         return frozenset()
-    like: set[Drug] = set()
+    similar: set[Drug] = set()
     if alone and word in _AMBIGUOUS:
-        like.add(_AMBIGUOUS[word])
+        similar.add(_AMBIGUOUS[word])
     if len(word) >= SHORTEST_TRUNCATION or (alone and len(word) >= SHORTEST_GUESS):
-        like |= _begun_with(word)
+        similar |= _drugs_beginning_with(word)
     found = set()
-    if SHORTEST_TRUNCATION <= len(word) <= 30:
-        like.update(filter(None, map(_misspellings().get, [*_less_a_letter(spelling), *_less_a_letter(word)])))
-        found = {it for it, (starts, ends) in _STEMS.items() if spelling.startswith(starts) or spelling.endswith(ends)}
-    found.update("antibiotic" for drug in like if drug.is_antimicrobial and drug.role != "local_antibiotic")
-    found.update("vasopressor" for drug in like if drug.is_vasoactive)
+    if SHORTEST_TRUNCATION <= len(word) <= _LONGEST_MISSPELLING:
+        variants = [*_with_a_letter_dropped(spelling), *_with_a_letter_dropped(word)]
+        similar.update(filter(None, map(_misspellings().get, variants)))
+        found = {
+            kind for kind, (starts, ends) in _STEMS.items() if spelling.startswith(starts) or spelling.endswith(ends)
+        }
+    found.update("antibiotic" for drug in similar if drug.is_antimicrobial and drug.role != "local_antibiotic")
+    found.update("vasopressor" for drug in similar if drug.is_vasoactive)
     return frozenset(found)
 
 
-def _begun_with(word: str) -> set[Drug]:
+def _drugs_beginning_with(word: str) -> set[Drug]:
     """Return the drugs with a name that begins with this word.
 
     Folding leaves too little of a short word: "phospho" would begin fosfomycin, and Fluzone fluconazole.
     """
-    spelling, starts = folded(word), _starts()
+    spelling, starts = folded(word), _drugs_by_beginning()
     return starts.get(word) or (starts.get(spelling, set()) if len(spelling) >= SHORTEST_TRUNCATION else set())
 
 
 @cache
-def _starts() -> dict[str, set[Drug]]:
+def _drugs_by_beginning() -> dict[str, set[Drug]]:
     begun: dict[str, set[Drug]] = {}
     for spelling, drug in (_AS_WRITTEN | _GENERIC_NAMES).items():
         for length in range(SHORTEST_GUESS, len(spelling)):
@@ -120,13 +125,14 @@ def _starts() -> dict[str, set[Drug]]:
 def _misspellings() -> dict[str, Drug]:
     """Return the drugs by each of their names with a letter dropped.
 
-    Two words are one slip apart if they are the same after each has lost at most one letter.
+    Two words are one typing error apart if they are the same after each has lost at most one letter.
     """
     brands = {name: drug for drug in DRUGS.values() for name in drug.names if name.isalpha()}
-    every = brands | _AS_WRITTEN | _GENERIC_NAMES
-    names = {name: drug for name, drug in every.items() if len(name) >= SHORTEST_TRUNCATION}
-    return {shorter: drug for name, drug in names.items() for shorter in _less_a_letter(name)}
+    all_names = brands | _AS_WRITTEN | _GENERIC_NAMES
+    names = {name: drug for name, drug in all_names.items() if len(name) >= SHORTEST_TRUNCATION}
+    return {shorter: drug for name, drug in names.items() for shorter in _with_a_letter_dropped(name)}
 
 
-def _less_a_letter(word: str) -> list[str]:
+def _with_a_letter_dropped(word: str) -> list[str]:
+    """Return the word, and the word without each of its letters in turn."""
     return [word, *(word[:place] + word[place + 1 :] for place in range(len(word)))]

@@ -16,8 +16,9 @@ _ORDER = {drug: place for place, drug in enumerate(DRUGS.values())}
 _COMBINATIONS = [drug for drug in DRUGS.values() if drug.base]
 _BY_ATC = {code: drug for drug in DRUGS.values() for code in drug.atc}
 _ATC_CLASSES = {kind: tuple(prefixes) for kind, prefixes in OTHER_WORDS["atc"].items()}
+_ATC_LEVEL_LENGTHS = (7, 5, 4, 3)  # from one substance to a therapeutic group
 _ATC_CODE = re.compile(r"[A-Z]\d\d(?:[A-Z]{1,2}|[A-Z]{2}\d\d)?")
-_SAYS_NOTHING = frozenset([*OTHER_WORDS["placeholders"], *OTHER_WORDS["forms_and_units"]])
+_UNINFORMATIVE = frozenset([*OTHER_WORDS["placeholders"], *OTHER_WORDS["forms_and_units"]])
 _PART_OF_A_FLUID = frozenset([*OTHER_WORDS["forms_and_units"], *OTHER_WORDS["additives"], *OTHER_WORDS["sugars"]])
 _FLUID_NAMES = phrases(name for drug in DRUGS.values() if drug.role == "fluid" for name in drug.names)
 _OTHER_STRENGTHS = phrases(OTHER_WORDS["other_strengths"])
@@ -40,6 +41,8 @@ class DrugMatch(NamedTuple):
 
 
 class _Coded(NamedTuple):
+    """What an RxNorm or ATC code says of a product."""
+
     drug: Drug | None
     form: str = ""  # "oral", "local" or "irrelevant"
 
@@ -68,22 +71,23 @@ class DrugDictionary:
         local = "local" in forms or _is_local(drug, texts)
         oral = "oral" in forms or (mentions("oral", texts) and not mentions("intravenous", texts))
         if drug and drug.role != "fluid":
-            local |= oral and not drug.is_antimicrobial
-            return DrugMatch(_with_partner(drug, texts), True, local, oral or drug.oral_only)
+            local |= oral and not drug.is_antimicrobial  # a phenylephrine tablet is no vasopressor
+            return DrugMatch(_with_partner(drug, texts), named=True, local=local, oral=oral or drug.oral_only)
 
-        telling = {word for text in texts for word in _without_fluids(text).split() if _is_telling(word)}
-        irrelevant = any(map(is_irrelevant, telling))
-        like = {concept for word in telling for concept in resembles(word, alone=len(telling) == 1)}
-        if like and "local" not in forms and not _is_local(None, texts):
-            return DrugMatch(named=True, oral=oral, might_be=tuple(sorted(like)))
+        # What is left is a fluid, a drug that does not matter, or something unknown that may resemble one that does.
+        informative = {word for text in texts for word in _without_fluids(text).split() if _is_informative(word)}
+        irrelevant = any(map(is_irrelevant, informative))
+        resembled = {concept for word in informative for concept in resembles(word, alone=len(informative) == 1)}
+        if resembled and "local" not in forms and not _is_local(None, texts):
+            return DrugMatch(named=True, oral=oral, might_be=tuple(sorted(resembled)))
         if drug and not irrelevant:
             vouched_for = drug in mapped or any(has_any(text, self._site_fluids) for text in texts)
             if vouched_for or _is_resuscitation_fluid(drug, texts, coded=drug in by_code):
-                return DrugMatch(drug, True, local or oral, oral)
+                return DrugMatch(drug, named=True, local=local or oral, oral=oral)
         if irrelevant or local or "irrelevant" in forms:
             return DrugMatch(named=True, local=local, oral=oral, irrelevant=True)
         # A name in another script is one that we cannot read, and so no name.
-        if drug or any(word.isascii() for word in telling) or any(has_any(text, _DILUENTS) for text in texts):
+        if drug or any(word.isascii() for word in informative) or any(has_any(text, _DILUENTS) for text in texts):
             return DrugMatch(named=True, oral=oral)
         return DrugMatch(oral=oral, might_be=ANY_DRUG)
 
@@ -110,12 +114,15 @@ def _rank(drug: Drug) -> tuple[bool, bool, bool, int]:
 
 
 def _with_partner(drug: Drug, texts: list[str]) -> Drug:
-    combined = (it for it in _COMBINATIONS if it.base == drug.name)
-    return next((it for it in combined if any(has_any(text, phrases(it.partner)) for text in texts)), drug)
+    """Return the combination that the names show a drug to be part of, as tazobactam does; or else the drug."""
+    for combination in _COMBINATIONS:
+        if combination.base == drug.name and any(has_any(text, phrases(combination.partner)) for text in texts):
+            return combination
+    return drug
 
 
-def _is_telling(word: str) -> bool:
-    return word not in _SAYS_NOTHING and word.isalpha() and len(word) > 1
+def _is_informative(word: str) -> bool:
+    return word not in _UNINFORMATIVE and word.isalpha() and len(word) > 1
 
 
 def _without_site_of_infection(text: str) -> str:
@@ -131,6 +138,7 @@ def _without_other_classes(text: str) -> str:
 
 
 def _without_fluids(text: str) -> str:
+    """Replace each fluid's name by "|"."""
     for phrase in _FLUID_NAMES:
         text = text.replace(phrase, " | ")
     return text
@@ -141,8 +149,8 @@ def _is_resuscitation_fluid(fluid: Drug, texts: list[str], *, coded: bool) -> bo
     if fluid.name == "crystalloid" and any(map(_is_other_strength, texts)):
         return False
     for text in map(_without_fluids, texts):
-        carried, found, solvent = text.rpartition(" in ")
-        others = [word for word in text.split() if _is_telling(word) and word not in _PART_OF_A_FLUID]
+        carried, found, solvent = text.rpartition(" in ")  # each fluid's name is now a "|"
+        others = [word for word in text.split() if _is_informative(word) and word not in _PART_OF_A_FLUID]
         dissolved = found and "|" in solvent and "|" not in carried and not set(carried.split()).isdisjoint(others)
         dosed = fluid.name == "crystalloid" and not coded and others and _AMOUNT_OF_A_DRUG.search(text)
         if dissolved or dosed:
@@ -158,13 +166,15 @@ def _is_other_strength(text: str) -> bool:
 
 
 def _standard_product(system: str | None, code: str) -> _Coded | None:
+    """Return what an RxNorm or ATC code says of a product, or None if it says nothing."""
     if system == RXNORM:
         return _rxnorm_products().get(code)
     code = code.upper()
     if system != ATC or not _ATC_CODE.fullmatch(code):
         return None
-    if drug := next(filter(None, (_BY_ATC.get(code[:length]) for length in (7, 5, 4, 3))), None):
-        return _Coded(drug)
+    for length in _ATC_LEVEL_LENGTHS:
+        if drug := _BY_ATC.get(code[:length]):
+            return _Coded(drug)
     if code.startswith(_ATC_CLASSES["undecided"]):
         return None
     return _Coded(None, next((form for form in ("local", "oral") if code.startswith(_ATC_CLASSES[form])), "irrelevant"))
@@ -172,7 +182,7 @@ def _standard_product(system: str | None, code: str) -> _Coded | None:
 
 @cache
 def _rxnorm_products() -> dict[str, _Coded]:
-    """Read when first needed, since many hospitals send no RxNorm."""
+    """Return every product by its code. The file is read on first use, since many hospitals send no RxNorm."""
     products: dict[str, _Coded] = {}
     for name, forms in read_table("rxnorm.toml").items():
         for form, codes in forms.items():

@@ -18,8 +18,10 @@ ScaleLookup = Callable[[Measurement, str], Scale | None]
 def guess_concepts(names: Sequence[str], unit: str, scale: ScaleLookup) -> tuple[str, ...]:
     """Return the concepts that account best for the names, leaving out look-alikes and those of another unit."""
     context = frozenset[str]().union(*map(words_of, names))
-    possible = [it for it in candidates(names) if not lookalike(it, context) and _agrees_with_unit(it, unit, scale)]
-    return tuple(dict.fromkeys(it.concept for it in possible if len(it.strange) == len(possible[0].strange)))
+    possible = [
+        found for found in candidates(names) if not lookalike(found, context) and _agrees_with_unit(found, unit, scale)
+    ]
+    return tuple(dict.fromkeys(found.concept for found in possible if len(found.strange) == len(possible[0].strange)))
 
 
 def _agrees_with_unit(candidate: Candidate, unit: str, scale: ScaleLookup) -> bool:

@@ -1,4 +1,4 @@
-"""From codes and names to concepts, at one site. Every source reads through this, whatever its format."""
+"""Looks up the concepts that one site's codes and names mean. Every source reads through this."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -44,7 +44,7 @@ __all__ = [
 
 CONCEPTS: dict[str, Concept] = {**MEASUREMENTS, **DRUGS, **CARE}
 
-Route = Literal["intravenous", "enteral", "injected", "local"]
+ChartedRoute = Literal["intravenous", "enteral", "injected", "local"]
 SpecimenKind = Literal["arterial", "venous", "blood", "not_blood"]
 
 _IRRELEVANT = Care(name="irrelevant", role="marker")
@@ -84,7 +84,7 @@ class Terminology:
             self._add_overlay(overlay)
         self.search_value = lru_cache(maxsize=16)(self._search_value)
         self.care_named = lru_cache(maxsize=8192)(self._care_named)
-        self._belied = lru_cache(maxsize=8192)(self._name_belies)
+        self._contradicted_by = lru_cache(maxsize=8192)(self._name_contradicts)
         self._identified = lru_cache(maxsize=8192)(self._identify_drug)
 
     def meaning(self, codings: Iterable[SystemCode], names: Iterable[str] = ()) -> Meaning | None:
@@ -96,7 +96,8 @@ class Terminology:
         """
         codings = self._standardised(codings)
         known = [coding for coding in codings if coding in self.codes]
-        if not self._lookalikes.isdisjoint(codings) or not (known or self._ignored.isdisjoint(codings)):
+        only_ignored = not known and not self._ignored.isdisjoint(codings)
+        if only_ignored or not self._lookalikes.isdisjoint(codings):
             return Meaning(_IRRELEVANT, Code(""))
         if not known:
             return None
@@ -104,7 +105,7 @@ class Terminology:
         meaning = self.codes[best]
         if best not in self._site_codes:
             for name in names:
-                if self._belied(meaning.concept, name):
+                if self._contradicted_by(meaning.concept, name):
                     return Meaning(_IRRELEVANT, Code(""))
         return meaning
 
@@ -127,7 +128,7 @@ class Terminology:
         return list(read_answers(concept, tuple(codings), tuple(texts)))
 
     def care(self, role: str, codings: Iterable[SystemCode], names: Iterable[str]) -> Care | None:
-        """Return the item of care in a role: by a specific code, else by name, else by a general code."""
+        """Return the item of care that has this role: by a specific code, else by name, else by a general code."""
         coded = {
             coding: found.concept
             for coding in self._standardised(codings)
@@ -137,11 +138,11 @@ class Terminology:
         named = (self.care_named(name, role) for name in names)
         return next(specific, None) or next(filter(None, named), None) or next(iter(coded.values()), None)
 
-    def route(self, codings: Iterable[SystemCode], names: Iterable[str]) -> Route | None:
+    def route(self, codings: Iterable[SystemCode], names: Iterable[str]) -> ChartedRoute | None:
         """Return how a drug was given. A local code, such as "IV", is read as a name too."""
         codings = list(codings)
         found = self.care("route", codings, [*names, *(code for _, code in codings if code)])
-        return cast(Route, found.name) if found else None
+        return cast(ChartedRoute, found.name) if found else None
 
     def specimen(self, codings: Iterable[SystemCode], names: Iterable[str]) -> SpecimenKind | None:
         """Return what was sampled. Capillary blood counts as venous, and "blood" names no vessel."""
@@ -172,8 +173,9 @@ class Terminology:
         ]
 
     def _search_value(self, concepts: frozenset[str]) -> str:
-        """Join the tokens, with one code repeated without its system, which is harmless: we match the codes again.
+        """Return the value of a search's `code` parameter, with one code repeated without its system.
 
+        The repeat is harmless, since the reader matches the codes again, and it makes the search faster.
         HAPI turns tokens that are all of one form into an SQL IN, for which its H2 database scans every patient's
         rows. Mixed forms become ORs, and among 84,000 Observations a search takes a three-hundredth of the time.
         """
@@ -190,11 +192,12 @@ class Terminology:
         )
 
     def _specificity(self, coding: SystemCode) -> tuple[bool, bool, bool, int]:
+        """Return a sort key that puts first measurements, then the site's codes, then specific codes."""
         concept = self.codes[coding].concept
         index = concept.index if isinstance(concept, Measurement) else -1
         return index < 0, coding not in self._site_codes, coding in self._general, index
 
-    def _name_belies(self, concept: Concept, name: str) -> bool:
+    def _name_contradicts(self, concept: Concept, name: str) -> bool:
         """Return True if a name puts a measurement in another fluid or vessel than the concept's own."""
         text = words(name)
 
@@ -208,8 +211,9 @@ class Terminology:
         return isinstance(concept, Measurement) and concept.laboratory and says("not_blood", and_not="blood")
 
     def _identify_drug(self, codings: tuple[SystemCode, ...], names: tuple[str, ...]) -> DrugMatch:
-        coded = [found.concept for it in codings if (found := self.codes.get(it)) and isinstance(found.concept, Drug)]
-        other_codings = [it for it in codings if it not in self.codes and it not in self._ignored]
+        concepts = [self.codes[coding].concept for coding in codings if coding in self.codes]
+        coded = [concept for concept in concepts if isinstance(concept, Drug)]
+        other_codings = [coding for coding in codings if coding not in self.codes and coding not in self._ignored]
         match = self._drugs.identify(coded, other_codings, names)
         if match.drug is None and not self._ignored.isdisjoint(codings):
             return DrugMatch(named=True, irrelevant=True)
@@ -220,7 +224,8 @@ class Terminology:
         return next((care for care in CARE.values() if care.role == role and self._is_called(care, text)), None)
 
     def _is_called(self, care: Care, text: str) -> bool:
-        if text in phrases(care.whole_names):
+        """Return True if a name, as `words` returns it, meets the rules of care.toml for an item of care."""
+        if text in phrases(care.exact_names):
             return True
         found = [phrase for phrase in self._care_names[care.name] if phrase in text]
         if not (found or any(f"{ending} " in text for ending in care.endings)):

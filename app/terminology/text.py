@@ -1,4 +1,4 @@
-"""Matching whole words and phrases in the names that a chart gives to things."""
+"""Matches whole words and phrases in the names that a chart gives to things."""
 
 import re
 import unicodedata
@@ -27,11 +27,15 @@ _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d{1,2}(?!\d))|(?<=\b0),(?=\d)")
 _BARE_DECIMAL_POINT = re.compile(r"(?<![\w.])\.(?=\d)")
 
 
+def without_accents(text: str) -> str:
+    """Return the text with accents dropped, and full-width and other variant characters in their plain forms."""
+    return "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
+
+
 @lru_cache(maxsize=16384)
 def words(text: str) -> str:
     """Return lower-case, unaccented words between single spaces, so that `in` tests for a whole word or phrase."""
-    decomposed = unicodedata.normalize("NFKD", text[:LONGEST_NAME].casefold())
-    plain = "".join(char for char in decomposed if not unicodedata.combining(char))
+    plain = without_accents(text[:LONGEST_NAME].casefold())
     plain = _BARE_DECIMAL_POINT.sub("0.", _DECIMAL_COMMA.sub(".", plain))
     return " " + " ".join(_WORD.findall(plain)) + " "
 

@@ -1,4 +1,4 @@
-"""Converting measurements and doses into the units that the service works in."""
+"""Converts measurements and doses into the units that the service works in."""
 
 import math
 import re
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Measurement
-from app.terminology.unit_grammar import readings
+from app.terminology.unit_grammar import parse_unit
 
 Number = TypeVar("Number", float, NDArray[np.float64])
 
 # A value reported as "> 2" is stored this far above 2, so that it meets "above 2" and still prints as reported.
 COMPARATOR_MARGIN = 1e-6
 COMPARATORS = {None: 0.0, "": 0.0, "=": 0.0, "<=": 0.0, ">=": 0.0, "<": -COMPARATOR_MARGIN, ">": COMPARATOR_MARGIN}
+_JUST_OVER_HALF = 0.5 + 1e-6  # so that a half rounds up even where floating point leaves it a little short
 
 _SPELLINGS = [
     (re.compile(pattern), plain)
@@ -59,7 +60,7 @@ def scales(concept: Measurement) -> dict[str, Scale]:
 def scale_by_grammar(concept: Measurement, unit: str) -> Scale | None:
     """Return the conversion from a multiple of any unit that the concept lists: mg/L by way of mg/dL."""
     for listed, scale in scales(concept).items():
-        for known, given in product(readings(listed)[:1], readings(spelling(unit))):
+        for known, given in product(parse_unit(listed)[:1], parse_unit(spelling(unit))):
             is_bare_number = given.dimensions == ("count",)
             if given.dimensions == known.dimensions and not scale.offset and not is_bare_number:
                 return Scale(float(f"{scale.factor * given.size / known.size:.12g}"))
@@ -68,15 +69,15 @@ def scale_by_grammar(concept: Measurement, unit: str) -> Scale | None:
 
 def is_known_unit(unit: str) -> bool:
     """Return True if the unit can be parsed, whatever it measures."""
-    return bool(readings(spelling(unit)))
+    return bool(parse_unit(spelling(unit)))
 
 
 class ValueLimits(NamedTuple):
-    """How a concept's values are tidied: one number each, or an array each to tidy many concepts at once."""
+    """A concept's plausible range and rounding. Each field is an array when many concepts are converted at once."""
 
     low: Any
     high: Any
-    steps: Any  # per unit, after rounding
+    steps: Any  # values are rounded to this many steps per unit
     fraction_or_percent: Any
 
     def at(self, index: NDArray[np.int64]) -> "ValueLimits":
@@ -84,7 +85,9 @@ class ValueLimits(NamedTuple):
         return ValueLimits(*(column[index] for column in self))
 
 
-VALUE_LIMITS = [ValueLimits(*it.range, 10**it.decimals, it.fraction_or_percent) for it in MEASUREMENTS.values()]
+VALUE_LIMITS = [
+    ValueLimits(*concept.range, 10**concept.decimals, concept.fraction_or_percent) for concept in MEASUREMENTS.values()
+]
 EACH_MEASUREMENT = ValueLimits(*map(np.array, zip(*VALUE_LIMITS, strict=True)))
 
 
@@ -92,8 +95,12 @@ def canonical(limits: ValueLimits, value: Number, scale: Scale) -> Number:
     """Return a value in the concept's unit and rounded; NaN if implausible. It is quick on one number too."""
     low, high, steps, fraction_or_percent = limits
     scaled: Any = (value + scale.offset) * scale.factor
-    scaled = scaled * (1 + 99 * (fraction_or_percent & (scaled <= 1)))
-    rounded = (scaled * steps + 0.5 + COMPARATOR_MARGIN) // 1 / steps
+    is_fraction = fraction_or_percent & (scaled <= 1)
+    if isinstance(is_fraction, np.ndarray):
+        scaled = np.where(is_fraction, scaled * 100, scaled)
+    elif is_fraction:
+        scaled *= 100
+    rounded = (scaled * steps + _JUST_OVER_HALF) // 1 / steps
     plausible = (rounded >= low) & (rounded <= high)
     if isinstance(value, np.ndarray):
         return np.where(plausible, rounded, np.nan)
@@ -119,16 +126,17 @@ class Dose(NamedTuple):
     """An amount of drug or fluid in ug, U or mL, perhaps per kilogram and perhaps per minute."""
 
     value: float
-    of: str
+    of: str  # "ug", "U" or "mL"
     per_kg: bool = False
     per_minute: bool = False
 
 
 def dose(value: float, unit: str) -> Dose | None:
-    """Read 8 mcg/min, 2.4 units/hour, 0.1 ug/(kg.min) or 500 mL. None for a unit that is none of that kind."""
+    """Convert a dose such as 8 mcg/min, 2.4 units/hour, 0.1 ug/(kg.min) or 500 mL. None for any other unit."""
     amount, *divisors = re.split(r"[/.]", re.sub(r"[()]", "", spelling(unit)))
     times = [divisor for divisor in divisors if divisor != "kg"]
     if amount not in _AMOUNTS or len(times) > 1 or (times and times[0] not in _MINUTES):
         return None
     of, factor = _AMOUNTS[amount]
-    return Dose(value * factor / (_MINUTES[times[0]] if times else 1), of, "kg" in divisors, bool(times))
+    minutes = _MINUTES[times[0]] if times else 1
+    return Dose(value * factor / minutes, of, per_kg="kg" in divisors, per_minute=bool(times))

@@ -1,8 +1,7 @@
-"""From a hospital's name for a row to plain words, and from those to the concepts that it might be."""
+"""Reduces a hospital's name for a flowsheet row or a test to plain words, and finds the concepts that it might be."""
 
 import re
 import sys
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -12,12 +11,16 @@ from typing import NamedTuple
 from msgspec import Struct, convert
 
 from app.terminology.catalog import CARE, MEASUREMENTS, read_table
+from app.terminology.text import without_accents
 
 Words = frozenset[str]
 
-MOST_STRANGE_WORDS = 4
+MAX_STRANGE_WORDS = 4
+_LONGEST_NAME = 200  # characters
+_SHORTEST_ABBREVIATION = 3  # letters
+_SHORTEST_MISSPELLING, _MIN_SIMILARITY = 7, 0.87
 _UNIT = re.compile(r"\b(?:[mukiμ]|mc)?(?:g|mol|eq|u)\s*/\s*[dmuμ]?l\b|(?:/|\bper\b)\s*min\b|\b10[*^e]\d+/\w+", re.I)
-_HUMPS = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 
 
 class Lookalike(Struct, frozen=True, forbid_unknown_fields=True):
@@ -47,11 +50,15 @@ _WORDINGS = {name: concept.wording for name, concept in (MEASUREMENTS | CARE).it
 LOOKALIKES = convert(VOCABULARY["lookalikes"], list[Lookalike])
 FILLER = frozenset([*VOCABULARY["filler"].split(), "poc"])
 
-_NAMES = {concept: [frozenset(name.split()) for name in it.names] for concept, it in _WORDINGS.items()}
-_OWN_WORDS = {concept: frozenset(it.also.split()).union(*_NAMES[concept]) for concept, it in _WORDINGS.items()}
+_NAMES = {concept: [frozenset(name.split()) for name in wording.names] for concept, wording in _WORDINGS.items()}
+_OWN_WORDS = {
+    concept: frozenset(wording.also.split()).union(*_NAMES[concept]) for concept, wording in _WORDINGS.items()
+}
 _NAMING = {word for names in _NAMES.values() for name in names for word in name}
-_KNOWN = " ".join([*(f"{it.also} {it.unless}" for it in _WORDINGS.values()), *(it.words for it in LOOKALIKES)])
-_MEANS = {word: (word,) for word in sorted({*FILLER, *_NAMING, *_KNOWN.split()})} | {
+_QUALIFIERS = {word for wording in _WORDINGS.values() for word in f"{wording.also} {wording.unless}".split()}
+_LOOKALIKE_WORDS = {word for kind in LOOKALIKES for word in kind.words.split()}
+# Each spelling that we know, with the plain words that it stands for.
+_MEANS = {word: (word,) for word in sorted({*FILLER, *_NAMING, *_QUALIFIERS, *_LOOKALIKE_WORDS})} | {
     spelling: tuple(word.split()) for word, others in VOCABULARY["spellings"].items() for spelling in others.split()
 }
 
@@ -68,9 +75,9 @@ _SORTED_WORDS = sorted(_MEANS)
 @lru_cache(maxsize=16384)
 def words_of(name: str) -> Words:
     """Return the plain words of a name, with abbreviations spelt out and any unit dropped."""
-    unaccented = "".join(it for it in unicodedata.normalize("NFKD", name[:200]) if not unicodedata.combining(it))
+    unaccented = without_accents(name[:_LONGEST_NAME])
     tokens = re.findall(r"[^\W_]+", _UNIT.sub(" ", unaccented))
-    return frozenset(word for token in _rejoined(tokens) for word in _read(token))
+    return frozenset(word for token in _rejoined(tokens) for word in _plain_words(token))
 
 
 def _rejoined(tokens: list[str]) -> Iterator[str]:
@@ -83,25 +90,29 @@ def _rejoined(tokens: list[str]) -> Iterator[str]:
 
 
 @lru_cache(maxsize=16384)
-def _read(token: str) -> tuple[str, ...]:
+def _plain_words(token: str) -> tuple[str, ...]:
+    """Return the plain words that one token of a name stands for; the token itself if it is not understood."""
     word = token.lower()
     if word in _MEANS:
         return _MEANS[word]
     if word.isdecimal():
         return ()
-    if len(parts := _HUMPS.split(token)) > 1:
-        return tuple(it for part in _rejoined(parts) for it in _read(part))
+    if len(parts := _CAMEL_CASE_BREAK.split(token)) > 1:
+        return tuple(plain for part in _rejoined(parts) for plain in _plain_words(part))
     return _shortened(word) or _run_together(word) or _misspelt(word) or (word,)
 
 
 def _shortened(word: str) -> tuple[str, ...]:
+    """Return the meaning of a word that is cut short (CREATIN) or has no vowels (PLTLT), if it has only one."""
+    if len(word) < _SHORTEST_ABBREVIATION:
+        return ()
     first, stop = bisect_left(_SORTED_WORDS, word), bisect_left(_SORTED_WORDS, word + chr(sys.maxunicode))
-    if len(word) >= 3 and (whole := _SORTED_WORDS[first:stop]):  # the words that begin so
-        naming = {_MEANS[it] for it in whole if _NAMING.issuperset(_MEANS[it])}
-        for meanings in ({_MEANS[it] for it in whole}, naming if len(word) > 3 else set()):
-            if len(meanings) == 1:
-                return meanings.pop()
-    return _SKELETONS.get(skeleton(word), ()) if len(word) >= 3 and not re.search("[aeiou]", word[1:]) else ()
+    meanings = {_MEANS[completed] for completed in _SORTED_WORDS[first:stop]}
+    if len(meanings) > 1 and len(word) > _SHORTEST_ABBREVIATION:
+        meanings = {meaning for meaning in meanings if _NAMING.issuperset(meaning)}  # prefer a concept's own name
+    if len(meanings) == 1:
+        return meanings.pop()
+    return () if re.search("[aeiou]", word[1:]) else _SKELETONS.get(skeleton(word), ())
 
 
 def _run_together(word: str, pieces: int = 4) -> tuple[str, ...]:
@@ -122,8 +133,9 @@ def _run_together(word: str, pieces: int = 4) -> tuple[str, ...]:
 
 
 def _misspelt(word: str) -> tuple[str, ...]:
-    alike = [it for it in _MEANS if it[0] == word[0]] if len(word) >= 7 else []
-    return next((_MEANS[it] for it in get_close_matches(word, alike, 1, 0.87)), ())
+    """Return the meaning of the known word that a long word is closest to, if one is close enough."""
+    same_initial = [known for known in _MEANS if known[0] == word[0]] if len(word) >= _SHORTEST_MISSPELLING else []
+    return next((_MEANS[known] for known in get_close_matches(word, same_initial, n=1, cutoff=_MIN_SIMILARITY)), ())
 
 
 def candidates(names: Iterable[str]) -> list[Candidate]:
@@ -135,12 +147,12 @@ def candidates(names: Iterable[str]) -> list[Candidate]:
         for name in known
         if name <= words
     ]
-    near = (it for it in found if len(it.strange) <= MOST_STRANGE_WORDS)
-    return sorted(near, key=lambda it: (len(it.strange), -len(it.matched)))
+    near = (candidate for candidate in found if len(candidate.strange) <= MAX_STRANGE_WORDS)
+    return sorted(near, key=lambda candidate: (len(candidate.strange), -len(candidate.matched)))
 
 
 def lookalike(candidate: Candidate, context: Words, category: Words = frozenset()) -> str | None:
-    """Return why a row with these words, in its names or its specimen's, is not this concept."""
+    """Return why a row with these words, in its names or its specimen's, is not this concept; None if it may be."""
     wording = _WORDINGS[candidate.concept]
     words = context - candidate.matched - set(wording.also.split())
     for kind in LOOKALIKES:

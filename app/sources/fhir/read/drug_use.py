@@ -1,12 +1,13 @@
 """What the readers of orders, dispenses, doses and statements share: a drug's route, its purpose and its doubts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from app.chart import doubts
 from app.chart.chart import Antibiotic, Purpose, Route
 from app.chart.doubts import Reason
+from app.chart.time import DAY
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.conditions import groups, is_untrue
 from app.sources.fhir.read.elements import Span, codes_in, codings, names
@@ -20,6 +21,7 @@ from app.terminology.lookup import mentions
 Instructions = Sequence[fhir.Dosage | fhir.DosageInstruction]
 
 HOME_CATEGORIES = {"community", "discharge", "patientspecified"}
+_ORDER_OUTLASTED_BY = DAY  # a dose may be charted this long after its order has ended
 _INDICATION = re.compile(r"\bindications?\s*:\s*([^.;\n]{1,100})", re.IGNORECASE)  # within an order's directions
 
 
@@ -132,3 +134,17 @@ def is_home_category(*categories: fhir.CodeableConcept | None) -> bool:
     """Return True if a category's code or words say that a drug is taken at home."""
     in_words = (name for category in categories for name in names(category))
     return bool(codes_in(*categories) & HOME_CATEGORIES) or mentions("taken_at_home", in_words)
+
+
+def with_order_purposes(antibiotics: Iterable[Antibiotic]) -> list[Antibiotic]:
+    """Return the antibiotics sorted. A dose that states no purpose takes that of the drug's latest current order."""
+    latest_order: dict[str, Antibiotic] = {}  # by drug
+    result = set()
+    for antibiotic in sorted(antibiotics, key=lambda use: (use.known, use.given, use.reason == "treatment", use)):
+        order = latest_order.get(antibiotic.drug)
+        if not antibiotic.given:
+            latest_order[antibiotic.drug] = antibiotic
+        elif antibiotic.reason == "unstated" and order and antibiotic.time <= order.until + _ORDER_OUTLASTED_BY:
+            antibiotic = antibiotic._replace(reason=order.reason, indication=order.indication)
+        result.add(antibiotic)
+    return sorted(result)

@@ -8,12 +8,13 @@ from functools import partial
 
 from app.chart.chart import Chart, Encounter, Measurements, Origin, Patient, Treatment
 from app.chart.doubts import Doubt, Reason
-from app.chart.periods import settle_infusion, settle_support, with_purposes
+from app.chart.periods import infusion_periods, support_periods
 from app.chart.time import FOREVER, YEAR
 from app.chart.untrusted import as_doubts, with_future_doubts
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.administrations import AdministrationReader
 from app.sources.fhir.read.conditions import read_condition, read_reasons_for_admission
+from app.sources.fhir.read.drug_use import with_order_purposes
 from app.sources.fhir.read.elements import UnusableError, day_or_instant, latest_moment
 from app.sources.fhir.read.encounters import Visits
 from app.sources.fhir.read.findings import ChartFindings, ReadOutcome
@@ -56,14 +57,14 @@ def read_with_outcomes(record: PatientRecord, terminology: Terminology) -> tuple
     if math.isnan(patient.born) and any(described.birth_date for described in record.all(fhir.Patient)):
         # An unknown age already leaves the state open, so this only counts the cause.
         findings.doubts.append(Doubt(Reason.UNREADABLE_TIME, (), detail="Birth date"))
-    treatments = [treatment for entries in findings.infusions.values() for treatment in settle_infusion(entries)]
-    treatments += settle_support(findings.support, measurements)
+    treatments = [treatment for entries in findings.infusions.values() for treatment in infusion_periods(entries)]
+    treatments += support_periods(findings.support, measurements)
     chart = Chart(
         patient,
         visits.in_hospital,
         measurements,
         treatments=sorted({_identity(treatment): treatment for treatment in treatments}.values(), key=_identity),
-        antibiotics=with_purposes(findings.antibiotics),
+        antibiotics=with_order_purposes(findings.antibiotics),
         cultures=sorted(set(findings.cultures)),
         lactate_orders=sorted(set(findings.lactate_orders)),
         beats=sorted(set(findings.beats)),

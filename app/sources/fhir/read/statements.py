@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from app.chart.chart import Encounter
 from app.chart.doubts import Reason
-from app.chart.periods import TreatmentEntry, settle_infusion
+from app.chart.periods import TreatmentEntry, infusion_periods
 from app.chart.time import DAY, FOREVER
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read import infusions
@@ -35,7 +35,7 @@ class StatementReader(DrugUseReader):
         """Read every statement. An infusion that administrations chart too keeps their rates and times."""
         self._findings.read_each(fhir.MedicationStatement, self._read_statement)
         for drug, entries in self._infusions.items():
-            periods = settle_infusion(entries)
+            periods = infusion_periods(entries)
             self._findings.infusions[drug].update(
                 TreatmentEntry(period, provisional=True, overrules=False) for period in periods
             )
