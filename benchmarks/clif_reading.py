@@ -42,6 +42,7 @@ def measure(folder: Path) -> tuple[int, float, float, float]:
 
 
 def main() -> None:
+    """Print a row of measurements for each number of copies."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 30])

@@ -24,7 +24,9 @@ def main(path: Path) -> None:
     causes: Counter[str] = Counter()
     for stays in batches(map(source.chart, source.patient_ids())):
         icu = [
-            stay for stay in stays if any(it.start == stay.start and it.kind == "icu" for it in stay.chart.encounters)
+            stay
+            for stay in stays
+            if any(place.start == stay.start and place.kind == "icu" for place in stay.chart.encounters)
         ]
         if not icu:
             continue

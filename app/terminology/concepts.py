@@ -57,6 +57,9 @@ class Code(Struct, frozen=True, forbid_unknown_fields=True):
     vessel: Vessel = "any"
 
 
+PLAIN_CODE = Code("")  # for a value that needs nothing but a unit conversion
+
+
 class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     """How hospitals word a concept, in the plain words of data/words.toml. It serves guesses, and `check`."""
 

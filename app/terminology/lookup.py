@@ -12,6 +12,7 @@ from app.terminology.catalog import CARE, DRUGS, MEASUREMENTS
 from app.terminology.concepts import (
     CONCEPT_SYSTEM,
     LOINC,
+    PLAIN_CODE,
     RXNORM,
     SNOMED,
     SYSTEM_ALIASES,
@@ -98,7 +99,7 @@ class Terminology:
         known = [coding for coding in codings if coding in self.codes]
         only_ignored = not known and not self._ignored.isdisjoint(codings)
         if only_ignored or not self._lookalikes.isdisjoint(codings):
-            return Meaning(_IRRELEVANT, Code(""))
+            return Meaning(_IRRELEVANT, PLAIN_CODE)
         if not known:
             return None
         best = min(known, key=self._specificity) if len(known) > 1 else known[0]
@@ -106,7 +107,7 @@ class Terminology:
         if best not in self._site_codes:
             for name in names:
                 if self._contradicted_by(meaning.concept, name):
-                    return Meaning(_IRRELEVANT, Code(""))
+                    return Meaning(_IRRELEVANT, PLAIN_CODE)
         return meaning
 
     def guess(self, names: Iterable[str], unit: str | None = None) -> tuple[str, ...]:

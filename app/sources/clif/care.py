@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from app.chart.time import DAY, FOREVER, HOUR, YEAR, iso
 from app.sources.clif import schema
 from app.sources.clif.categories import CATEGORIES, category_key, concept_coding, fhir_time, has_word
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import care
-from app.sources.fhir.read.encounters import SAME_ICU_STAY
+from app.sources.fhir.read.places import SAME_ICU_STAY
 from app.terminology.lookup import Terminology
 
 # CLIF charts support as a row from time to time. It goes on for this long after one, unless a later row ends it.
@@ -19,10 +20,16 @@ _RACE = "http://hl7.org/fhir/us/core/StructureDefinition/us-core-race"
 _ICU = "ACUTE"
 
 
-def patient(rows: list[schema.Patient], admissions: list[schema.Hospitalization]) -> fhir.Patient:
+class _SupportPeriod(NamedTuple):
+    start: float
+    end: float
+    concept: str
+
+
+def patient(rows: list[schema.Demographics], admissions: list[schema.Hospitalization]) -> fhir.Patient:
     """Return the patient. With no date of birth, the age at the first admission gives one."""
-    row = rows[0] if rows else schema.Patient("", "", "", "", schema.Day(math.nan), schema.Day(math.nan))
-    births = [row.birth_date, *(it.admission_dttm - _mid_year(it.age_at_admission) * YEAR for it in admissions)]
+    row = rows[0] if rows else schema.Demographics("", "", "", "", schema.Day(math.nan), schema.Day(math.nan))
+    births = [row.birth_date, *(stay.admission_dttm - _mid_year(stay.age_at_admission) * YEAR for stay in admissions)]
     race = row.race_category or row.race_name
     category = fhir.Extension(url="ombCategory", value_coding=fhir.Coding(display=race))
     died = fhir_time(row.death_dttm)
@@ -63,6 +70,7 @@ def encounters(
 
 
 def _setting(row: schema.Transfer, terminology: Terminology) -> str | None:
+    """Return the Encounter class of an ICU or an emergency department, and None for any other location."""
     if row.location_category:
         return CATEGORIES["locations"].get(category_key(row.location_category))
     if care(None, "place", terminology, row.location_name):
@@ -71,9 +79,11 @@ def _setting(row: schema.Transfer, terminology: Terminology) -> str | None:
 
 
 def _joined(transfers: Iterable[tuple[str | None, schema.Transfer]]) -> list[tuple[str, schema.Transfer]]:
+    """Join consecutive rows of one setting, as after a move between beds, and drop those that have no setting."""
     joined: list[tuple[str, schema.Transfer]] = []
     for setting, row in transfers:
-        if joined and joined[-1][0] == setting and row.in_dttm - (last := joined[-1][1]).out_dttm <= SAME_ICU_STAY:
+        last_setting, last = joined[-1] if joined else (None, row)
+        if setting and setting == last_setting and row.in_dttm - last.out_dttm <= SAME_ICU_STAY:
             joined[-1] = setting, last._replace(out_dttm=max(row.out_dttm, last.out_dttm))
         elif setting:
             joined.append((setting, row))
@@ -89,19 +99,20 @@ def cultures(rows: list[schema.Microbiology]) -> Iterator[fhir.Procedure | fhir.
         key = category_key(row.fluid_category)
         fluid = CATEGORIES["cultures"].get(key, key.replace("_", " "))
         code = fhir.CodeableConcept(text=f"{row.fluid_name} {fluid} {row.method_name} culture")
-        yield from _test(row, code)
+        yield from _order_and_collection(row, code)
 
 
 def pathogen_tests(rows: list[schema.PathogenTest]) -> Iterator[fhir.Procedure | fhir.ServiceRequest]:
     """Yield the tests that are not cultures, such as PCR, under their names."""
     for row in rows:
         called = f"{row.micro_order_name or row.organism_category.replace('_', ' ')} {row.method_category}"
-        yield from _test(row, fhir.CodeableConcept(text=called if called.strip() else "PCR"))
+        yield from _order_and_collection(row, fhir.CodeableConcept(text=called if called.strip() else "PCR"))
 
 
-def _test(
+def _order_and_collection(
     row: schema.Microbiology | schema.PathogenTest, code: fhir.CodeableConcept
 ) -> Iterator[fhir.Procedure | fhir.ServiceRequest]:
+    """Yield a test's order if that came first or alone, and its collection if it has one."""
     if math.isnan(row.collect_dttm) or row.order_dttm < row.collect_dttm:
         yield fhir.ServiceRequest(status="active", code=code, authored_on=fhir_time(row.order_dttm))
     if not math.isnan(row.collect_dttm):
@@ -138,12 +149,13 @@ def circulatory_support(rows: list[schema.CirculatorySupport]) -> Iterator[fhir.
 
 
 def _support(charted: list[tuple[float, str]], holds: float) -> Iterator[fhir.Procedure]:
-    """Yield a Procedure for each unbroken run of one kind of support."""
-    periods = [(time, math.nan, concept) for time, concept in charted if not math.isfinite(time)]
-    dated = sorted(row for row in charted if math.isfinite(row[0]))
+    """Yield a Procedure for each unbroken period of one kind of support. A row with no usable time is one too."""
+    periods = [_SupportPeriod(time, math.nan, concept) for time, concept in charted if not math.isfinite(time)]
+    dated = sorted((time, concept) for time, concept in charted if math.isfinite(time))
     for (time, concept), (next_time, _) in pairwise([*dated, (FOREVER, "")]):
-        start = periods.pop()[0] if periods and periods[-1][1:] == (time, concept) else time
-        periods.append((start, min(time + holds, next_time), concept))
+        continues = periods and (periods[-1].end, periods[-1].concept) == (time, concept)
+        start = periods.pop().start if continues else time
+        periods.append(_SupportPeriod(start, min(time + holds, next_time), concept))
     for start, end, concept in periods:
         if concept:
             code = fhir.CodeableConcept(coding=(concept_coding(concept),))

@@ -14,7 +14,7 @@ from app.sources.fhir import resources as fhir
 from app.terminology.lookup import CONCEPT_SYSTEM, words
 
 CATEGORIES: dict[str, Any] = tomllib.loads(Path(__file__).with_name("categories.toml").read_text("utf-8"))
-_YEAR_1, _YEAR_9999 = -62e9, 253e9
+_YEAR_1, _YEAR_9999 = -62e9, 253e9  # the times that a datetime can hold
 
 
 @lru_cache(maxsize=8192)
@@ -42,12 +42,14 @@ def concept_coding(concept: str) -> fhir.Coding:
 
 @lru_cache(maxsize=4096)
 def fhir_time(time: float) -> str | None:
-    """Return a time as FHIR writes it. One that could not be read stays so, for the reader to raise a doubt."""
+    """Return a time as FHIR writes it. One that could not be read stays unreadable, for the reader to raise a doubt."""
     if math.isnan(time):
         return None
     return iso(time) if _YEAR_1 < time < _YEAR_9999 else "unreadable"
 
 
 def fhir_number(number: float) -> float | str | None:
-    """Return a number for a Quantity, on the same terms as `fhir_time`."""
-    return None if math.isnan(number) else "unreadable" if number == UNREADABLE else number
+    """Return a number for a Quantity. One that could not be read becomes text, for the reader to raise a doubt."""
+    if math.isnan(number):
+        return None
+    return "unreadable" if number == UNREADABLE else number

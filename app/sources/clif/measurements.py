@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from app.chart.arrays import Bools, Floats, Ints
+from app.chart.chart import Measurements
 from app.sources.clif.categories import (
     CATEGORIES,
     category_key,
@@ -52,14 +53,18 @@ class Heading(NamedTuple):
 
 
 class _Meaning(NamedTuple):
+    """How the rows under one heading are read."""
+
     code: msgspec.Raw
     unit: str
     specimen: fhir.Reference | None
-    concept: Measurement | None  # if its rows need no judgement but of their values
+    concept: Measurement | None  # set if its plain numbers can be converted without the FHIR reader
     scale: Scale | None
 
 
 class _Values(NamedTuple):
+    """Rows of measurements, as parallel arrays."""
+
     patient: Ints
     time: Floats
     known: Floats
@@ -67,6 +72,7 @@ class _Values(NamedTuple):
     text: Floats  # by its number in `Texts`
 
     def where(self, chosen: Bools | Ints) -> "_Values":
+        """Return the rows that a mask or indices select."""
         return _Values(*(column[chosen] for column in self))  # type: ignore[arg-type]
 
 
@@ -77,8 +83,8 @@ class MeasurementRows:
         self, patients: int, texts: Texts, terminology: Terminology, memory_bytes: int, keep_unknown: bool
     ) -> None:
         self._texts, self._terminology, self._keep_unknown = texts, terminology, keep_unknown
-        self._plain = PatientRows(patients, 4, memory_bytes)
-        self._others = PatientRows(patients, 5, memory_bytes)
+        self._plain = PatientRows(patients, len(Measurements._fields), memory_bytes)
+        self._others = PatientRows(patients, len(_Values._fields), memory_bytes)  # a heading in the patient's place
         self._meanings: list[_Meaning | None] = []
         self._places: dict[Heading, int] = {}  # in `_meanings`
 
@@ -124,7 +130,7 @@ class MeasurementRows:
         return name if category_key(category) == "face_mask" and understood else category
 
     def finish(self) -> None:
-        """Get ready to be asked for a patient, once every batch has been added."""
+        """Sort the rows by patient, once every batch has been added."""
         self._plain.finish()
         self._others.finish()
 
@@ -133,7 +139,7 @@ class MeasurementRows:
         return self._plain.of(patient).T
 
     def observations(self, patient: int) -> Iterator[fhir.Observation]:
-        """Yield the patient's other rows: those with text, a strange unit or time, or a name that we do not know."""
+        """Yield the patient's other rows: those with text, a unit or time that cannot be read, or an unknown name."""
         for place, time, known, number, text_number in self._others.of(patient).tolist():
             meaning, text = self._meanings[int(place)], self._texts.by_number[int(text_number)]
             assert meaning
@@ -153,6 +159,7 @@ class MeasurementRows:
             )
 
     def _add(self, heading: Heading, values: _Values) -> None:
+        """Keep the rows under one heading: as plain numbers where possible, and otherwise for the FHIR reader."""
         if heading not in self._places:
             self._places[heading] = len(self._meanings)
             self._meanings.append(self._meaning(heading))
@@ -163,7 +170,9 @@ class MeasurementRows:
         if meaning.concept:
             values = self._add_plain(meaning.concept, meaning.scale, values)
         place = np.full(len(values.patient), self._places[heading])
-        self._others.add(values.patient, np.column_stack([place, *values[1:]]))
+        self._others.add(
+            values.patient, np.column_stack([place, values.time, values.known, values.number, values.text])
+        )
 
     def _add_plain(self, concept: Measurement, scale: Scale | None, values: _Values) -> _Values:
         """Keep the rows that are a plausible number or a known answer, at a known time. Return the others."""
@@ -175,7 +184,8 @@ class MeasurementRows:
         for (text,), rows in self._texts.grouped([values.text]):
             if text.startswith(_COMPARATORS):  # a lactate of ">2" is above 2, whatever the numeric column holds
                 converted[rows] = np.nan
-            for answer_to, answer in self._terminology.answers(concept, (), [text]) if text and concept.answers else ():
+            answers = self._terminology.answers(concept, (), [text]) if text and concept.answers else []
+            for answer_to, answer in answers:
                 self._keep(answer_to, values.where(rows[timed[rows]]), answer)
                 answered[rows] = timed[rows]
         plain = ~np.isnan(converted) & timed & ~answered
@@ -187,7 +197,7 @@ class MeasurementRows:
         self._plain.add(values.patient, np.column_stack(columns))
 
     def _meaning(self, heading: Heading) -> _Meaning | None:
-        """Return None for what is of no use to us."""
+        """Return how to read the rows under a heading, or None if they are of no use to us."""
         called = heading.name or heading.category
         codings = [site_coding(heading.table, called, called.replace("_", " "))] if called else []
         is_mapped = bool(codings and self._terminology.meaning([(codings[0].system, called)]))  # by an overlay

@@ -60,7 +60,7 @@ def infusions(rows: list[schema.Administration]) -> Iterator[fhir.MedicationAdmi
     """Yield the rows of medication_admin_continuous. Each gives a rate, which holds until the same drug's next row."""
     has_actions = any(row.mar_action_category or row.mar_action_name for row in rows)
     longest = RECORDED_RATE_HOLDS if has_actions else FLOWSHEET_RATE_HOLDS
-    for row, next_time in _with_next_time(_without_idle_stops(rows)):
+    for row, next_time in _with_next_time(_without_replaced_stops(rows)):
         route, amount = _route(row.med_route_category, row.med_route_name), _amount(row)
         is_rate = "/" in row.med_dose_unit or not row.med_dose_unit
         dosage = fhir.Dosage(route=route, rate_quantity=amount) if is_rate else fhir.Dosage(route=route, dose=amount)
@@ -93,14 +93,16 @@ def _is_a_stop(row: schema.Administration) -> bool:
     return row.med_dose == 0 or _action_is("stopped", row)
 
 
-def _without_idle_stops(rows: list[schema.Administration]) -> list[schema.Administration]:
+def _without_replaced_stops(rows: list[schema.Administration]) -> list[schema.Administration]:
     """Leave out the stop of an order that another has taken over from. With no order ids, the names tell them apart."""
     by_drug = defaultdict(list)
     for row in rows:
         if math.isfinite(row.admin_dttm) and (_is_a_stop(row) or not _action_is("not_given", row)):
             by_drug[row.med_category].append((row.admin_dttm, _is_a_stop(row), _order_of(row)))
-    idle = {(drug, *stop) for drug, charted in by_drug.items() if drug for stop in stops_of_replaced_orders(charted)}
-    return [it for it in rows if (it.med_category, it.admin_dttm, _order_of(it)) not in idle or not _is_a_stop(it)]
+    stops = {(drug, *stop) for drug, charted in by_drug.items() if drug for stop in stops_of_replaced_orders(charted)}
+    return [
+        row for row in rows if (row.med_category, row.admin_dttm, _order_of(row)) not in stops or not _is_a_stop(row)
+    ]
 
 
 def _order_of(row: schema.Administration) -> str:
@@ -111,7 +113,8 @@ def _with_next_time(rows: list[schema.Administration]) -> Iterator[tuple[schema.
     """Yield each row with the time of the next for the same drug, or NaN. Two bags of fluid may run side by side."""
     latest: dict[str, tuple[float, float]] = {}  # a drug's earliest time so far, and the one after that
     yield from ((row, math.nan) for row in rows if not math.isfinite(row.admin_dttm))
-    for row in sorted((it for it in rows if math.isfinite(it.admin_dttm)), key=lambda it: -it.admin_dttm):
+    dated = (row for row in rows if math.isfinite(row.admin_dttm))
+    for row in sorted(dated, key=lambda row: -row.admin_dttm):
         drug = row.med_category or row.med_name
         time, after = latest.get(drug, (math.nan, math.nan))
         next_time = after if time == row.admin_dttm else time
@@ -120,6 +123,7 @@ def _with_next_time(rows: list[schema.Administration]) -> Iterator[tuple[schema.
 
 
 def _action_is(kind: str, row: schema.Administration) -> bool:
+    """Return True if a row's action has one of a kind of words in categories.toml, such as "stopped"."""
     category = category_key(row.mar_action_category)
     if category in CATEGORIES["actions"]["given"]:
         return False

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, NewType
 # An empty cell is "" in a text column and NaN in the others.
 Time = NewType("Time", float)  # seconds since 1970
 Day = NewType("Day", float)  # a time that may be given as a date alone
-Label = NewType("Label", float)  # an id that is only ever compared: a hash of it, which takes no memory. Empty is 0
+HashedId = NewType("HashedId", float)  # an id that is only ever compared, so a hash is enough. Empty is 0
 UNREADABLE = -math.inf  # a cell that holds something, but not the number or the time that it should
 
 
-class Patient(NamedTuple):
+class Demographics(NamedTuple):
+    """A row of patient."""
+
     sex_category: str
     sex_name: str
     race_category: str
@@ -20,6 +22,8 @@ class Patient(NamedTuple):
 
 
 class Hospitalization(NamedTuple):
+    """A row of hospitalization: one admission."""
+
     hospitalization_id: str
     admission_dttm: Time
     discharge_dttm: Time
@@ -28,6 +32,8 @@ class Hospitalization(NamedTuple):
 
 
 class Transfer(NamedTuple):
+    """A row of adt (admission, discharge and transfer): time in one location."""
+
     in_dttm: Time
     out_dttm: Time
     hospitalization_id: str
@@ -36,6 +42,8 @@ class Transfer(NamedTuple):
 
 
 class Vital(NamedTuple):
+    """A row of vitals."""
+
     recorded_dttm: Time
     vital_category: str
     vital_name: str
@@ -43,6 +51,8 @@ class Vital(NamedTuple):
 
 
 class Lab(NamedTuple):
+    """A row of labs."""
+
     lab_collect_dttm: Time
     lab_result_dttm: Time
     lab_category: str
@@ -56,6 +66,8 @@ class Lab(NamedTuple):
 
 
 class BedsideAssessment(NamedTuple):
+    """A row of patient_assessments, such as a GCS."""
+
     recorded_dttm: Time
     assessment_category: str
     assessment_name: str
@@ -65,6 +77,8 @@ class BedsideAssessment(NamedTuple):
 
 
 class Hemodynamic(NamedTuple):
+    """A row of invasive_hemodynamics, such as a central venous pressure."""
+
     recorded_dttm: Time
     measure_category: str
     measure_name: str
@@ -72,6 +86,8 @@ class Hemodynamic(NamedTuple):
 
 
 class FluidBalance(NamedTuple):
+    """A row of intake_output, of which only urine is read."""
+
     intake_dttm: Time
     fluid_name: str
     amount: float
@@ -79,6 +95,8 @@ class FluidBalance(NamedTuple):
 
 
 class RespiratorySupport(NamedTuple):
+    """A row of respiratory_support: an oxygen device or a ventilator, with its settings."""
+
     recorded_dttm: Time
     device_category: str
     device_name: str
@@ -91,6 +109,8 @@ class RespiratorySupport(NamedTuple):
 
 
 class Administration(NamedTuple):
+    """A row of medication_admin_continuous or medication_admin_intermittent."""
+
     admin_dttm: Time
     med_category: str
     med_name: str
@@ -101,10 +121,12 @@ class Administration(NamedTuple):
     med_dose_unit: str
     mar_action_category: str
     mar_action_name: str
-    med_order_id: Label
+    med_order_id: HashedId
 
 
 class MedicationOrder(NamedTuple):
+    """A row of medication_orders."""
+
     ordered_dttm: Time
     order_start_dttm: Time
     order_end_dttm: Time
@@ -118,6 +140,8 @@ class MedicationOrder(NamedTuple):
 
 
 class Microbiology(NamedTuple):
+    """A row of microbiology_culture."""
+
     collect_dttm: Time
     order_dttm: Time
     fluid_category: str
@@ -127,6 +151,8 @@ class Microbiology(NamedTuple):
 
 
 class PathogenTest(NamedTuple):
+    """A row of microbiology_nonculture, such as a PCR test."""
+
     collect_dttm: Time
     order_dttm: Time
     micro_order_name: str
@@ -135,10 +161,14 @@ class PathogenTest(NamedTuple):
 
 
 class RenalReplacement(NamedTuple):
+    """A row of crrt_therapy. That there is a row shows that continuous dialysis was running."""
+
     recorded_dttm: Time
 
 
 class CirculatorySupport(NamedTuple):
+    """A row of ecmo_mcs: ECMO or another mechanical circulatory support."""
+
     recorded_dttm: Time
     mcs_group: str
     device_category: str
@@ -146,18 +176,24 @@ class CirculatorySupport(NamedTuple):
 
 
 class CodeStatus(NamedTuple):
+    """A row of code_status."""
+
     start_dttm: Time
     code_status_category: str
     code_status_name: str
 
 
 class DischargeDiagnosis(NamedTuple):
+    """A row of hospital_diagnosis: a billing code, which has no time."""
+
     hospitalization_id: str
     diagnosis_code: str
     diagnosis_code_format: str
 
 
 class DatedDiagnosis(NamedTuple):
+    """A row of patient_diagnosis."""
+
     hospitalization_id: str
     diagnosis_code: str
     diagnosis_code_format: str
@@ -165,6 +201,8 @@ class DatedDiagnosis(NamedTuple):
 
 
 class BilledProcedure(NamedTuple):
+    """A row of patient_procedures."""
+
     procedure_billed_dttm: Day
     procedure_code: str
     procedure_code_format: str
@@ -175,14 +213,14 @@ class TableSpec(NamedTuple):
 
     name: str
     row: Any  # the class whose fields are its columns
-    required: str  # columns, with | between those that can stand in for one another
+    required: str  # column names between spaces, with | between alternatives
     key: str = "hospitalization_id"
 
 
 _DRUG = "med_category|med_name"
 _TABLES = (
     TableSpec("hospitalization", Hospitalization, "hospitalization_id admission_dttm", "patient_id"),
-    TableSpec("patient", Patient, "", "patient_id"),
+    TableSpec("patient", Demographics, "", "patient_id"),
     TableSpec("adt", Transfer, "in_dttm out_dttm location_category|location_name"),
     TableSpec("vitals", Vital, "recorded_dttm vital_category|vital_name vital_value"),
     TableSpec(

@@ -30,7 +30,7 @@ _NEEDED_FILES = tuple(f"clif_{table}" for needs in _NEEDED_FOR.values() for tabl
 
 
 class ClifSource:
-    """Reads the tables when first asked, and then makes one patient's chart at a time."""
+    """A source that reads the tables on first use, and then makes one patient's chart at a time."""
 
     unreadable_lines = 0
 

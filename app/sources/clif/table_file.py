@@ -1,4 +1,4 @@
-"""One table's Parquet or CSV file, in batches whose every column is numbers."""
+"""Reads one table's Parquet or CSV file in batches, with every column turned into numbers."""
 
 import csv
 import re
@@ -19,7 +19,7 @@ from pyarrow import parquet
 from app.chart.arrays import Floats, Ints
 from app.chart.time import DAY, YEAR
 from app.errors import InputError
-from app.sources.clif.schema import UNREADABLE, Day, Label, TableSpec, Time
+from app.sources.clif.schema import UNREADABLE, Day, HashedId, TableSpec, Time
 from app.sources.compression import opened
 
 Columns = dict[str, Floats]
@@ -27,6 +27,7 @@ Columns = dict[str, Floats]
 ROWS_IN_A_BATCH = 2**18
 _LINES_ABOVE_THE_HEADER = 20
 _HEADER_WITHIN_BYTES = 2**16
+_BITS_A_FLOAT_LACKS = 12  # to hold a 64-bit hash exactly
 _YEAR_1901, _YEAR_9000 = -69 * YEAR, 7030 * YEAR
 _EMPTY = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
@@ -130,6 +131,7 @@ class TableFile:
         return InputError(f"{self._path} is not UTF-8 text. Save it as UTF-8.")
 
     def _wanted(self, header: list[str]) -> list[str]:
+        """Return the headings of the columns that we read, or raise if one is missing or repeated."""
         present = Counter(map(_column_name, header))
         for alternatives in (self._table.key, *self._table.required.split()):
             if not present.keys() & alternatives.split("|"):
@@ -140,8 +142,9 @@ class TableFile:
         return [name for name in header if _column_name(name) in self._kinds]
 
     def _column(self, frame: pd.DataFrame, name: str, kind: Any) -> Floats:
+        """Return a column as numbers, according to its `kind`, which is its type in the table's row class."""
         if name not in frame:
-            return np.full(len(frame), 0.0 if kind in (str, Label) else np.nan)
+            return np.full(len(frame), 0.0 if kind in (str, HashedId) else np.nan)
         cells = frame[name]
         if kind is float and pd.api.types.is_numeric_dtype(cells):
             return cells.to_numpy(float, na_value=np.nan)
@@ -154,8 +157,8 @@ class TableFile:
                 texts = texts.str.replace(r"^([<>= ]*\d+),(\d\d?)$", r"\1.\2", regex=True)
             if kind is str:
                 return np.array([*map(self._texts.number, texts.tolist()), 0], dtype=float)[position]
-            if kind is Label:
-                hashes = np.where(texts == "", 0, pd.util.hash_array(texts.to_numpy(object)) >> 12)
+            if kind is HashedId:
+                hashes = np.where(texts == "", 0, pd.util.hash_array(texts.to_numpy(object)) >> _BITS_A_FLOAT_LACKS)
                 return np.append(hashes.astype(float), 0)[position]
             texts = _with_plain_digits(texts)
             values = self._numbers(texts) if kind is float else self._times(texts, name, kind)
@@ -168,6 +171,7 @@ class TableFile:
         return converted
 
     def _numbers(self, texts: pd.Series) -> Floats:
+        """Parse numbers, with NaN for one that cannot be read or is ambiguous."""
         if self._decimal_comma and texts.str.contains(",").any():
             if texts.str.contains(".", regex=False).any():  # then one of the two separates thousands
                 texts = texts.mask(texts.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}"), "")
@@ -187,6 +191,7 @@ class TableFile:
         return seconds
 
     def _seconds(self, moments: pd.Series, name: str, kind: Any) -> Floats:
+        """Convert times to seconds since 1970, and note whether the column has a zone."""
         stated = moments.notna().to_numpy()
         if moments.dt.tz is not None:
             self.has_zoned_times |= bool(stated.any())

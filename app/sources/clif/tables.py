@@ -22,7 +22,7 @@ _NOBODY = -1
 
 
 class ClifTables:
-    """Each table takes at most `memory_bytes`. What is wrong with the tables is in `caveats`, as sentences."""
+    """All the rows of a folder of tables, each table in at most `memory_bytes`. `caveats` says what is wrong."""
 
     def __init__(self, folder: Path, terminology: Terminology, memory_bytes: int, *, keep_unknown: bool) -> None:
         self._terminology, self._keep_unknown = terminology, keep_unknown
@@ -109,10 +109,13 @@ class ClifTables:
         rows.finish()
 
     def _drugs_that_matter(self, table: str, columns: Columns) -> Bools:
+        """Return True for the rows of a medication table that the FHIR reader may have a use for."""
         parts = [columns[name] for name in ("med_category", "med_name", "med_group")]
         parts.append(columns.get("med_dose_unit", np.zeros_like(parts[0])))
         kept = np.ones(len(parts[0]), bool)
-        for (category, name, group, unit), rows in () if self._keep_unknown else self._texts.grouped(parts):
+        if self._keep_unknown:
+            return kept
+        for (category, name, group, unit), rows in self._texts.grouped(parts):
             kept[rows] = may_matter(table, drug_code(category, name, group), unit, self._terminology)
         return kept
 

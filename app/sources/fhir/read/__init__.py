@@ -1,1 +1,1 @@
-"""Turning one patient's FHIR resources into a Chart."""
+"""Turns one patient's FHIR resources into a Chart."""

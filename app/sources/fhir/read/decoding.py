@@ -1,4 +1,4 @@
-"""JSON to resources, so that one bad entry never fails its Bundle."""
+"""Decodes JSON into resources, so that one bad entry never fails its Bundle."""
 
 from contextlib import suppress
 from difflib import get_close_matches
@@ -15,6 +15,8 @@ from app.sources.fhir.resources import AnyResource, Bundle, Element, Entry, Link
 
 
 class _Head(Element, frozen=True):
+    """The fields that say what a resource is and whose, however malformed the rest."""
+
     resource_type: str
     id: Any = None
     subject: Any = None
@@ -36,9 +38,10 @@ _fields = Decoder(dict[str, Raw])
 _entry = Decoder(Entry)
 _raw_entry = Decoder(_RawEntry)
 _head = Decoder(_Head)
-_TYPES_WE_READ = {tag.lower(): tag for tag in (str(it.__struct_config__.tag) for it in get_args(AnyResource))}
+_TYPE_NAMES = [str(struct.__struct_config__.tag) for struct in get_args(AnyResource)]
+_TYPES_WE_READ = {name.lower(): name for name in _TYPE_NAMES}
 _LONGEST_TYPE_NAME = 64
-_MOST_FIELDS = 64  # of a malformed resource, that are tried one by one
+_MAX_SALVAGED_FIELDS = 64  # of a malformed resource, since each is tried by itself
 
 
 def decode(text: bytes | Raw, most_entries: float = MAX_ENTRIES) -> AnyResource | None:
@@ -47,7 +50,7 @@ def decode(text: bytes | Raw, most_entries: float = MAX_ENTRIES) -> AnyResource 
         try:
             resource: AnyResource | None = _resource.decode(text)
         except msgspec.ValidationError:
-            resource = _Decoding(most_entries).salvage(text, 0)
+            resource = _SlowDecoder(most_entries).salvage(text, 0)
     except msgspec.ValidationError as error:
         raise InputError(f"This is JSON but not a FHIR resource: {error}") from None
     except RecursionError:
@@ -63,48 +66,49 @@ def entries_in(bundle: Bundle, depth: int = 1) -> int:
     """Count a Bundle's entries, with those of the Bundles inside it."""
     if depth > MAX_NESTING:
         raise too_deep()
-    inner = [it.resource for it in bundle.entry if type(it.resource) is Bundle]
-    return len(bundle.entry) + sum(entries_in(it, depth + 1) for it in inner)
+    inner = [entry.resource for entry in bundle.entry if type(entry.resource) is Bundle]
+    return len(bundle.entry) + sum(entries_in(nested, depth + 1) for nested in inner)
 
 
 @lru_cache(maxsize=512)
 def _type_meant(name: str) -> str | None:
-    """Return the type that we read and that a name is, or is a slip for; "entry" if it can be no type at all."""
+    """Return the type that a name is or misspells; None for one we do not read, and "entry" if it is no type at all."""
     close = get_close_matches(name.strip(" .").lower(), _TYPES_WE_READ, n=1, cutoff=0.9)
     if close:
         return _TYPES_WE_READ[close[0]]
     return None if name.isascii() and name.isalpha() else "entry"
 
 
-def _remains(text: bytes | Raw, kind: str) -> Salvageable | None:
+def _without_bad_fields(text: bytes | Raw, kind: str) -> Salvageable | None:
     """Return a malformed resource without the fields that spoil it."""
     fields = _fields.decode(text)
-    if len(fields) > _MOST_FIELDS:
+    if len(fields) > _MAX_SALVAGED_FIELDS:
         return None
-    sound: dict[str, object] = {}
+    good_fields: dict[str, object] = {}
     for name, value in fields.items():
         with suppress(msgspec.ValidationError):
             _salvageable.decode(msgspec.json.encode({name: value, "resourceType": kind}))
-            sound[name] = value
+            good_fields[name] = value
     with suppress(msgspec.ValidationError):
-        return _salvageable.decode(msgspec.json.encode(sound | {"resourceType": kind}))
+        return _salvageable.decode(msgspec.json.encode(good_fields | {"resourceType": kind}))
     return None
 
 
-class _Decoding:
-    """Entry by entry where the whole will not parse. That is slow, so it minds the limits as it goes."""
+class _SlowDecoder:
+    """Decodes entry by entry what does not parse at once. That is slow, so it checks the limits as it goes."""
 
     def __init__(self, most_entries: float) -> None:
-        self._room = most_entries
+        self._entries_left = most_entries
 
     def resource(self, text: bytes | Raw, depth: int) -> AnyResource | None:
+        """Decode a resource, or else salvage it."""
         try:
             return _resource.decode(text)
         except msgspec.ValidationError:
             return self.salvage(text, depth)
 
     def salvage(self, text: bytes | Raw, depth: int) -> AnyResource | None:
-        """Return what can be had of a resource that does not parse whole."""
+        """Return whatever can be read of a resource that does not parse."""
         head = _head.decode(text)
         if head.resource_type == "Bundle":
             return self._bundle(text, depth + 1)
@@ -116,7 +120,7 @@ class _Decoding:
             kind=kind,
             id=head.id if isinstance(head.id, str) else None,
             subject=Reference(reference=subject) if isinstance(subject, str) else None,
-            remains=_remains(text, kind),
+            remains=_without_bad_fields(text, kind),
         )
 
     def _bundle(self, text: bytes | Raw, depth: int) -> Bundle:
@@ -124,10 +128,10 @@ class _Decoding:
             raise too_deep()
         bundle = msgspec.json.decode(text, type=_RawBundle)
         entries = bundle.entry or []
-        self._room -= len(entries)
-        if self._room < 0:
+        self._entries_left -= len(entries)
+        if self._entries_left < 0:
             raise too_many_entries()
-        return Bundle(link=bundle.link, entry=tuple(self._entry(it, depth) for it in entries))
+        return Bundle(link=bundle.link, entry=tuple(self._entry(entry, depth) for entry in entries))
 
     def _entry(self, text: Raw, depth: int) -> Entry:
         try:

@@ -1,4 +1,4 @@
-"""Lines and airways that are charted as Observations, as Epic's LDAs are, to organ support."""
+"""Reads lines and airways that are charted as Observations, as Epic's lines, drains and airways (LDAs) are."""
 
 from msgspec.structs import replace
 
@@ -41,7 +41,10 @@ def read_device(findings: ChartFindings, visits: Visits, device: fhir.Observatio
 
 
 def _support(device: fhir.Observation, terminology: Terminology) -> str | None:
-    """Read the name and the type together: the name may say only "Airway", and either can rule a device out."""
+    """Return the support that a device gives, if any.
+
+    Its name and type are read together: the name may say only "Airway", and either can rule a device out.
+    """
     parts: list[fhir.Observation | fhir.Component] = [device, *device.component]
     called = [*names(device.code)]
     for part in parts:

@@ -1,4 +1,4 @@
-"""Reading the data types that every resource shares: times, references, statuses and coded names."""
+"""Reads the data types that every resource shares: times, references, statuses and coded names."""
 
 import re
 from contextlib import suppress
@@ -10,7 +10,7 @@ from app.chart.time import DAY, FOREVER, HOUR
 from app.sources.fhir.resources import Clinical, CodeableConcept, Period, Quantity, Reference
 from app.terminology.lookup import Meaning, Terminology
 
-Span = tuple[float, float]
+Span = tuple[float, float]  # the earliest and the latest that a time can be
 
 _EARLIEST_ZONE, _LATEST_ZONE = -14 * HOUR, 12 * HOUR  # what a wall-clock time may be, against the same time in UTC
 _LONG_AGO, _NEVER = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1800, 9000))
@@ -28,7 +28,7 @@ class UnusableError(Exception):
 
 @lru_cache(maxsize=65536)
 def instant(text: str | None, zone: tzinfo | None = None) -> float:
-    """Return a time that has an hour and a zone, its own or the site's.
+    """Parse a time that has an hour and a zone, its own or the site's, or raise UnusableError.
 
     Guessing a zone, or the hour of a date, could make a stale value look fresh.
     """
@@ -59,8 +59,8 @@ def day_or_instant(text: str | None, zone: tzinfo | None = None) -> float:
 
 def latest_moment(text: str | None, zone: tzinfo | None = None) -> float:
     """Return the last moment that a time can mean. Nobody is dead or discharged while it could still be that day."""
-    whole_day = DAY if zone else DAY + _LATEST_ZONE
-    return day_or_instant(text, zone) + (whole_day if text and ":" not in text else 0)
+    day_lasts = DAY if zone else DAY + _LATEST_ZONE
+    return day_or_instant(text, zone) + (day_lasts if text and ":" not in text else 0)
 
 
 def start_and_end(moment: str | None, period: Period | None, zone: tzinfo | None = None) -> tuple[float, float | None]:
@@ -118,7 +118,9 @@ def status_of(resource: Clinical) -> str:
 
 def codings(concept: CodeableConcept | None) -> tuple[tuple[str, str], ...]:
     """Return each coding that has a code, as (system, code)."""
-    return tuple((it.system or "", str(it.code)) for it in concept.coding if it.code is not None) if concept else ()
+    if not concept:
+        return ()
+    return tuple((coding.system or "", str(coding.code)) for coding in concept.coding if coding.code is not None)
 
 
 def codes_in(*concepts: CodeableConcept | None) -> set[str]:
@@ -134,7 +136,7 @@ def meanings(concept: CodeableConcept | None, terminology: Terminology) -> list[
 
 def names(concept: CodeableConcept | None) -> list[str]:
     """Return a concept's text and the display of each coding."""
-    return [name for name in (concept.text, *(it.display for it in concept.coding)) if name] if concept else []
+    return [name for name in (concept.text, *(coding.display for coding in concept.coding)) if name] if concept else []
 
 
 @lru_cache(maxsize=4096)

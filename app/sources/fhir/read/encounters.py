@@ -1,6 +1,4 @@
-"""Encounters to time in hospital, and to the clinic visits whose care is only history."""
-
-from collections.abc import Iterator
+"""Reads Encounters as time in hospital, or as clinic visits whose care is only history."""
 
 from app.chart import doubts
 from app.chart.chart import Encounter
@@ -10,36 +8,35 @@ from app.chart.time import DAY, FOREVER, HOUR
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import Span, UnusableError, care, day_or_instant, ends_of, latest_moment, status_of
 from app.sources.fhir.read.findings import ChartFindings, ReadOutcome
+from app.sources.fhir.read.places import SAME_ICU_STAY, Places
 from app.terminology.dispositions import Disposition, disposition_of
 
 CLINIC_VISIT_LASTS = 12 * HOUR  # at most: many are never closed
 UNREGISTERED_LASTS = 3 * DAY  # care with no end of its own, and no admission to end it
-SAME_ICU_STAY = HOUR  # a move between beds may leave a gap this long
 
-_NOT_IN_HOSPITAL = {"AMB", "HH", "VR", "FLD", "PRENC"}
+_NOT_IN_HOSPITAL = {"AMB", "HH", "VR", "FLD", "PRENC"}  # ambulatory, home health, virtual, field, pre-admission
 _NEVER_BEGAN = {"planned", "cancelled", "entered-in-error"}
 _NEVER_THERE = {"planned", "reserved"}
-_WITHIN_A_UNIT = ("bd", "ro")  # a Location's physical types: a bed, and a room
 
 
 class Visits:
-    """Where the patient was, and when."""
+    """Where the patient was, and when. Making one reads the patient's Encounters."""
 
     def __init__(self, findings: ChartFindings) -> None:
         self._findings, self._record = findings, findings.record
         self.in_hospital: list[Encounter] = []
         self.undated: list[tuple[fhir.Encounter, Reason, Span]] = []  # those whose period cannot be used, and why
-        self._icu_periods: list[Encounter] = []  # from the locations of an encounter that is more than its ICU time
+        self._icu_periods: list[Encounter] = []  # from the locations of an encounter that was only partly in an ICU
         self._clinic_times: list[tuple[float, float]] = []
         resources: dict[str, fhir.Encounter] = self._record.resources.get(fhir.Encounter, {})  # type: ignore[assignment]
-        self._classes_icu_stays = any(it.class_ and it.class_.code == "ACUTE" for it in resources.values())
+        self._places = Places(findings)
         self._clinics = self._clinic_ids(resources)
         findings.outcomes.update(self._read(name, encounter) for name, encounter in resources.items())
         charted = [encounter for encounter in self.in_hospital if encounter.kind == "icu"]
         self.in_hospital += [
             period
             for period in self._icu_periods
-            if not any(it.start <= period.start + SAME_ICU_STAY and period.start < it.end for it in charted)
+            if not any(stay.start <= period.start + SAME_ICU_STAY and period.start < stay.end for stay in charted)
         ]
         self.in_hospital.sort()
 
@@ -99,94 +96,40 @@ class Visits:
         zone, finished = self._findings.zone, status_of(resource) == "finished"
         try:
             start = day_or_instant(began, zone)
-            end = latest_moment(ended, zone) if ended else start if finished else FOREVER
+            unstated_end = start if finished else FOREVER
+            end = latest_moment(ended, zone) if ended else unstated_end
         except UnusableError as error:
             start, end = self._findings.span(began, ended)
             span = start, end if ended or finished else FOREVER
             self.undated.append((resource, error.reason, span))
             return self._findings.doubt(error.reason, [doubts.ENCOUNTER], span, detail="Encounter")
         admission = self._record.id_of(resource.part_of) or name
-        self._place(Encounter(start, max(start, end), name, admission, "ward", "", _disposition(resource)), resource)
+        encounter = Encounter(start, max(start, end), name, admission, "ward", disposition=_disposition(resource))
+        self._add(encounter, resource)
         return ReadOutcome.USED
 
-    def _place(self, encounter: Encounter, resource: fhir.Encounter) -> None:
+    def _add(self, encounter: Encounter, resource: fhir.Encounter) -> None:
         """Record an encounter by its kind. One that passed through an ICU is a ward stay with ICU periods."""
         places = [place for place in resource.location if place.status not in _NEVER_THERE]
-        icu_periods = list(self._periods_in_icu(encounter, places))
-        if icu_periods and icu_periods[0][:2] != encounter[:2]:
+        icu_periods = list(self._places.periods_in_icu(encounter, places))
+        if icu_periods and (icu_periods[0].start, icu_periods[0].end) != (encounter.start, encounter.end):
             self._icu_periods += icu_periods
             self.in_hospital.append(encounter)
             return
         current = [place for place in places if place.status != "completed"]
         if not current or encounter.end < FOREVER:
             current = places
-        icus = list(filter(self._is_icu, current))
-        units = list(dict.fromkeys(map(self._unit, icus[:1] or current)))
+        icus = list(filter(self._places.is_icu, current))
+        units = list(dict.fromkeys(map(self._places.unit, icus[:1] or current)))
         encounter = encounter._replace(unit=units[0] if units else "")
         setting = self._setting(resource)
         if setting == "ACUTE" or icus or icu_periods or self._is_icu_service(resource):
             encounter = encounter._replace(kind="icu")
-        elif setting == "EMER" and (resource.part_of or not resource.hospitalization):  # else admitted through it
+        elif setting == "EMER" and (resource.part_of or not resource.hospitalization):  # else it is an admission
             encounter = encounter._replace(kind="emergency")
-        elif len(units) > 1 and encounter.end < FOREVER:  # it passed through several wards, and is not the first one's
+        elif len(units) > 1 and encounter.end < FOREVER:  # it passed through several wards, so it belongs to none
             encounter = encounter._replace(unit="")
         self.in_hospital.append(encounter)
-
-    def _periods_in_icu(self, encounter: Encounter, places: list[fhir.EncounterLocation]) -> Iterator[Encounter]:
-        """Yield each unbroken time in an ICU, if the locations say when. One with no end lasts until the next."""
-        if not any(map(self._is_icu, places)):
-            return
-        zone = self._findings.zone
-        try:
-            moves = sorted(
-                (
-                    day_or_instant(began, zone) if began else encounter.start,
-                    latest_moment(ended, zone) if ended else FOREVER,
-                    self._is_icu(place),
-                    self._unit(place),
-                )
-                for place in places
-                for began, ended in [ends_of(place.period)]
-                if began or ended
-            )
-        except UnusableError:
-            return
-        stay: Encounter | None = None
-        for start, end, in_icu, unit in moves:
-            if end == FOREVER:
-                end = min((other[0] for other in moves if other[0] > start), default=FOREVER)
-            start, end = max(start, encounter.start), min(end, encounter.end)
-            if not in_icu or end <= start:
-                continue
-            if stay and start <= stay.end + SAME_ICU_STAY:
-                stay = stay._replace(end=max(stay.end, end), unit=unit)
-                continue
-            if stay:
-                yield stay
-            stay = encounter._replace(start=start, end=end, kind="icu", unit=unit)
-        if stay:
-            yield stay
-
-    def _unit(self, place: fhir.EncounterLocation) -> str:
-        """Return the name of a place's unit, going up from a bed or a room where the source has its Locations."""
-        locations, reference = self._record.locations, place.location
-        for _ in _WITHIN_A_UNIT:
-            location = locations.get(self._record.id_of(reference))
-            kinds = location.physical_type.coding if location and location.physical_type else ()
-            if location and location.part_of and any(kind.code in _WITHIN_A_UNIT for kind in kinds):
-                reference = location.part_of
-        location = locations.get(self._record.id_of(reference))
-        return (reference and reference.display) or (location and location.name) or self._record.id_of(reference)
-
-    def _is_icu(self, place: fhir.EncounterLocation) -> bool:
-        """Return True if a place is called an ICU. With no Encounter classed as one, its Location may say so too."""
-        called, terminology = place.location and place.location.display, self._findings.terminology
-        if called and care(None, "place", terminology, called):
-            return True
-        location = self._record.locations.get(self._record.id_of(place.location))
-        if location is None or self._classes_icu_stays:
-            return False
-        return any(care(kind, "place", terminology, self._unit(place)) for kind in (None, *location.type))
 
     def _is_icu_service(self, resource: fhir.Encounter) -> bool:
         return any(
@@ -194,7 +137,7 @@ class Visits:
         )
 
     def _names_an_icu(self, resource: fhir.Encounter) -> bool:
-        return any(map(self._is_icu, resource.location))
+        return any(map(self._places.is_icu, resource.location))
 
     def _setting(self, resource: fhir.Encounter) -> str:
         """Return the standard's code for an Encounter's class. Epic sends numbers of its own, with names."""

@@ -61,5 +61,5 @@ class ChartFindings:
         return ReadOutcome.DOUBT
 
     def span(self, *times: str | None) -> Span:
-        """Return the moments that these times can mean at this site."""
+        """Return the earliest and latest moments that these times can mean at this site."""
         return possible_span(*times, zone=self.zone)

@@ -1,4 +1,4 @@
-"""One administration of a vasoactive, a sedative or a fluid, as a rate and a period."""
+"""Reads one administration of a vasoactive, a sedative or a fluid as a rate and a period."""
 
 import math
 from contextlib import suppress
@@ -17,6 +17,7 @@ RUNS_FOR_IF_IN_PROGRESS = DAY
 RUNS_FOR_WITH_A_RATE = 4 * HOUR
 RUNS_FOR_WITHOUT_A_RATE = HOUR
 LONGEST_PUSH = 5 * MINUTE
+LONGEST_BAG = 2 * DAY
 
 _NO_DOSAGE = fhir.Dosage()
 
@@ -26,27 +27,20 @@ def entry(
 ) -> TreatmentEntry | None:
     """Return what an intravenous administration says; None for a single push, or a fluid with no volume."""
     dosage, status = given.dosage or _NO_DOSAGE, status_of(given)
-    ratio, dose = dosage.rate_ratio, amount(dosage.dose)
-    rate = amount(ratio.numerator, ratio.denominator) if ratio else amount(dosage.rate_quantity)
-    prolonged = end is not None and end - start > LONGEST_PUSH
-    # Beside a pump's mL/h, the dose may be the rate of the drug itself, which needs no concentration.
-    pumped = rate and rate.value and rate.of == "mL" and drug.role != "fluid"
-    if dose and dose.per_minute and (rate is None or (pumped and dose.of != "mL")):
-        rate, dose = dose, None
-    elif rate is None and dose and end is not None and prolonged:
-        rate = dose._replace(value=dose.value / (end - start) * MINUTE, per_minute=True)
+    duration = 0 if end is None else end - start
+    rate, dose = _rate_and_dose(dosage, drug, duration)
     if drug.role == "fluid":
         return _fluid(given, drug, rate, dose, start, end)
 
-    has_rate = bool(rate or ratio or dosage.rate_quantity)
-    at_zero = rate.value == 0 if rate else _is_nothing(dosage.rate_quantity if has_rate else dosage.dose)
+    has_rate = bool(rate or dosage.rate_ratio or dosage.rate_quantity)
+    at_zero = rate.value == 0 if rate else _is_zero(dosage.rate_quantity if has_rate else dosage.dose)
     if at_zero or (status in ("stopped", "on-hold") and end is None):
         return TreatmentEntry(Treatment(start, start, drug.name))
     if not has_rate and drug.acts_hours:  # it is given as repeated injections, each of which lasts for hours
         return TreatmentEntry(
             Treatment(start, max(end or start, start + drug.acts_hours * HOUR), drug.name), overrules=False
         )
-    if drug.bolus and not (has_rate or prolonged or status == "in-progress"):
+    if drug.bolus and not (has_rate or duration > LONGEST_PUSH or status == "in-progress"):
         return None
     value, per_kg = _infusion_rate(drug, rate, per_ml)
     if end is not None and end > start:
@@ -55,7 +49,20 @@ def entry(
     return TreatmentEntry(running, provisional=True, overrules=has_rate)
 
 
-def _is_nothing(quantity: fhir.Quantity | None) -> bool:
+def _rate_and_dose(dosage: fhir.Dosage, drug: Drug, duration: float) -> tuple[Dose | None, Dose | None]:
+    """Return the rate and the amount. With no rate charted, an amount that is given over a period implies one."""
+    ratio, dose = dosage.rate_ratio, amount(dosage.dose)
+    rate = amount(ratio.numerator, ratio.denominator) if ratio else amount(dosage.rate_quantity)
+    # Beside a pump's mL/h, the dose may be the rate of the drug itself, which needs no concentration.
+    pumped = rate and rate.value and rate.of == "mL" and drug.role != "fluid"
+    if dose and dose.per_minute and (rate is None or (pumped and dose.of != "mL")):
+        return dose, None
+    if rate is None and dose and duration > LONGEST_PUSH:
+        rate = dose._replace(value=dose.value / duration * MINUTE, per_minute=True)
+    return rate, dose
+
+
+def _is_zero(quantity: fhir.Quantity | None) -> bool:
     """Return True for an amount of 0, which needs no unit."""
     with suppress(UnusableError):
         return number(quantity) == 0
@@ -87,6 +94,7 @@ def _fluid(
     start: float,
     end: float | None,
 ) -> TreatmentEntry | None:
+    """Return a fluid as a rate over a period, or else as a bolus; None if it has no volume."""
     if end is None and dose and not dose.per_minute and (took := _infused_over(given)):
         rate, end = dose._replace(value=dose.value / took * MINUTE, per_minute=True), start + took
     if rate and rate.of == "mL" and not rate.per_kg and (end or not dose or status_of(given) == "in-progress"):
@@ -104,7 +112,8 @@ def _infused_over(given: fhir.MedicationAdministration) -> float:
         minutes = extension.value_quantity
         if extension.url.endswith("/infuse-over-time") and minutes and minutes.code in (None, "min"):
             with suppress(UnusableError):
-                if MINUTE <= (took := number(minutes) * MINUTE) <= 2 * DAY:
+                took = number(minutes) * MINUTE
+                if MINUTE <= took <= LONGEST_BAG:
                     return took
     return 0
 

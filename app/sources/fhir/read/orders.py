@@ -1,4 +1,4 @@
-"""Procedures, ServiceRequests, DiagnosticReports and Specimens to cultures, organ support and comfort care."""
+"""Reads Procedures, ServiceRequests, DiagnosticReports and Specimens as cultures, organ support and comfort care."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -31,7 +31,7 @@ from app.terminology.roles import ORGAN_SUPPORT
 
 # How long support that is charted as done, with no end, is taken to last.
 SUPPORT_LASTS = DAY
-LASTS = {"intubation": 3 * DAY, "surgery": HOUR, "cardiac_surgery": HOUR, "delivery": HOUR}
+LASTS_BY_CONCEPT = {"intubation": 3 * DAY, "surgery": HOUR, "cardiac_surgery": HOUR, "delivery": HOUR}
 DRAWN_WITHIN = 12 * HOUR  # of its order; a later culture is another
 
 _NEVER_DONE = {"not-done", "preparation", "entered-in-error"}
@@ -53,9 +53,9 @@ class OrderReader:
         self._findings.read_each(fhir.ServiceRequest, self._read_request)
         self._findings.read_each(fhir.DiagnosticReport, self._read_report)
         self._findings.read_each(fhir.Specimen, self._read_specimen)
-        self._settle_completed_orders()
+        self._add_completed_orders()
 
-    def _settle_completed_orders(self) -> None:
+    def _add_completed_orders(self) -> None:
         """Add the collection that each completed order stands for, at the time that the chart shows it to be.
 
         That is the time of the specimen or result that followed it; else its `occurrence`; else when it was written.
@@ -84,15 +84,15 @@ class OrderReader:
         first, last = self._findings.span(moment, *ends_of(period))
         if not (concept := culture or support or goal):
             open_ended = status == "in-progress" and not ends_of(period)[1]
-            return self._unknown(procedure, _ANY_PROCEDURE, (first, FOREVER if open_ended else last))
+            return self._doubt_unknown_code(procedure, _ANY_PROCEDURE, (first, FOREVER if open_ended else last))
         if culture and self._visits.is_history(procedure.encounter, first):
             return ReadOutcome.IRRELEVANT
         try:
             start, end = start_and_end(moment, period, self._zone)
         except UnusableError as error:
             if not culture and not ends_of(period)[1]:
-                last = FOREVER if status == "in-progress" else last + LASTS.get(concept, SUPPORT_LASTS)
-            return self._unusable(error, procedure, concept, (first, last))
+                last = FOREVER if status == "in-progress" else last + LASTS_BY_CONCEPT.get(concept, SUPPORT_LASTS)
+            return self._doubt_time(error, procedure, concept, (first, last))
         if culture:
             self._findings.cultures.append(Culture(start, start, culture))
         elif end is not None and end > start and concept != "intubation":
@@ -100,7 +100,7 @@ class OrderReader:
         elif status == "in-progress":
             self._findings.support.append(TreatmentEntry(Treatment(start, FOREVER, concept), provisional=True))
         elif support:
-            until = start + LASTS.get(support, SUPPORT_LASTS)
+            until = start + LASTS_BY_CONCEPT.get(support, SUPPORT_LASTS)
             self._findings.support.append(TreatmentEntry(Treatment(start, until, support), provisional=True))
         else:
             return ReadOutcome.IRRELEVANT  # comfort given once is no code status
@@ -122,13 +122,15 @@ class OrderReader:
         span = self._findings.span(written)
         if status == "revoked" or self._visits.is_history(request.encounter, span[0]):
             return ReadOutcome.IRRELEVANT
-        lactate = test or any(it.concept.name == "lactate" for it in meanings(request.code, self._terminology))
+        lactate = test or any(
+            meaning.concept.name == "lactate" for meaning in meanings(request.code, self._terminology)
+        )
         if not (culture or lactate):
-            return self._unknown(request, [doubts.CULTURE], span)
+            return self._doubt_unknown_code(request, [doubts.CULTURE], span)
         try:
             ordered = instant(written, self._zone)
         except UnusableError as error:
-            return self._unusable(error, request, culture or "lactate_order", span)
+            return self._doubt_time(error, request, culture or "lactate_order", span)
         if culture and status == "completed":
             carried_out = ordered
             with suppress(UnusableError):
@@ -141,7 +143,7 @@ class OrderReader:
         return ReadOutcome.USED
 
     def _read_goal(self, request: fhir.ServiceRequest, goal: str) -> ReadOutcome:
-        """Read a code status."""
+        """Read an order that is a code status."""
         begins, ends = ends_of(request.occurrence_period)
         if not (status_of(request) == "active" or ends):
             return ReadOutcome.IRRELEVANT
@@ -150,7 +152,7 @@ class OrderReader:
             start = max(instant(written, self._zone), day_or_instant(begins or written, self._zone))
             end = day_or_instant(ends, self._zone) if ends else self._visits.admission_end(start)
         except UnusableError as error:
-            return self._unusable(error, request, goal, self._findings.span(written))
+            return self._doubt_time(error, request, goal, self._findings.span(written))
         self._findings.support.append(TreatmentEntry(Treatment(start, end, goal)))
         return ReadOutcome.USED
 
@@ -167,11 +169,11 @@ class OrderReader:
                 if is_a_test and lacks_its_results(report, self._findings.record):
                     reported = self._findings.span(report.issued)[0]
                     return self._findings.doubt(Reason.NO_VALUE, [concept.name], span, reported)
-            return self._unknown(report, [doubts.CULTURE], span)
+            return self._doubt_unknown_code(report, [doubts.CULTURE], span)
         try:
             time = known = instant(drawn or report.issued, self._zone)
         except UnusableError as error:
-            return self._unusable(error, report, culture, span)
+            return self._doubt_time(error, report, culture, span)
         with suppress(UnusableError):
             known = max(time, instant(report.issued, self._zone))
         collected = bool(drawn) or status_of(report) != "registered"  # a laboratory registers an order too
@@ -191,18 +193,18 @@ class OrderReader:
         try:
             time = instant(taken, self._zone)
         except UnusableError as error:
-            return self._unusable(error, specimen, culture, span)
+            return self._doubt_time(error, specimen, culture, span)
         self._findings.cultures.append(Culture(time, time, culture))
         return ReadOutcome.USED
 
-    def _unusable(self, error: UnusableError, resource: fhir.Resource, concept: str, span: Span) -> ReadOutcome:
+    def _doubt_time(self, error: UnusableError, resource: fhir.Resource, concept: str, span: Span) -> ReadOutcome:
         concepts = [] if concept == "screening_test" else [as_group(concept)]
         return self._findings.doubt(error.reason, concepts, span, detail=type(resource).__name__)
 
-    def _unknown(
+    def _doubt_unknown_code(
         self, resource: fhir.Procedure | fhir.ServiceRequest | fhir.DiagnosticReport, kinds: Sequence[str], span: Span
     ) -> ReadOutcome:
-        """Account for a code that is no care that we know. With no name either, it might be any of these kinds."""
+        """Doubt a code that is no care that we know, if its name suggests one of `kinds` or it has no name."""
         if self._terminology.meaning(codings(resource.code)):
             return ReadOutcome.IRRELEVANT
         concepts = guesses(resource.code, self._terminology)

@@ -1,4 +1,4 @@
-"""What an OperationOutcome inside a successful answer means. A warning is judged by what it withholds."""
+"""What an OperationOutcome inside a successful response means. A warning is judged by what it withholds."""
 
 import re
 
@@ -49,14 +49,15 @@ def vendor_codes(issue: fhir.Issue) -> set[str]:
 def text_of(issue: fhir.Issue) -> str:
     """Return the most specific words that an issue has."""
     details = issue.details or fhir.CodeableConcept()
-    return next(filter(None, (issue.diagnostics, details.text, *(it.display for it in details.coding))), "")
+    return next(filter(None, (issue.diagnostics, details.text, *(coding.display for coding in details.coding))), "")
 
 
 def doubt_for(gap: str) -> Doubt:
-    """Return a source's account of a failed read as a doubt."""
+    """Return a gap, which is a source's description of a failed read, as a doubt."""
     return Doubt(Reason.WITHHELD if gap in (WITHHELD, RESTRICTED) else Reason.READ_FAILED, detail=gap)
 
 
 def _is_unneeded(api: str, outcomes: WarningRules) -> bool:
-    resource_type, _, part = (it.strip().lower() for it in api.partition("-"))
+    """Return True if an API, named as "Observation - SmartData", holds nothing that we read."""
+    resource_type, _, part = (piece.strip().lower() for piece in api.partition("-"))
     return any(name.lower() == resource_type or part.startswith(name.lower()) for name in outcomes.unneeded)

@@ -1,4 +1,4 @@
-"""Which drug a MedicationAdministration or MedicationRequest is about."""
+"""Identifies the drug that an order, a dose, a dispense or a statement is about."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +12,8 @@ from app.terminology.drugs import ANY_DRUG, DrugMatch
 from app.terminology.lookup import Terminology
 from app.terminology.units import Dose, dose
 
-_MOST = {"ug": 1e9, "U": 1e8, "mL": 2e4}  # more than this in one entry, or in a minute, is a slip
-_MOST_MEDICATIONS = 50  # in one mixture
+_MAX_AMOUNT = {"ug": 1e9, "U": 1e8, "mL": 2e4}  # more than this in one entry, or in a minute, is a typing error
+_MAX_MEDICATIONS = 50  # in one mixture
 
 
 class Product(NamedTuple):
@@ -46,22 +46,26 @@ class NamesMedication(Protocol):
 
 
 @dataclass
-class _Findings:
+class _Description:
+    """Everything that a medication and its ingredients are coded as and called."""
+
     codings: list[SystemCode] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     strengths: dict[Drug | None, Dose] = field(default_factory=dict)
     unresolved: list[str] = field(default_factory=list)
     nameless_ingredient: bool = False
-    own_name: bool = False  # of the whole, apart from its ingredients
+    own_name: bool = False  # the mixture has a name of its own, besides its ingredients'
     visited: set[str] = field(default_factory=set)
 
     def note(self, concept: fhir.CodeableConcept | None, more_names: Iterable[str]) -> None:
+        """Add a concept's names and codings."""
         self.names += [*names(concept), *more_names]
-        self.codings += [(it.system, str(it.code)) for it in concept.coding if it.code is not None] if concept else []
+        if concept:
+            self.codings += [(coding.system, str(coding.code)) for coding in concept.coding if coding.code is not None]
 
 
 class Products:
-    """A drug may be an inline code, contained, elsewhere in the record, or a mixture of any of these."""
+    """Identifies one patient's products, each of which may be an inline code, a Medication or a mixture of them."""
 
     def __init__(self, record: PatientRecord, terminology: Terminology) -> None:
         self._record, self._terminology = record, terminology
@@ -71,33 +75,34 @@ class Products:
         """Return the product that an order, a dose or a dispense is for."""
         key = (use.medication_codeable_concept, use.medication_reference, use.contained)
         if key not in self._seen:
-            found = _Findings()
-            self._visit(*key, found)
+            found = _Description()
+            self._describe(*key, found)
             self._seen[key] = self._product(found)
         return self._seen[key]
 
-    def _product(self, found: _Findings) -> Product:
+    def _product(self, found: _Description) -> Product:
         match = self._terminology.identify_drug(found.codings, found.names)
         if found.nameless_ingredient and (match.drug is None or match.drug.role == "fluid") and not found.own_name:
             match = DrugMatch(might_be=ANY_DRUG)  # a diluent, or another ingredient, says nothing of this one
         per_ml = found.strengths.get(match.drug) if match.drug else None
         return Product(per_ml=per_ml, unresolved=tuple(found.unresolved), **match._asdict())
 
-    def _visit(
+    def _describe(
         self,
         concept: fhir.CodeableConcept | None,
         reference: fhir.Reference | None,
         contained: Sequence[fhir.Medication],
-        found: _Findings,
+        found: _Description,
     ) -> None:
+        """Add a medication to the description, and in turn each of its ingredients."""
         found.note(concept, [reference.display] if reference and reference.display else [])
         name = target(reference)
-        if not name or name in found.visited or len(found.visited) > _MOST_MEDICATIONS:
+        if not name or name in found.visited or len(found.visited) > _MAX_MEDICATIONS:
             return
         found.visited.add(name)
         medication: fhir.Medication | None
         if name.startswith("#"):
-            medication = next((it for it in contained if str(it.id) == name[1:]), None)
+            medication = next((inner for inner in contained if str(inner.id) == name[1:]), None)
         elif medication := self._record.medications.get(self._record.id_of(reference)):
             contained = medication.contained
         if medication is None:
@@ -105,12 +110,13 @@ class Products:
             return
 
         systems = self._terminology.name_systems
-        found.note(medication.code, [it.value for it in medication.identifier if it.value and it.system in systems])
+        as_names = (identifier.value for identifier in medication.identifier if identifier.system in systems)
+        found.note(medication.code, filter(None, as_names))
         if len(found.visited) == 1 and medication.ingredient:
             found.own_name = self._terminology.identify_drug(found.codings, found.names).named
         for ingredient in medication.ingredient:
             codings_before, names_before = len(found.codings), len(found.names)
-            self._visit(ingredient.item_codeable_concept, ingredient.item_reference, contained, found)
+            self._describe(ingredient.item_codeable_concept, ingredient.item_reference, contained, found)
             alone = self._terminology.identify_drug(found.codings[codings_before:], found.names[names_before:])
             found.nameless_ingredient |= not alone.named
             if strength := _per_ml(ingredient.strength, medication.amount):
@@ -129,7 +135,7 @@ def amount(quantity: fhir.Quantity | None, per: fhir.Quantity | None = None) -> 
     assert quantity
     suffix = f"/{per.code or per.unit}" if per else ""
     doses = (dose(value, unit + suffix) for unit in (quantity.code, quantity.unit) if unit)
-    return next((it for it in doses if it and 0 <= it.value <= _MOST[it.of]), None)
+    return next((read for read in doses if read and 0 <= read.value <= _MAX_AMOUNT[read.of]), None)
 
 
 def _per_ml(strength: fhir.Ratio | None, bag: fhir.Ratio | None) -> Dose | None:

@@ -1,4 +1,4 @@
-"""One patient's resources to a Chart. Hooks, REST, files and training all come through here."""
+"""Reads one patient's resources into a Chart. Hooks, REST, files and training all come through here."""
 
 import math
 from collections import Counter, defaultdict
@@ -63,7 +63,7 @@ def read_with_outcomes(record: PatientRecord, terminology: Terminology) -> tuple
         patient,
         visits.in_hospital,
         measurements,
-        treatments=sorted({_identity(treatment): treatment for treatment in treatments}.values(), key=_identity),
+        treatments=sorted({_comparable(treatment): treatment for treatment in treatments}.values(), key=_comparable),
         antibiotics=with_order_purposes(findings.antibiotics),
         cultures=sorted(set(findings.cultures)),
         lactate_orders=sorted(set(findings.lactate_orders)),
@@ -82,26 +82,28 @@ def read_encounters(record: PatientRecord, terminology: Terminology) -> tuple[li
 
 
 def _read_malformed(findings: ChartFindings, resource: fhir.Unreadable) -> ReadOutcome:
-    """Doubt whatever the sound fields of a malformed resource suggest; anything at all if it has none."""
+    """Doubt whatever the good fields of a malformed resource suggest; anything at all if it has none."""
     if resource.remains is None:
         findings.doubts.append(Doubt(Reason.MALFORMED, detail=resource.kind))
     else:
-        doubts = as_doubts(_apart(findings, [resource.remains]), Reason.MALFORMED, resource.kind)
+        doubts = as_doubts(_chart_of_only(findings, [resource.remains]), Reason.MALFORMED, resource.kind)
         findings.doubts += doubts or [Doubt(Reason.MALFORMED, (), detail=resource.kind)]
     return ReadOutcome.DOUBT
 
 
 def _doubt_strays(findings: ChartFindings) -> None:
-    """Doubt what came with this patient's resources and names nobody that we were told of. It is never used."""
+    """Doubt what came with this patient's resources and names no patient that we know of. It is never used."""
     record = findings.record
     malformed = [stray for stray in record.strays if isinstance(stray, fhir.Unreadable)]
-    sound = [stray for stray in record.strays if not isinstance(stray, fhir.Unreadable)]
-    doubts = as_doubts(_apart(findings, sound), Reason.OTHER_PATIENT) if sound else []
-    doubts += _apart(findings, malformed).doubts if malformed else []
-    findings.doubts += doubts + [Doubt(Reason.OTHER_PATIENT, ())] * (record.foreign - len(doubts))
+    well_formed = [stray for stray in record.strays if not isinstance(stray, fhir.Unreadable)]
+    doubts = as_doubts(_chart_of_only(findings, well_formed), Reason.OTHER_PATIENT) if well_formed else []
+    if malformed:
+        doubts += _chart_of_only(findings, malformed).doubts
+    only_counted = [Doubt(Reason.OTHER_PATIENT, ()) for _ in range(record.foreign - len(doubts))]
+    findings.doubts += doubts + only_counted
 
 
-def _apart(findings: ChartFindings, resources: Iterable[fhir.Resource]) -> Chart:
+def _chart_of_only(findings: ChartFindings, resources: Iterable[fhir.Resource]) -> Chart:
     """Return the chart that these resources would make by themselves."""
     filed: Filed = defaultdict(dict)
     for number, resource in enumerate(resources):
@@ -110,7 +112,7 @@ def _apart(findings: ChartFindings, resources: Iterable[fhir.Resource]) -> Chart
     return read_chart(PatientRecord(record.id, filed, record.medications, record.aliases), findings.terminology)
 
 
-def _identity(treatment: Treatment) -> Treatment:
+def _comparable(treatment: Treatment) -> Treatment:
     """Return a key for sorting and comparing, since NaN neither sorts nor equals itself."""
     return treatment._replace(rate=-1) if math.isnan(treatment.rate) else treatment
 
@@ -119,11 +121,12 @@ def _read_patient(record: PatientRecord, terminology: Terminology, measurements:
     patient = next(iter(record.all(fhir.Patient)), fhir.Patient())
     born = math.nan
     with suppress(UnusableError):
+        # The date alone is kept if the whole time cannot be read.
         born = day_or_instant((patient.birth_date or "").partition("T")[0], terminology.timezone)
         born = day_or_instant(patient.birth_date, terminology.timezone)
     died = FOREVER
     if patient.deceased_boolean or patient.deceased_date_time:
-        died = measurements.known.max(initial=-FOREVER) + 1
+        died = measurements.known.max(initial=-FOREVER) + 1  # with no usable time, just after the last measurement
     with suppress(UnusableError):
         died = latest_moment(patient.deceased_date_time, terminology.timezone)
 
@@ -132,9 +135,16 @@ def _read_patient(record: PatientRecord, terminology: Terminology, measurements:
         origin = "simulated"
     elif any(identifier.system in terminology.public_systems for identifier in patient.identifier):
         origin = "public"
-    known_by = name_of(patient), record_number_of(patient)
     return Patient(
-        record.id, born, patient.gender, died, origin, _race(patient), *known_by, _gestation(born, measurements)
+        id=record.id,
+        born=born,
+        sex=patient.gender,
+        died=died,
+        origin=origin,
+        race=_race(patient),
+        name=name_of(patient),
+        record_number=record_number_of(patient),
+        gestation_weeks=_gestation(born, measurements),
     )
 
 
@@ -145,5 +155,6 @@ def _gestation(born: float, measurements: Measurements) -> float:
 
 
 def _race(patient: fhir.Patient) -> str | None:
-    parts = (part for it in patient.extension if it.url.endswith("/us-core-race") for part in it.extension)
-    return next((it.value_coding.display for it in parts if it.url == "ombCategory" and it.value_coding), None)
+    races = (extension for extension in patient.extension if extension.url.endswith("/us-core-race"))
+    parts = (part for race in races for part in race.extension)
+    return next((part.value_coding.display for part in parts if part.url == "ombCategory" and part.value_coding), None)

@@ -20,9 +20,10 @@ from app.sources.fhir.read.outcomes import gaps_in
 R = TypeVar("R", bound=fhir.Resource)
 Filed = dict[type, dict[str, fhir.Resource]]  # by type, then id
 
+# Between two versions that carry no version number or time, the higher rank is the later.
 _STATUS_RANK = {"entered-in-error": 3, "cancelled": 3, "corrected": 2, "amended": 2}
-_UNSETTLED = {"registered", "preliminary", "in-progress", "active"}
-_ENOUGH_TO_TELL = 50
+_NOT_FINAL = {"registered", "preliminary", "in-progress", "active"}
+_OBSERVATIONS_TO_TELL_VENDOR = 50
 
 
 @dataclass
@@ -32,13 +33,13 @@ class PatientRecord:
     id: str
     resources: Filed
     medications: Mapping[str, fhir.MedicationResource]
-    aliases: Mapping[str, str]
-    gaps: set[str] = field(default_factory=set)
-    foreign: int = 0  # resources that came with these, and do not name this patient
+    aliases: Mapping[str, str]  # a Bundle's urn:uuid -> id
+    gaps: set[str] = field(default_factory=set)  # the source's description of each read that failed
+    foreign: int = 0  # how many resources came with these, and do not name this patient
     doubts: set[Doubt] = field(default_factory=set)  # those that its source raised
     # From a source of plain numbers. Four rows: concept index, time, time known, and value in the canonical unit.
     readings: Floats | None = None
-    strays: Sequence[fhir.Resource] = ()  # those foreign ones that name no patient we were told of
+    strays: Sequence[fhir.Resource] = ()  # those foreign ones that name no patient that we know of
     locations: Mapping[str, fhir.Location] = field(default_factory=dict)  # by id, where the source has them
 
     def all(self, kind: type[R]) -> Iterable[R]:
@@ -51,15 +52,16 @@ class PatientRecord:
 
     def everything(self) -> dict[tuple[type, str], Any]:
         """Return every resource, Medications too, by type and id."""
-        own = {(kind, id): it for kind, filed in self.resources.items() for id, it in filed.items()}
-        return own | {(fhir.MedicationResource, id): it for id, it in self.medications.items()}
+        own = {(kind, key): resource for kind, filed in self.resources.items() for key, resource in filed.items()}
+        return own | {(fhir.MedicationResource, key): medication for key, medication in self.medications.items()}
 
     def vendor(self) -> Profile | None:
         """Return the profile of the EHR vendor that wrote these resources, if they show it."""
-        codes = [it.code for it in islice(self.all(fhir.Observation), _ENOUGH_TO_TELL) if it.code]
-        codes += [each for it in self.all(fhir.Encounter) for each in it.type]
-        identifiers = [each.system for it in self.all(fhir.Patient) for each in it.identifier]
-        return vendor_of([*identifiers, *(each.system for it in codes for each in it.coding)])
+        observations = islice(self.all(fhir.Observation), _OBSERVATIONS_TO_TELL_VENDOR)
+        codes = [observation.code for observation in observations if observation.code]
+        codes += [kind for encounter in self.all(fhir.Encounter) for kind in encounter.type]
+        systems = [identifier.system for patient in self.all(fhir.Patient) for identifier in patient.identifier]
+        return vendor_of([*systems, *(coding.system for code in codes for coding in code.coding)])
 
     def id_of(self, reference: fhir.Reference | None) -> str:
         """Return the id that a reference names, or "" for none."""
@@ -86,7 +88,7 @@ class Records:
         self._merged: dict[str, set[str]] = defaultdict(set)  # Patient.link, both ways
         self._replaced: set[str] = set()
         self._aliases: dict[str, str] = {}  # a Bundle's urn:uuid -> id
-        self.gaps: set[str] = set()  # a source's own account of each read that failed
+        self.gaps: set[str] = set()  # a source's own description of each read that failed
         self.doubts: set[Doubt] = set()  # these and the gaps are every patient's
         self._own_doubts: dict[str, set[Doubt]] = defaultdict(set)
 
@@ -112,7 +114,7 @@ class Records:
                 self.gaps.add("a Bundle is one page of several")
 
     def add_page(self, bundle: fhir.Bundle) -> None:
-        """File a Bundle whose further pages are the caller's business."""
+        """File one page of a Bundle. The caller sees to any further pages."""
         subject, filed = None, None
         for entry in bundle.entry:
             if entry.response and not entry.response.status.startswith("2"):
@@ -132,7 +134,7 @@ class Records:
                 self._file(filed, key, resource)
 
     def absorb(self, other: "Records") -> None:
-        """Take in a file that stands alone: its Medication ids and its gaps are its own patients' only."""
+        """Add the records of one self-contained file, whose Medication ids and gaps apply only to its own patients."""
         if len(described := other.described_patient_ids()) == 1:
             self._own_strays[described[0]] += other._strays(other.linked_ids(described[0]))
         for patient_id in other._subject_ids():
@@ -169,6 +171,7 @@ class Records:
         return list(found)
 
     def _key(self, resource: fhir.Resource | fhir.MedicationResource, full_url: str | None) -> str:
+        """Return the id to file a resource under, and note the urn by which its Bundle refers to it."""
         is_urn = full_url is not None and full_url.startswith("urn:")
         if resource.id:
             key = str(resource.id)
@@ -182,24 +185,27 @@ class Records:
 
     @staticmethod
     def _file(filed: Filed, key: str, resource: fhir.Resource) -> None:
+        """File a resource, unless a later version of it is there already."""
         other = filed[type(resource)].setdefault(key, resource)
         if other is not resource and other != resource and _recency(resource) > _recency(other):
             filed[type(resource)][key] = resource
 
     def patient_ids(self) -> list[str]:
         """Return the id of each patient who is the subject of anything. Merged records count once."""
-        return self._survivors(self._subject_ids())
+        return self._without_replaced(self._subject_ids())
 
     def described_patient_ids(self) -> list[str]:
         """Return the id of each patient who has a Patient resource. Merged records count once."""
-        return self._survivors({name for filed in self._by_subject.values() for name in filed.get(fhir.Patient, ())})
+        return self._without_replaced(
+            {name for filed in self._by_subject.values() for name in filed.get(fhir.Patient, ())}
+        )
 
     def _subject_ids(self) -> set[str]:
         return {name for subject, filed in self._by_subject.items() if filed and (name := self._patient_id(subject))}
 
-    def _survivors(self, ids: set[str]) -> list[str]:
+    def _without_replaced(self, ids: set[str]) -> list[str]:
         surviving = ids - self._replaced
-        return sorted(it for it in ids if it in surviving or surviving.isdisjoint(self.linked_ids(it)))
+        return sorted(name for name in ids if name in surviving or surviving.isdisjoint(self.linked_ids(name)))
 
     def _patient_id(self, subject: str) -> str | None:
         kind, _, name = subject.rpartition("/")
@@ -219,30 +225,34 @@ class Records:
                     self._file(own, key, resource)
         subjects = {f"Patient/{name}" for name in ids}
         others = [filed for subject, filed in self._by_subject.items() if subject not in subjects] if alone else []
-        strays = {id(it): it for it in (*self._own_strays.get(patient_id, ()), *(self._strays(ids) if others else ()))}
+        suspects = [*self._own_strays.get(patient_id, ()), *(self._strays(ids) if others else ())]
+        distinct = {id(resource): resource for resource in suspects}.values()
+        strays = [stray for stray in distinct if not self._has_an_owner(target(getattr(stray, "subject", None)), ids)]
         return PatientRecord(
             patient_id,
             own,
             ChainMap(*(self._own_medications[name] for name in ids), self._medications),
             self._aliases,
             self.gaps.union(*(self._own_gaps[name] for name in ids)),
-            foreign=max(len(strays), sum(len(resources) for filed in others for resources in filed.values())),
+            foreign=max(len(distinct), sum(len(resources) for filed in others for resources in filed.values())),
             doubts=self.doubts.union(*(self._own_doubts[name] for name in ids)),
-            strays=[it for it in strays.values() if not self._has_an_owner(target(getattr(it, "subject", None)), ids)],
+            strays=strays,
             locations=self._locations,
         )
 
     def _filed_under(self, patient_id: str) -> Filed:
         """Return one id's resources, gathering in those that name it by a Bundle's urn."""
         own = self._by_subject[f"Patient/{patient_id}"]
-        for urn in [it for it in self._by_subject if self._aliases.get(it) == patient_id] if self._aliases else ():
+        if not self._aliases:
+            return own
+        for urn in [subject for subject in self._by_subject if self._aliases.get(subject) == patient_id]:
             for resources in self._by_subject.pop(urn).values():
                 for key, resource in resources.items():
                     self._file(own, key, resource)
         return own
 
     def _strays(self, own_ids: Sequence[str]) -> list[fhir.Resource]:
-        """Return the resources whose subject is missing, or is nobody that we were told of."""
+        """Return the resources whose subject is missing, or is no patient that we know of."""
         unowned = [filed for subject, filed in self._by_subject.items() if not self._has_an_owner(subject, own_ids)]
         return [resource for filed in unowned for resources in filed.values() for resource in resources.values()]
 
@@ -254,9 +264,7 @@ class Records:
 def _meta(resource: fhir.Resource) -> fhir.Meta | None:
     if not isinstance(resource, fhir.Observation):
         return resource.meta
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode(resource.meta, type=fhir.Meta | None)
-    return None
+    return fhir.parsed(resource.meta, fhir.Meta)
 
 
 def _recency(resource: fhir.Resource) -> tuple[int, float, int, bytes]:
@@ -267,5 +275,5 @@ def _recency(resource: fhir.Resource) -> tuple[int, float, int, bytes]:
     with suppress(UnusableError):
         updated = instant(meta.last_updated)
     status = status_of(resource) if isinstance(resource, fhir.Clinical) else ""
-    rank = -1 if status in _UNSETTLED else _STATUS_RANK.get(status, 0)
+    rank = -1 if status in _NOT_FINAL else _STATUS_RANK.get(status, 0)
     return version, updated, rank, msgspec.json.encode(resource)

@@ -8,16 +8,18 @@ from itertools import permutations
 from app.chart.time import HOUR
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import Span, ends_of, possible_span, status_of
+from app.sources.fhir.read.values import AWAITED
 
 _Identifiers = tuple[fhir.Identifier, ...]
 
 WITHDRAWN = {"entered-in-error", "cancelled"}
 _SAME_DRAW = HOUR  # a correction may put the time right as well
 _CORRECTED = {"corrected", "amended"}
-_UNSETTLED = {"registered", "preliminary"}
 
 
-def standing(observations: Sequence[fhir.Observation], zone: tzinfo | None, *, adds_up: bool) -> list[fhir.Observation]:
+def current_versions(
+    observations: Sequence[fhir.Observation], zone: tzinfo | None, *, adds_up: bool
+) -> list[fhir.Observation]:
     """Return those of one concept's results that nothing has withdrawn or replaced.
 
     Versions of one result share an identifier and a time. An order's identifier may be on a whole series of results,
@@ -33,13 +35,14 @@ def standing(observations: Sequence[fhir.Observation], zone: tzinfo | None, *, a
     for group in versions.values():
         revised = len(group) == 2 and any(_may_revise(one, other, zone) for one, other in permutations(group))
         for same in [group] if revised else _by_time(group, zone):
-            replaced |= _outranked(same, zone, repeats=adds_up)
+            replaced |= _superseded(same, zone, drop_duplicates=adds_up)
+    not_withdrawn = [result for result in observations if status_of(result) not in WITHDRAWN]
     if not adds_up and any(status_of(observation) in _CORRECTED for observation in observations):
-        unnamed = [it for it in observations if bytes(it.identifier) == b"[]" and status_of(it) not in WITHDRAWN]
+        unnamed = [result for result in not_withdrawn if bytes(result.identifier) == b"[]"]
         for same in _by_time(unnamed, zone):
-            if any(status_of(it) in _CORRECTED for it in same) and len({it.code for it in same}) == 1:
-                replaced |= _outranked(same, zone, repeats=False)
-    return [it for it in observations if id(it) not in replaced and status_of(it) not in WITHDRAWN]
+            if any(status_of(result) in _CORRECTED for result in same) and len({result.code for result in same}) == 1:
+                replaced |= _superseded(same, zone, drop_duplicates=False)
+    return [result for result in not_withdrawn if id(result) not in replaced]
 
 
 def _may_revise(later: fhir.Observation, earlier: fhir.Observation, zone: tzinfo | None) -> bool:
@@ -54,24 +57,26 @@ def _drawn(result: fhir.Observation, zone: tzinfo | None) -> Span:
 
 
 def _by_time(observations: Sequence[fhir.Observation], zone: tzinfo | None) -> list[list[fhir.Observation]]:
+    """Return each group of two or more results that were drawn at the same time."""
     groups: dict[Span, list[fhir.Observation]] = defaultdict(list)
     for observation in observations:
         groups[_drawn(observation, zone)].append(observation)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _outranked(versions: Sequence[fhir.Observation], zone: tzinfo | None, *, repeats: bool) -> set[int]:
-    """Return the identities of all but the last version. With `repeats`, of equal versions all but one too."""
+def _superseded(versions: Sequence[fhir.Observation], zone: tzinfo | None, *, drop_duplicates: bool) -> set[int]:
+    """Return the `id` of every version but the last. With `drop_duplicates`, equal last versions count once."""
 
     def rank(observation: fhir.Observation) -> tuple[int, float]:
         status = status_of(observation)
         if status in WITHDRAWN | _CORRECTED:
             return 1, possible_span(observation.issued, zone=zone)[0]
-        return -1 if status in _UNSETTLED else 0, 0
+        return (-1 if status in AWAITED else 0), 0
 
     last = max(map(rank, versions))
-    outranked = {id(version) for version in versions if rank(version) < last}
-    if repeats:
-        kept = {(it.code, it.value_quantity, it.body_site): id(it) for it in versions if id(it) not in outranked}
-        outranked = {id(version) for version in versions} - set(kept.values())
-    return outranked
+    superseded = {id(version) for version in versions if rank(version) < last}
+    if drop_duplicates:
+        latest = (version for version in versions if id(version) not in superseded)
+        kept = {(version.code, version.value_quantity, version.body_site): id(version) for version in latest}
+        superseded = {id(version) for version in versions} - set(kept.values())
+    return superseded

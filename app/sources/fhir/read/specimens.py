@@ -26,7 +26,7 @@ class Specimens:
         return self._gas_sites.get(self._record.id_of(observation.specimen) or time) or (self.of(observation), time)
 
     def of(self, observation: fhir.Observation) -> str | None:
-        """Return the most telling thing that the chart says of an Observation's specimen."""
+        """Return the most specific kind of specimen that the chart gives for an Observation."""
         if observation.specimen is None and observation.body_site is None:
             return None
         specimen = self._specimen(observation) or fhir.Specimen()

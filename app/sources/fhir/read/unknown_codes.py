@@ -10,13 +10,12 @@ from app.sources.fhir import resources as fhir
 from app.sources.fhir.read.elements import UnusableError, codings, names
 from app.sources.fhir.read.values import Valued, sampled, values_of
 from app.terminology.catalog import CARE, MEASUREMENTS
-from app.terminology.concepts import Code
+from app.terminology.concepts import PLAIN_CODE
 from app.terminology.lookup import LOINC, Terminology
 from app.terminology.roles import DECISIVE
 from app.terminology.text import has_any, phrases, words
 from app.terminology.vocabulary import words_of
 
-_PLAIN = Code("")
 _RATE = re.compile(r"/\s*(min|h)", re.IGNORECASE)
 _LOINC_NUMBER = re.compile(r"(\d{1,6})-(\d)")
 
@@ -27,7 +26,7 @@ def as_group(concept: str) -> str:
 
 
 def guesses(code: fhir.CodeableConcept | None, terminology: Terminology, unit: str | None = None) -> list[str] | None:
-    """Return the concepts that an unknown code might be: none if it is something else, and None if nothing says.
+    """Return the concepts that an unknown code might be: none if it is something else, and None if we cannot tell.
 
     A LOINC number says so even under the wrong system. One that we lack is something else, since the dictionary has
     each concept's whole family; but not if its check digit shows that it was mistyped.
@@ -65,15 +64,15 @@ def unit_of(part: Valued) -> str | None:
     return (part.value_quantity.code or part.value_quantity.unit) if part.value_quantity else None
 
 
-def fitting(part: Valued, terminology: Terminology) -> list[str]:
+def concepts_that_fit(part: Valued, terminology: Terminology) -> list[str]:
     """Return what a nameless value could be: each decisive measurement that it would be a plausible value of."""
     concepts = []
     for name in DECISIVE:
         with suppress(UnusableError):
             if part.value_sampled_data:
-                fits = not np.isnan(sampled(part.value_sampled_data, MEASUREMENTS[name], _PLAIN, terminology)).all()
+                fits = not np.isnan(sampled(part.value_sampled_data, MEASUREMENTS[name], PLAIN_CODE, terminology)).all()
             else:
-                fits = bool(values_of(part, MEASUREMENTS[name], _PLAIN, terminology))
+                fits = bool(values_of(part, MEASUREMENTS[name], PLAIN_CODE, terminology))
             if fits:
                 concepts.append(name)
     return [*concepts, doubts.CULTURE] if part.value_codeable_concept or part.value_string else concepts

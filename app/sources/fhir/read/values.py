@@ -1,4 +1,4 @@
-"""An Observation's value, in whatever shape it was sent, to a number in its concept's unit."""
+"""Converts an Observation's value, in whatever shape it was sent, to a number in its concept's unit."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from app.chart.arrays import Floats
 from app.chart.doubts import Reason
 from app.chart.time import HOUR
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.read.elements import UnusableError, codes_in, codings, names, number
+from app.sources.fhir.read.elements import UnusableError, codes_in, codings, names, number, status_of
 from app.terminology import roles
 from app.terminology.catalog import MEASUREMENTS
 from app.terminology.concepts import Code, Measurement
@@ -20,6 +20,8 @@ from app.terminology.units import COMPARATORS, VALUE_LIMITS, Number, Scale, cano
 Valued = fhir.Observation | fhir.Component
 Reading = tuple[Measurement, float]
 
+AWAITED = {"registered", "preliminary"}  # the statuses of a result that is not yet final
+_MAX_SAMPLE_PERIOD_MS = 1000 * HOUR
 _NUMBER = re.compile(r"\s*([<>]=?)?\s*(-?\d+(?:\.\d+)?|-?\.\d+)(?![\d,]|\.\d)\s*(.*)", re.DOTALL)
 _BLOOD_PRESSURE = re.compile(r"\s*(\d{2,3})\s*/\s*(\d{2,3})\s*(?:mm ?hg)?\s*", re.IGNORECASE)
 # Reasons for a missing value which mean that there is one, and we were not given it.
@@ -34,7 +36,7 @@ def values_of(part: Valued, concept: Measurement, code: Code, terminology: Termi
         if part.value_integer is not None:
             quantity = fhir.Quantity(value=part.value_integer)
         elif part.value_range:
-            quantity = _within(part.value_range, concept)
+            quantity = _worse_end(part.value_range, concept)
         elif not (texts or part.value_codeable_concept):
             return []
         elif answers := terminology.answers(concept, codings(part.value_codeable_concept), texts):
@@ -64,9 +66,11 @@ def is_unremarkable(part: Valued, concepts: Sequence[str], code: Code, terminolo
 def typed_blood_pressure(part: Valued) -> list[tuple[str, fhir.Component]]:
     """Return the systolic and diastolic parts of a pressure that is written as "120/80"; none for anything else."""
     found = _BLOOD_PRESSURE.fullmatch(part.value_string or "")
+    if not found:
+        return []
     return [
         (name, fhir.Component(value_quantity=fhir.Quantity(value=digits, unit="mmHg")))
-        for name, digits in zip(("sbp", "dbp"), found.groups() if found else (), strict=False)
+        for name, digits in zip(("sbp", "dbp"), found.groups(), strict=True)
     ]
 
 
@@ -82,12 +86,18 @@ def has_value(part: Valued) -> bool:
     return any(shapes) or part.value_integer is not None
 
 
-def was_never_measured(part: Valued) -> bool:
+def may_lack_a_value(observation: fhir.Observation, part: Valued) -> bool:
+    """Return True if the result is awaited, was never measured, or lies in other parts."""
+    in_parts = part is observation and bool(observation.component or observation.has_member)
+    return in_parts or status_of(observation) in AWAITED or _was_never_measured(part)
+
+
+def _was_never_measured(part: Valued) -> bool:
     """Return True if the chart explains a missing value, and not by its being kept from us."""
     return part.data_absent_reason is not None and not codes_in(part.data_absent_reason) & _KEPT_FROM_US
 
 
-def _within(limits: fhir.Range, concept: Measurement) -> fhir.Quantity:
+def _worse_end(limits: fhir.Range, concept: Measurement) -> fhir.Quantity:
     """Return the one end that a range has, or else its worse end; its middle if neither end is worse."""
     low, high = (end if end and end.value is not None else None for end in (limits.low, limits.high))
     if low and high and (low.code, low.unit) == (high.code, high.unit):
@@ -143,9 +153,10 @@ def converted(value: Number, scale: Scale, comparator: str | None, concept: Meas
 def sampled(samples: fhir.SampledData, concept: Measurement, code: Code, terminology: Terminology) -> Floats:
     """Return a monitor's samples in the concept's unit; NaN where one is missing or implausible."""
     scale = checked_scale(concept, samples.origin, code.unit, terminology)
-    if samples.dimensions != 1 or not (concept.beat_to_beat or 0 < samples.period <= 1000 * HOUR):
+    if samples.dimensions != 1 or not (concept.beat_to_beat or 0 < samples.period <= _MAX_SAMPLE_PERIOD_MS):
         raise UnusableError(Reason.UNREADABLE_SAMPLES)
     try:
+        # E, L and U mark an error, and values beyond the monitor's lower and upper limits.
         raw = np.array(re.sub(r"\b[ELU]\b", "nan", samples.data).split(), dtype=float)
     except ValueError:
         raise UnusableError(Reason.UNREADABLE_SAMPLES) from None

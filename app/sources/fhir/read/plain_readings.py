@@ -14,10 +14,12 @@ from app.terminology.lookup import Terminology
 from app.terminology.roles import ARTERIAL_ONLY
 from app.terminology.units import EACH_MEASUREMENT, Scale, canonical
 
-Part = tuple[fhir.Observation, values.Valued]  # an Observation, with itself or a component
+Part = tuple[fhir.Observation, values.Valued]  # an Observation, with itself or one of its components
+
+_NUMBERS_PER_READING = 3  # its time, when it was known, and the value as sent
 
 
-class Run(NamedTuple):
+class ReadingGroup(NamedTuple):
     """Readings that share a code and a unit."""
 
     parts: list[Part]
@@ -26,35 +28,35 @@ class Run(NamedTuple):
     scale: Scale
 
 
-class Runs:
-    """Takes each reading that is a bare number at an exact time. Whatever it hands back is to be read one by one."""
+class PlainReadings:
+    """Collects the readings that are a bare number at an exact time. The caller reads the others one by one."""
 
     def __init__(self, terminology: Terminology, specimens: Specimens) -> None:
         self._terminology, self._specimens = terminology, specimens
-        self._runs: list[Run] = []
-        self._numbers: list[float] = []  # for each reading in turn: its time, when it was known, and the value as sent
+        self._groups: list[ReadingGroup] = []
+        self._numbers: list[float] = []  # one flat list, which is the quickest to turn into an array
 
     def take(self, parts: list[Part], concept: Measurement, code: Code) -> list[Part]:
         """Take the plain numbers that share the first one's unit, and return the rest."""
         first = next(filter(None, (part.value_quantity for _, part in parts)), None)
-        if first is None or not means_one_thing(concept, code):
+        if first is None or not needs_no_context(concept, code):
             return parts
         try:
             scale = values.checked_scale(concept, first, code.unit, self._terminology)
-            plain, numbers, rest = self._sort_out(parts, first, needs_blood=concept.laboratory)
+            plain, numbers, rest = self._partition(parts, first, needs_blood=concept.laboratory)
         except UnusableError:  # read one by one, only those at fault become doubts
             return parts
-        if concept.daily_total and len(set(numbers[::3])) < len(parts):
-            return parts  # volumes of one moment may be twins
-        self._runs.append(Run(plain, concept, code, scale))
+        if concept.daily_total and len(set(numbers[::_NUMBERS_PER_READING])) < len(parts):
+            return parts  # volumes with the same time may be duplicates
+        self._groups.append(ReadingGroup(plain, concept, code, scale))
         self._numbers += numbers
         return rest
 
-    def _sort_out(
-        self, parts: list[Part], like: fhir.Quantity, *, needs_blood: bool
+    def _partition(
+        self, parts: list[Part], example: fhir.Quantity, *, needs_blood: bool
     ) -> tuple[list[Part], list[float], list[Part]]:
         """Return the plain readings in this quantity's unit, their numbers, and the rest."""
-        unit, unit_code, zone = like.unit, like.code, self._terminology.timezone
+        unit, unit_code, zone = example.unit, example.code, self._terminology.timezone
         plain, rest = [], []
         numbers: list[float] = []
         for pair in parts:
@@ -77,21 +79,23 @@ class Runs:
                 rest.append(pair)
         return plain, numbers, rest
 
-    def convert(self) -> tuple[Floats, list[tuple[Part, Run]]]:
-        """Return the readings as four rows (concept index, time, time known, value), and apart the implausible."""
-        lengths = [len(run.parts) for run in self._runs]
-        by_run = np.array([(run.concept.index, run.code.factor, *run.scale) for run in self._runs]).reshape(-1, 4)
-        concept, code_factor, *scale = by_run.T.repeat(lengths, axis=1)
-        time, known, sent = np.fromiter(self._numbers, float, len(self._numbers)).reshape(-1, 3).T
+    def convert(self) -> tuple[Floats, list[tuple[Part, ReadingGroup]]]:
+        """Return the readings as four rows (concept index, time, time known, value), and the implausible ones."""
+        lengths = [len(group.parts) for group in self._groups]
+        by_group = np.array([(group.concept.index, group.code.factor, *group.scale) for group in self._groups]).reshape(
+            -1, 4
+        )
+        concept, code_factor, *scale = by_group.T.repeat(lengths, axis=1)
+        time, known, sent = np.fromiter(self._numbers, float, len(self._numbers)).reshape(-1, _NUMBERS_PER_READING).T
         with np.errstate(all="ignore"):
             value = canonical(EACH_MEASUREMENT.at(concept.astype(np.int64)), sent * code_factor, Scale(*scale))
         readings, implausible = np.array([concept, time, known, value]), np.isnan(value)
         if not implausible.any():
             return readings, []
-        every = [(part, run) for run in self._runs for part in run.parts]
-        return readings[:, ~implausible], [every[place] for place in np.flatnonzero(implausible)]
+        all_parts = [(part, group) for group in self._groups for part in group.parts]
+        return readings[:, ~implausible], [all_parts[place] for place in np.flatnonzero(implausible)]
 
 
-def means_one_thing(concept: Measurement, code: Code) -> bool:
+def needs_no_context(concept: Measurement, code: Code) -> bool:
     """Return True if a code's number is the reading itself, whatever an Observation's vessel or category."""
     return code.vessel == "any" and code.factor > 0 and not (concept.as_vital_sign or concept.name in ARTERIAL_ONLY)

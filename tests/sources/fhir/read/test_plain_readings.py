@@ -50,7 +50,7 @@ def test_an_odd_reading_among_plain_ones(monkeypatch, oddity, place):
             story.last.update(oddity)
     together = readings_and_doubts(story)
     assert len(together[0][0]) >= 159
-    monkeypatch.setattr("app.sources.fhir.read.runs.means_one_thing", lambda concept, code: False)
+    monkeypatch.setattr("app.sources.fhir.read.plain_readings.needs_no_context", lambda concept, code: False)
     assert together == readings_and_doubts(story)
 
 
