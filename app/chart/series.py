@@ -96,7 +96,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Spans:
-    """Treatments, ordered by stay and then start. A span runs from its start up to, not including, its end."""
+    """Treatments, ordered by stay and then start. A span is still running at the very moment that it ends."""
 
     stay: Ints
     start: Floats

@@ -1,4 +1,4 @@
-"""A neutrophil count that is given only as a percentage of the white cells. test_grid.py covers the MAP."""
+"""A neutrophil count that is given only as a percentage of the white cells."""
 
 import pytest
 
