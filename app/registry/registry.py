@@ -26,6 +26,7 @@ from app.store.database import Database
 from app.store.model_versions import Action, LogEntry, Version
 from app.training.alert_counts import count_alerts, total_counts
 
+LONGEST_REASON = 1000  # characters
 _SETTINGS = ("options", "definition", "split", "adaptation", "parent", "threshold_rule", "threshold", "alert_budget")
 
 
@@ -128,7 +129,7 @@ class Registry:
                 self.load(name, earlier)
                 break
             except ModelError as error:
-                withdrawn[earlier] = f"Passed over in a rollback. {error}"
+                withdrawn[earlier] = _as_reason(f"Passed over in a rollback. {error}")
         with self._changing(name) as (connection, deployment):
             if deployment.promoted != before.promoted:
                 raise ConflictError(f"Someone has just changed the live {name} model, so nothing was rolled back.")
@@ -188,9 +189,14 @@ def checked_name(name: str) -> str:
 
 def checked_reason(reason: str | None) -> str | None:
     """Return the reason, or raise an error unless it is one line of text."""
-    if reason is not None and not (reason.strip() and reason.isprintable() and len(reason) <= 1000):
-        raise InputError("A reason is one line of text, of at most 1,000 characters.")
+    if reason is not None and not (reason.strip() and reason.isprintable() and len(reason) <= LONGEST_REASON):
+        raise InputError(f"A reason is one line of text, of at most {LONGEST_REASON:,} characters.")
     return reason
+
+
+def _as_reason(text: str) -> str:
+    """Return any text, such as a library's error, in a form that `checked_reason` accepts."""
+    return "".join(character if character.isprintable() else " " for character in text)[:LONGEST_REASON]
 
 
 def _own_patient(chart: Chart) -> Chart:

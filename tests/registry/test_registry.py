@@ -118,6 +118,19 @@ def test_rollback_goes_back_in_order_past_a_damaged_version_to_the_shipped_model
         promote(registry, "sepsis", "v2", [], DEFAULT, actor="an analyst", override="Even so")
 
 
+def test_a_rollback_works_however_the_version_before_fails_to_load(registry, variant, monkeypatch):
+    def fail(name, folder):
+        raise ModelError("Check failed:\t" + "x" * 2000)
+
+    put_live(registry, variant("v1"))
+    put_live(registry, variant("v2"))
+    with pytest.raises(InputError, match="one line"):
+        registry.roll_back("sepsis", "an analyst", "two\nlines")
+    monkeypatch.setattr("app.registry.archive.load_and_try", fail)
+    assert registry.roll_back("sepsis", "an analyst") is None
+    assert registry.version("sepsis", "v1").log[-1].reason.startswith("Passed over in a rollback. Check failed: x")
+
+
 def test_one_rollback_asked_for_four_times_at_once_goes_back_once(each_database, registry, variant):
     put_live(registry, variant("v1"))
     put_live(registry, variant("v2"))
