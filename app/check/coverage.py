@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -200,14 +201,24 @@ def _culture_timing(records: list[PatientRecord], terminology: Terminology) -> C
 
     Suspicion dates from the order, so such a culture makes sepsis recognisable days late.
     """
+
+    @cache
+    def is_a_culture(code_json: bytes) -> bool:
+        meaning = terminology.meaning(codings_of(fhir.parsed_code(code_json)))
+        return meaning is not None and meaning.concept.name in _DIAGNOSTIC
+
     found, delays = CultureTiming(), []
     for record in records:
+        observations = record.all(fhir.Observation)
+        results = _result_times(result for result in observations if is_a_culture(bytes(result.code_json)))
+        if not results:
+            continue
         orders: Filed = {
             kind: record.resources.get(kind, {}) for kind in (fhir.ServiceRequest, fhir.Procedure, fhir.Specimen)
         }
         chart = read_chart(replace(record, resources=orders), terminology)
         ordered_at = np.array([culture.time for culture in chart.cultures])
-        for time, issued in _culture_results(record, terminology).items():
+        for time, issued in results.items():
             found.results += 1
             if not (abs(ordered_at - time) <= SAME_CULTURE).any():
                 found.only_once_resulted += 1
@@ -217,12 +228,10 @@ def _culture_timing(records: list[PatientRecord], terminology: Terminology) -> C
     return found
 
 
-def _culture_results(record: PatientRecord, terminology: Terminology) -> dict[float, float | None]:
+def _result_times(cultures: Iterable[fhir.Observation]) -> dict[float, float | None]:
     """Map the time at which each culture was taken to the time at which its result was issued."""
     results = {}
-    for observation in record.all(fhir.Observation):
-        meaning = terminology.meaning(codings_of(observation.code))
-        if meaning and meaning.concept.name in _DIAGNOSTIC:
-            with suppress(UnusableError):
-                results[time_of(observation)] = instant(observation.issued) if observation.issued else None
+    for culture in cultures:
+        with suppress(UnusableError):
+            results[time_of(culture)] = instant(culture.issued) if culture.issued else None
     return results

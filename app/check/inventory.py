@@ -1,10 +1,12 @@
 """Lists every code in a sample of patients, with statistics on what was charted under it."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
 
 from app.check.code_usage import Coded, CodeKind, CodeUsage, ObservationContext, all_words, codings_of
 from app.sources.fhir import resources as fhir
@@ -23,6 +25,15 @@ _NO_CODE = Code("")
 _LARGEST_VALUE = 1e12  # beyond this a number is a placeholder, and would overflow the statistics
 
 
+class _Series(NamedTuple):
+    """What one patient has charted under one code."""
+
+    code: Coded
+    panel: Coded | None  # the code of the Observations, if this one is a component's
+    observations: Sequence[fhir.Observation]
+    parts: Sequence[fhir.Observation | fhir.Component]  # of each Observation, the part that holds the value
+
+
 class Inventory:
     """The codes in a sample: every Observation code, and the drug and care codes that we do not recognise."""
 
@@ -30,12 +41,13 @@ class Inventory:
         self._terminology = terminology
         self._by_code: dict[tuple[CodeKind, str | None, str | None], CodeUsage] = {}
         self._by_concept: dict[tuple[CodeKind, Coded], CodeUsage] = {}
-        coding_lists = {part.code.coding for record in records for _, part in _parts(record) if part.code}
+        series_by_patient = list(map(_series_in, records))
+        coding_lists = {series.code.coding for series in chain.from_iterable(series_by_patient)}
         code_sets = {frozenset((coding.system, coding.code) for coding in codings) for codings in coding_lists}
         self._concepts_sharing = Counter(code for codes in code_sets for code in codes)
         for patient, record in enumerate(records):
-            for observation, part in _parts(record):
-                self._note_observation(patient, record, observation, part)
+            for series in series_by_patient[patient]:
+                self._note_series(patient, record, series)
             self._note_drugs(patient, record)
             self._note_care(patient, record)
 
@@ -62,45 +74,30 @@ class Inventory:
         known = self._terminology.meaning([(coding.system, str(coding.code))])
         return not known, self._concepts_sharing[coding.system, coding.code], coding.system in (LOINC, SNOMED)
 
-    def _count(self, kind: CodeKind, coded: Coded, patient: int) -> CodeUsage:
+    def _count(self, kind: CodeKind, coded: Coded, patient: int, times: int = 1) -> CodeUsage:
         usage = self._usage_of(kind, coded)
-        usage.count += 1
+        usage.count += times
         usage.patients.add(patient)
-        usage.spellings[coded] += 1
+        usage.spellings[coded] += times
         if coded.text:
             usage.written_for[coded.text].add(patient)
         return usage
 
-    def _note_observation(
-        self,
-        patient: int,
-        record: PatientRecord,
-        observation: fhir.Observation,
-        part: fhir.Observation | fhir.Component,
-    ) -> None:
-        """Count one part of an Observation: the resource itself, or one of its components."""
-        if not part.code:
-            return
-        usage = self._count("observation", part.code, patient)
-        if part is not observation and observation.code:
-            usage.panels.add(self._usage_of("observation", observation.code))
-        specimen = record.follow(observation.specimen, fhir.Specimen) if observation.specimen else None
-        usage.contexts[ObservationContext(bytes(observation.category), specimen.type if specimen else None)] += 1
-        if observation.issued:
-            usage.with_issued += 1
-
-        text = part.value_string or next(iter(names(part.value_codeable_concept)), "")
-        quantity = part.value_quantity or _as_quantity(part.value_integer, text)
-        with suppress(UnusableError):
-            value = number(quantity) if quantity and quantity.value is not None else math.nan
-            if quantity and abs(value) < _LARGEST_VALUE:
-                usage.numbers[_unit(quantity.code, quantity.unit)].append(value)
-            else:
-                value = math.nan
-                if text:
-                    usage.answers[text] += 1
-                    usage.written_for[text].add(patient)
-            usage.readings.extend((patient, time_of(observation), value))
+    def _note_series(self, patient: int, record: PatientRecord, series: _Series) -> None:
+        usage = self._count("observation", series.code, patient, len(series.parts))
+        if series.panel:
+            usage.panels.add(self._usage_of("observation", series.panel))
+        usage.with_issued += sum(1 for observation in series.observations if observation.issued)
+        contexts = Counter((bytes(observation.category), observation.specimen) for observation in series.observations)
+        for (category, reference), count in contexts.items():
+            specimen = record.follow(reference, fhir.Specimen) if reference else None
+            usage.contexts[ObservationContext(category, specimen.type if specimen else None)] += count
+        for observation, part in zip(series.observations, series.parts, strict=True):
+            try:
+                value = _note_value(usage, part, patient)
+                usage.readings.extend((patient, time_of(observation), value))
+            except UnusableError:
+                continue
 
     def _note_drugs(self, patient: int, record: PatientRecord) -> None:
         products = Products(record, self._terminology)
@@ -158,13 +155,42 @@ def medication_of(use: fhir.MedicationUse, record: PatientRecord) -> fhir.Medica
     return next(contained, None) or record.medications.get(reference)
 
 
-def _parts(record: PatientRecord) -> Iterator[tuple[fhir.Observation, fhir.Observation | fhir.Component]]:
-    """Yield each Observation with itself, and then with each of its components."""
+def _series_in(record: PatientRecord) -> list[_Series]:
+    """Group a patient's Observations, and their components, by code, so that each code is looked at once."""
+    by_code: dict[bytes, list[fhir.Observation]] = defaultdict(list)
     for observation in record.all(fhir.Observation):
         if status_of(observation) not in ("entered-in-error", "cancelled"):
-            yield observation, observation
+            by_code[bytes(observation.code_json)].append(observation)
+    found = []
+    for observations in by_code.values():
+        if code := observations[0].code:
+            found.append(_Series(code, None, observations, observations))
+        components: dict[Coded | None, list[tuple[fhir.Observation, fhir.Component]]] = defaultdict(list)
+        for observation in observations:
             for component in observation.component:
-                yield observation, component
+                components[component.code].append((observation, component))
+        for component_code, pairs in components.items():
+            if component_code:
+                found.append(_Series(component_code, code, *zip(*pairs, strict=True)))
+    return found
+
+
+def _note_value(usage: CodeUsage, part: fhir.Observation | fhir.Component, patient: int) -> float:
+    """Add a value to a code's numbers or answers. Return the number, or NaN if it is none."""
+    quantity = part.value_quantity or _as_quantity(part.value_integer, _text_of(part))
+    if quantity and quantity.value is not None:
+        value = number(quantity)
+        if abs(value) < _LARGEST_VALUE:
+            usage.numbers[_unit(quantity.code, quantity.unit)].append(value)
+            return value
+    if text := _text_of(part):
+        usage.answers[text] += 1
+        usage.written_for[text].add(patient)
+    return math.nan
+
+
+def _text_of(part: fhir.Observation | fhir.Component) -> str:
+    return part.value_string or next(iter(names(part.value_codeable_concept)), "")
 
 
 @lru_cache(maxsize=4096)
@@ -182,6 +208,7 @@ def _is_a_unit(text: str) -> bool:
     return spelling(text) in KNOWN_UNITS or is_known_unit(text)
 
 
+@lru_cache(maxsize=4096)
 def _unit(code: str | None, unit: str | None) -> str:
     """Return the unit that the chart reader would use: the code if it is known, otherwise the display."""
     return unit if unit and (not code or not _is_a_unit(code)) else code or ""

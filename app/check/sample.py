@@ -4,16 +4,16 @@ Unlike the service, a check keeps every Observation, whether or not its code is 
 """
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from random import Random
 
 from msgspec import Raw
 from msgspec.structs import force_setattr
 
-from app.chart.chart import Chart
+from app.chart.chart import Chart, Patient
 from app.check.results import SearchResult, ServerWarning
 from app.check.wording import one_line
 from app.sources import clif
@@ -70,18 +70,21 @@ class _EveryObservation(FhirFiles):
     """Keeps the Observations that the service would drop."""
 
     @cached_property
-    def _shared(self) -> dict[Hashable, object]:
-        return {}
+    def _one_copy_of(self) -> Callable[[Hashable], object]:
+        """Return a function that gives one object for all equal values. Bytes are given as raw JSON."""
+        return cache(lambda value: Raw(value) if isinstance(value, bytes) else value)
 
     def keeps(self, observation: fhir.Observation) -> bool:
         # Store equal parts once, and copy raw JSON so that its source line can be freed. This takes a third of the
-        # memory.
-        for name in ("category", "code_json", "meta"):
-            text = bytes(getattr(observation, name))
-            force_setattr(observation, name, self._shared.setdefault(text, Raw(text)))
-        for name in ("subject", "status", "value_quantity", "effective_date_time"):
-            part = getattr(observation, name)
-            force_setattr(observation, name, self._shared.setdefault(part, part))
+        # memory. It runs for every line, so it is not a loop over the fields.
+        one_copy_of = self._one_copy_of
+        force_setattr(observation, "category", one_copy_of(bytes(observation.category)))
+        force_setattr(observation, "code_json", one_copy_of(bytes(observation.code_json)))
+        force_setattr(observation, "meta", one_copy_of(bytes(observation.meta)))
+        force_setattr(observation, "subject", one_copy_of(observation.subject))
+        force_setattr(observation, "status", one_copy_of(observation.status))
+        force_setattr(observation, "value_quantity", one_copy_of(observation.value_quantity))
+        force_setattr(observation, "effective_date_time", one_copy_of(observation.effective_date_time))
         return True
 
 
@@ -99,7 +102,7 @@ class _RecordCollector(FileSource):
     def _fhir_chart(self, records: Records, patient_id: str, alone: bool) -> Chart:
         self.records[patient_id] = records.of(patient_id, alone=alone)
         self.issues = records.warnings
-        return read_chart(PatientRecord(patient_id, {}, {}, {}), self._terminology)
+        return Chart(Patient(patient_id))  # a placeholder: `SiteSample.charts` reads the record
 
 
 def sample_files(path: Path, terminology: Terminology, limit: int | None = None, ids: Sequence[str] = ()) -> SiteSample:
