@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import tzinfo
 from functools import cache
 from typing import NamedTuple
 
@@ -210,7 +211,8 @@ def _culture_timing(records: list[PatientRecord], terminology: Terminology) -> C
     found, delays = CultureTiming(), []
     for record in records:
         observations = record.all(fhir.Observation)
-        results = _result_times(result for result in observations if is_a_culture(bytes(result.code_json)))
+        cultures = (observation for observation in observations if is_a_culture(bytes(observation.code_json)))
+        results = _result_times(cultures, terminology.timezone)
         if not results:
             continue
         orders: Filed = {
@@ -228,10 +230,10 @@ def _culture_timing(records: list[PatientRecord], terminology: Terminology) -> C
     return found
 
 
-def _result_times(cultures: Iterable[fhir.Observation]) -> dict[float, float | None]:
+def _result_times(cultures: Iterable[fhir.Observation], zone: tzinfo | None) -> dict[float, float | None]:
     """Map the time at which each culture was taken to the time at which its result was issued."""
     results = {}
     for culture in cultures:
         with suppress(UnusableError):
-            results[time_of(culture)] = instant(culture.issued) if culture.issued else None
+            results[time_of(culture, zone)] = instant(culture.issued, zone) if culture.issued else None
     return results

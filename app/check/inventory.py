@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import tzinfo
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -92,10 +93,11 @@ class Inventory:
         for (category, reference), count in contexts.items():
             specimen = record.follow(reference, fhir.Specimen) if reference else None
             usage.contexts[ObservationContext(category, specimen.type if specimen else None)] += count
+        zone = self._terminology.timezone
         for observation, part in zip(series.observations, series.parts, strict=True):
             try:
                 value = _note_value(usage, part, patient)
-                usage.readings.extend((patient, time_of(observation), value))
+                usage.readings.extend((patient, time_of(observation, zone), value))
             except UnusableError:
                 continue
 
@@ -137,10 +139,10 @@ class Inventory:
                 self._count("care", coded, patient)
 
 
-def time_of(observation: fhir.Observation) -> float:
-    """Return when an Observation was made."""
+def time_of(observation: fhir.Observation, zone: tzinfo | None) -> float:
+    """Return when an Observation was made. `zone` is the site's, for a time that has none."""
     moment = observation.effective_date_time or observation.effective_instant
-    return start_and_end(moment, observation.effective_period)[0]
+    return start_and_end(moment, observation.effective_period, zone)[0]
 
 
 def drug_uses(record: PatientRecord) -> list[fhir.MedicationUse]:

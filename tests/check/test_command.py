@@ -176,3 +176,14 @@ def test_physionet_records_get_coverage_only():
     concepts = by_name(found["coverage"]["concepts"], "concept")
     assert (concepts["heart_rate"]["values"], concepts["lactate"]["values"]) == (6, 0)
     assert by_name(found["coverage"]["scores"])["state"]["why_not"] == "the source has no drugs or cultures"
+
+
+def test_times_without_a_zone_are_read_in_the_sites(monkeypatch):
+    monkeypatch.setenv("SEPSIS_CDS_TIMEZONE", "UTC")
+    story = Story(admitted=-200)
+    story.add("Observation", code=coded("600-7"), effectiveDateTime=when(-60)[:19], issued=when(-12)[:19])
+    for hour in (-6, -4, -2):
+        with_local_lactate(story).last["effectiveDateTime"] = when(hour)[:19]
+    found = check_json(as_ndjson(story))
+    assert found["coverage"]["cultures"] == {"results": 1, "only_once_resulted": 1, "median_delay_hours": 48}
+    assert found["unrecognised"][0]["evidence"].endswith("every 2 h")
