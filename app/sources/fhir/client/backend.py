@@ -27,7 +27,8 @@ _ADDED_TYPES = ({"MedicationStatement"}, {"DiagnosticReport", "MedicationDispens
 
 def scopes_to_try(types: Sequence[str], profile: Profile, *, writes_risks: bool) -> list[str]:
     """Return the scope for reading these types, and then narrower ones for a server that refuses it."""
-    omissions = [profile.lacks & {"Medication", "MedicationStatement"}]  # the vendor has no such scope
+    # A vendor that lacks one of these has no scope for it. It can still read a Specimen that it cannot search for.
+    omissions = [{"Medication", "MedicationStatement"}.intersection(profile.lacks)]
     for added in _ADDED_TYPES:
         omissions.append(omissions[-1] | added)
     write = ["system/RiskAssessment.write"] if writes_risks else []
