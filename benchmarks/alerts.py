@@ -3,7 +3,7 @@
     python benchmarks/alerts.py DATA_FOLDER
 
 DATA_FOLDER holds mimic-iv-fhir/, mimic-iv-key/coded.csv, eicu-clif/ and eicu-clif-key.csv. The policy's own limits were
-chosen on these same stays, so the figures flatter it somewhat. docs/replay.md has the results.
+chosen on these same stays, so the figures flatter it somewhat. docs/validation.md has the results.
 """
 
 import sys
@@ -68,8 +68,8 @@ def share(hits: Iterable[bool]) -> str:
     return f"{sum(counted):,} of {len(counted):,}, {wilson(sum(counted), len(counted)):.0%}"
 
 
-def standing(history: AssessedAdmission) -> list[bool]:
-    """Return for each hour whether an alert stands once that hour has been taken in."""
+def alert_is_active(history: AssessedAdmission) -> list[bool]:
+    """Return for each hour whether an alert is active once that hour has been taken in."""
     states = accumulate(
         history.situations, lambda state, now: advance(state, now, DEFAULT_POLICY).state, initial=NO_ALERTS
     )
@@ -112,12 +112,12 @@ def safety(played: Played) -> Iterator[Figure]:
                 if now.time - last_shock >= DAY and not now.comfort_care:
                     shocks.append(any(it.time == now.time and it.indicator == "critical" for it in found.alerts))
                 last_shock = now.time
-        stands = standing(history)
+        active = alert_is_active(history)
         for hour in in_icu(history):
             now, pressures = hours[hour], [it.signs.map for it in hours[max(hour - 1, 0) : hour + 1]]
             low = len(pressures) == 2 and all(it is not None and it < 60 for it in pressures)
             if low and now.state in SEPTIC and not (now.signs.on_vasopressor or now.comfort_care):
-                covered.append(stands[hour])
+                covered.append(active[hour])
     yield "Critical alerts that repeat with no large step, and no day out of shock", share(repeats)
     yield "New septic shock with a critical alert in that hour", share(shocks)
     yield "Septic hours off vasopressors, MAP under 60 two hours running, with an alert standing", share(covered)

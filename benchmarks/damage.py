@@ -21,7 +21,7 @@ from app.chart.stays import all_stays
 from app.chart.time import DAY
 from app.clinical.sepsis3 import State
 from app.sources.files import FileSource
-from tests.support.damage import KINDS, RANK, TIME, things, trial
+from tests.support.damage import KINDS, RANK, TIME, grouped_by_code, trial
 from tests.support.mimic import read_patients, with_what_they_refer_to
 from tests.support.story import TERMINOLOGY, chart_of
 
@@ -31,7 +31,7 @@ ACCEPTABLE = ("unchanged", "named", "refused")
 
 
 def septic_moments(folder: Path) -> dict[str, tuple[float, float]]:
-    """Return, by patient, from when their chart counts and the hour to assess."""
+    """Return, by patient, when their chart begins to count and the hour to assess."""
     source, moments = FileSource(folder, TERMINOLOGY), {}
     for patient in source.patient_ids():
         for stay in all_stays(source.chart(patient)):
@@ -60,12 +60,14 @@ def main(folder: Path, trials: int) -> None:
             own = [resource for resource in own if resource["resourceType"] != "Observation" or _is_read(resource)]
             resources = with_what_they_refer_to(folder, own)
             state = assess(chart_of(resources, patient), at, AssessmentConfig()).state
-            decisive = [places for places in things(resources) if _lowers(resources, places, patient, at, state)]
+            decisive = [
+                indices for indices in grouped_by_code(resources) if _lowers(resources, indices, patient, at, state)
+            ]
             for _ in range(trials // len(moments) if decisive else 0):
                 tried.add(patient)
-                places = rng.choice(decisive)
-                places = places if rng.random() < 0.7 else [rng.choice(places)]
-                result = trial(resources, patient, at, state, places, rng.choice(KINDS), Path(scratch), rng)
+                indices = rng.choice(decisive)
+                indices = indices if rng.random() < 0.7 else [rng.choice(indices)]
+                result = trial(resources, patient, at, state, indices, rng.choice(KINDS), Path(scratch), rng)
                 verdicts[result.kind, result.verdict] += 1
                 if result.verdict not in ACCEPTABLE:
                     print(f"{patient}: {state} is {result.verdict} after damage to {result.kind}: {result.example}")
@@ -81,9 +83,9 @@ def _is_read(observation: dict[str, Any]) -> bool:
     return bool(meaning and not meaning.irrelevant)
 
 
-def _lowers(resources: list[dict[str, Any]], places: list[int], patient: str, at: float, state: str) -> bool:
-    removed = set(places)
-    rest = [resource for place, resource in enumerate(resources) if place not in removed]
+def _lowers(resources: list[dict[str, Any]], indices: list[int], patient: str, at: float, state: str) -> bool:
+    removed = set(indices)
+    rest = [resource for index, resource in enumerate(resources) if index not in removed]
     return RANK[assess(chart_of(rest, patient), at, AssessmentConfig()).state] < RANK[state]
 
 

@@ -38,7 +38,7 @@ def test_one_alert_an_episode_however_often_it_is_seen():
     assert history(service.poll(10)) == [("sepsis", "open")]
 
 
-def test_a_known_treated_patient_raises_none_and_nor_does_a_well_one():
+def test_a_known_treated_patient_and_a_well_one_raise_no_alert():
     assert history(watching(Story().on_track(-1.5))) == []
     assert history(watching(Story(id="q").well())) == []
 
@@ -136,9 +136,8 @@ def test_a_snooze_ends():
 def test_a_comfort_care_override_silences_even_shock_until_it_is_reversed():
     story = Story().septic()
     service = watching(story)
-    give_feedback(
-        service, card(service)["uuid"], overrideReasons={"reason": {"code": "comfort-care"}}
-    )  # as Epic spells it
+    as_epic_spells_it = {"overrideReasons": {"reason": {"code": "comfort-care"}}}
+    give_feedback(service, card(service)["uuid"], **as_epic_spells_it)
     story.measure(0.01, lactate=4.5).infuse(start=0.01)
     assert (history(service.poll()), card(service)["summary"][:12]) == ([("sepsis", "overridden")], "Comfort care")
     act(service, "reopen")

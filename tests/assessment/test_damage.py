@@ -10,7 +10,7 @@ import random
 import pytest
 
 from app.cards.card import card_for
-from tests.support.damage import DAMAGES, KINDS, things, trial
+from tests.support.damage import DAMAGES, KINDS, grouped_by_code, trial
 from tests.support.story import RXNORM, SNOMED, Story, coded, quantity, seconds, when
 
 EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "60"))
@@ -71,12 +71,12 @@ def child():
 def test_a_damaged_chart_is_never_quietly_better(story, state, tmp_path):
     resources, rng = story().resources, random.Random(story.__name__)
     assert story().assess().state == state
-    evidence = [places for places in things(resources) if len(places) < 5]
+    evidence = [indices for indices in grouped_by_code(resources) if len(indices) < 5]
     trials = []
     for _ in range(EXAMPLES):
-        places = rng.choice(evidence)
-        places = places if rng.random() < 0.5 else [rng.choice(places)]
-        trials.append(trial(resources, "p", seconds(0), state, places, rng.choice(KINDS), tmp_path, rng))
+        indices = rng.choice(evidence)
+        indices = indices if rng.random() < 0.5 else [rng.choice(indices)]
+        trials.append(trial(resources, "p", seconds(0), state, indices, rng.choice(KINDS), tmp_path, rng))
     assert [it[:3] for it in trials if it.verdict not in ("unchanged", "named", "refused")] == []
     assert sum(it.verdict == "named" for it in trials) > EXAMPLES / 10
 
@@ -90,8 +90,8 @@ def test_damage_to_what_does_not_matter_raises_no_card(tmp_path):
     story.add("Procedure", status="completed", code={"text": "Chest X-ray"}, performedDateTime=when(-3))
     disturbed = []
     for _ in range(3 * EXAMPLES):
-        place = rng.randrange(first, len(story.resources))
-        result = trial(story.resources, "p", seconds(0), "no-sepsis", [place], rng.choice(list(DAMAGES)), tmp_path, rng)
+        index = rng.randrange(first, len(story.resources))
+        result = trial(story.resources, "p", seconds(0), "no-sepsis", [index], rng.choice(list(DAMAGES)), tmp_path, rng)
         could_be_anything = not isinstance(json.loads(result.example)["resourceType"], str)
         if not could_be_anything and (result.assessment.state != "no-sepsis" or card_for(result.assessment)):
             disturbed.append(result.example)

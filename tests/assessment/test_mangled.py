@@ -84,8 +84,12 @@ def charts():
     return {"standard": json.dumps(varied())} | {it: json.dumps(SHAPES[it](child)) for it in ("epic", "oracle")}
 
 
-def _is_an_early_vital_sign(it):
-    return "valueQuantity" in it and it["effectiveDateTime"] < when(-2) and it["valueQuantity"]["unit"] != "kg"
+def _is_an_early_vital_sign(resource):
+    return (
+        "valueQuantity" in resource
+        and resource["effectiveDateTime"] < when(-2)
+        and resource["valueQuantity"]["unit"] != "kg"
+    )
 
 
 def places(node):
@@ -104,8 +108,10 @@ def mangled(draw):
     """Types are drawn evenly, or nearly every change would fall on a vital sign."""
     resources = json.loads(charts()[draw(st.sampled_from(list(charts())))])
     by_type = {}
-    for it in resources:
-        by_type.setdefault((it["resourceType"], "component" in it, "valueSampledData" in it), []).append(it)
+    for resource in resources:
+        by_type.setdefault(
+            (resource["resourceType"], "component" in resource, "valueSampledData" in resource), []
+        ).append(resource)
     for _ in range(draw(st.integers(1, 5))):
         resource = draw(st.sampled_from(by_type[draw(st.sampled_from(list(by_type)))]))
         if spots := list(places(resource)):

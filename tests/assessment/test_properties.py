@@ -36,29 +36,28 @@ OTHER_UNITS = {
 
 def eventful(seed, hours=100):
     """Everything at odd minutes, results late and out of order, treatments starting and stopping."""
-    dice = random.Random(seed)
+    rng = random.Random(seed)
 
     def some_time():
-        return dice.randrange(-hours * 12, 0) / 12
+        return rng.randrange(-hours * 12, 0) / 12
 
-    story = Story(-hours - 0.3, years=dice.choice([60, 60, 60, 4]))
-    for at in dice.choices([some_time() for _ in range(hours)], k=hours * 2):  # so that moments are charted twice
-        chosen = dice.sample(sorted(RANGES), 8)
+    story = Story(-hours - 0.3, years=rng.choice([60, 60, 60, 4]))
+    for at in rng.choices([some_time() for _ in range(hours)], k=hours * 2):  # so that moments are charted twice
+        chosen = rng.sample(sorted(RANGES), 8)
         for concept in chosen:
             story.measure(
-                at, at + dice.choice([0, 0, 0.1, 1.3, 9]), **{concept: round(dice.uniform(*RANGES[concept]), 1)}
+                at, at + rng.choice([0, 0, 0.1, 1.3, 9]), **{concept: round(rng.uniform(*RANGES[concept]), 1)}
             )
-    for _ in range(dice.randrange(4)):
+    for _ in range(rng.randrange(4)):
         at = some_time()
-        story.culture(at).give(dice.choice(["meropenem", "vancomycin", "cefazolin"]), at + dice.uniform(-5, 9))
+        story.culture(at).give(rng.choice(["meropenem", "vancomycin", "cefazolin"]), at + rng.uniform(-5, 9))
         story.order(
             "cefepime", at + 1, status="completed", dispenseRequest={"validityPeriod": {"start": iso(seconds(at + 2))}}
         )
-    for drug, unit in [("norepinephrine", "ug/kg/min"), ("dopamine", "ug/min"), ("propofol", "mg/h")] * dice.randrange(
-        3
-    ):
+    infusions = [("norepinephrine", "ug/kg/min"), ("dopamine", "ug/min"), ("propofol", "mg/h")]
+    for drug, unit in infusions * rng.randrange(3):
         at = some_time()
-        story.infuse(drug, dice.uniform(0.02, 0.3), unit, at, at + dice.uniform(0.1, 12))
+        story.infuse(drug, rng.uniform(0.02, 0.3), unit, at, at + rng.uniform(0.1, 12))
     at = some_time()
     return story.ventilate(at, at + 30)
 
@@ -92,26 +91,33 @@ def test_data_after_t_never_changes_the_assessment_at_t(seed, minute, definition
 @quick
 @given(st.integers(0, 10**6))
 def test_order_duplication_and_units_change_nothing(seed):
-    resources, dice = eventful(seed, hours=50).resources, random.Random(seed)
+    resources, rng = eventful(seed, hours=50).resources, random.Random(seed)
     changed = copy.deepcopy(resources)
     for amount in (it["valueQuantity"] for it in changed if "valueQuantity" in it):
-        if amount["unit"] in OTHER_UNITS and dice.random() < 0.5:
+        if amount["unit"] in OTHER_UNITS and rng.random() < 0.5:
             unit, convert = OTHER_UNITS[amount["unit"]]
             amount.update(value=convert(amount["value"]), unit=unit, code=unit)
-    changed += dice.sample(changed, 50) + [{**it, "id": f"copy-{it['id']}"} for it in dice.sample(changed[2:], 200)]
-    dice.shuffle(changed)
+    changed += rng.sample(changed, 50) + [{**it, "id": f"copy-{it['id']}"} for it in rng.sample(changed[2:], 200)]
+    rng.shuffle(changed)
     assert assessed(changed, seconds(0)) == assessed(resources, seconds(0))
 
 
-def as_a_row(it):
-    row = {"state": it.state, "sofa": it.sofa.total, "hypoperfusion": int(it.hypoperfusion), **it.scores}
-    row |= {f"sofa_{organ}": points for organ, points in msgspec.structs.asdict(it.sofa).items() if organ != "total"}
-    for name, event in (("sepsis", it.sepsis), ("shock", it.shock)):
+def as_a_row(assessment):
+    row = {
+        "state": assessment.state,
+        "sofa": assessment.sofa.total,
+        "hypoperfusion": int(assessment.hypoperfusion),
+        **assessment.scores,
+    }
+    row |= {
+        f"sofa_{organ}": points for organ, points in msgspec.structs.asdict(assessment.sofa).items() if organ != "total"
+    }
+    for name, event in (("sepsis", assessment.sepsis), ("shock", assessment.shock)):
         row[f"{name}_onset"] = event and iso(event.onset_at.timestamp())
         row[f"{name}_knowable"] = event and iso(event.knowable_at.timestamp())
-    for name, risk in it.risks.items():
+    for name, risk in assessment.risks.items():
         row |= {f"risk_{name}": risk.probability, f"ppv_{name}": risk.ppv}
-    row["onset_hours"] = it.onset.hours
+    row["onset_hours"] = assessment.onset.hours
     return {name: "" if value is None else str(value) for name, value in row.items()}
 
 

@@ -38,10 +38,10 @@ def test_a_chart_that_lies_all_ahead_of_the_time_asked_for_is_a_doubt(tmp_path):
 
 
 def test_a_look_back_is_undisturbed_and_says_what_it_leaves_out(tmp_path):
-    then, said_then = assessed(Story().vitals(), tmp_path)
-    back, said = assessed(Story().vitals().measure(2, lactate=6), tmp_path)
-    assert (back, said_then) == (then, "")
-    assert "up to 2 h after this time are left out" in said
+    then, stderr_then = assessed(Story().vitals(), tmp_path)
+    looking_back, stderr = assessed(Story().vitals().measure(2, lactate=6), tmp_path)
+    assert (looking_back, stderr_then) == (then, "")
+    assert "up to 2 h after this time are left out" in stderr
 
 
 def test_shock_after_a_finished_course_is_not_dated_to_the_old_infection():

@@ -1,4 +1,4 @@
-"""What the card must say at the bedside: kinds of patient whom it is easy to get wrong, each with its relatives."""
+"""What the card must say at the bedside: kinds of patient who are easy to get wrong, each with variations."""
 
 import pytest
 
@@ -10,7 +10,7 @@ FAILING = {"creatinine": 2.4, "platelets": 95, "wbc": 22}
 LOUD, QUIET = ("warning", "critical"), ("info", None)
 
 
-def says(story, indicator, *phrases, never=(), drafts=None):
+def assert_card(story, indicator, *phrases, never=(), drafts=None):
     card = story.card()
     text = f"{card.summary}\n{card.detail}".lower() if card else ""
     assert (card and card.indicator) in (indicator if isinstance(indicator, tuple) else (indicator,)), text
@@ -33,11 +33,6 @@ def treated(hours=72):
     return story.measure(-20, creatinine=2.2)
 
 
-def procedure(story, name, start=-20, end=None):
-    status = "in-progress" if end is None else "completed"
-    return story.add("Procedure", status=status, code={"text": name}, performedPeriod=period(start, end))
-
-
 def with_order(story, text):
     return story.culture(-1, text, status="active")
 
@@ -47,11 +42,11 @@ def with_order(story, text):
     ["Provide comfort measures: reposition every 2 hours", "Comfort measures for pain", "Palliative care consult"],
 )
 def test_words_in_a_nursing_order_silence_nothing(text):
-    says(with_order(Story().in_shock(), text), "critical", "septic shock")
+    assert_card(with_order(Story().in_shock(), text), "critical", "septic shock")
 
 
-def test_a_comfort_only_order_does():
-    says(with_order(Story().in_shock(), "Comfort measures only"), "info", "comfort care", drafts=[])
+def test_a_comfort_only_order_silences_shock():
+    assert_card(with_order(Story().in_shock(), "Comfort measures only"), "info", "comfort care", drafts=[])
 
 
 @pytest.mark.parametrize(
@@ -64,64 +59,70 @@ def test_a_comfort_only_order_does():
 )
 def test_sustained_hypotension_warns_and_asks_for_a_lactate(pressures, cited):
     story = treated().vitals(end=-3, every=6).vitals(-3, **pressures)
-    says(story, "warning", "hypotension", cited, "measure lactate", drafts=["lactate"])
+    assert_card(story, "warning", "hypotension", cited, "measure lactate", drafts=["lactate"])
 
 
-def test_so_it_does_with_no_infection_in_sight():
-    says(Story().vitals(end=-3).vitals(-3, sbp=66, dbp=34, map=45), "warning", "consider sepsis", drafts=["lactate"])
+def test_sustained_hypotension_warns_with_no_sign_of_infection():
+    assert_card(
+        Story().vitals(end=-3).vitals(-3, sbp=66, dbp=34, map=45), "warning", "consider sepsis", drafts=["lactate"]
+    )
 
 
-def test_one_low_reading_does_not():
-    says(treated().vitals(every=3).measure(-0.2, map=54), "info")
+def test_one_low_reading_raises_no_warning():
+    assert_card(treated().vitals(every=3).measure(-0.2, map=54), "info")
 
 
 def test_the_untreated_are_possible_sepsis_and_get_the_missing_tests_drafted():
     wanted = "possible sepsis", "no antibiotic given", "39.4 °C", "creatinine 2.4"
-    says(falls_ill(Story(-4)), "warning", *wanted, drafts=["lactate", "blood cultures"])
-    says(falls_ill(Story(-4), **LOW).culture(-3).measure(-1, lactate=4.6), "warning", *wanted, drafts=[])
-    says(falls_ill(Story(-200)), "warning", *wanted)
-    says(falls_ill(Story(-4), temperature=35.1), "warning", "possible sepsis", "35.1 °C")
-    says(falls_ill(Story(-4)).give("cefazolin", -2, reasonCode=[{"text": "Surgical prophylaxis"}]), "warning", *wanted)
+    assert_card(falls_ill(Story(-4)), "warning", *wanted, drafts=["lactate", "blood cultures"])
+    assert_card(falls_ill(Story(-4), **LOW).culture(-3).measure(-1, lactate=4.6), "warning", *wanted, drafts=[])
+    assert_card(falls_ill(Story(-200)), "warning", *wanted)
+    assert_card(falls_ill(Story(-4), temperature=35.1), "warning", "possible sepsis", "35.1 °C")
+    assert_card(
+        falls_ill(Story(-4)).give("cefazolin", -2, reasonCode=[{"text": "Surgical prophylaxis"}]), "warning", *wanted
+    )
 
 
 @pytest.mark.parametrize("drug", ["norepinephrine", "phenylephrine"])
 @pytest.mark.parametrize("white_cells", [19, 8])
 def test_a_vasopressor_with_no_lactate_warns(drug, white_cells):
     story = Story(-6).vitals(heart_rate=105).measure(-5, **FAILING | {"wbc": white_cells}).infuse(drug, start=-5)
-    says(story, "warning", drug, "measure lactate")
+    assert_card(story, "warning", drug, "measure lactate")
 
 
 @pytest.mark.parametrize("count", [{"neutrophils": 0.02, "wbc": 0.2}, {"neutrophils": 0.4, "wbc": 2.2}, {"wbc": 0.4}])
 def test_fever_in_neutropenia_warns_with_no_organ_failure(count):
     story = Story(-72).vitals(end=-2, every=6).vitals(-2, temperature=38.1).measure(-30, **count)
-    says(story, "warning", "fever in neutropenia", "give antibiotics")
-    says(story.culture(-1.5).give("cefepime", -1), QUIET)
+    assert_card(story, "warning", "fever in neutropenia", "give antibiotics")
+    assert_card(story.culture(-1.5).give("cefepime", -1), QUIET)
 
 
 @pytest.mark.parametrize(("years", "vitals"), [(4.5, {"heart_rate": 190}), (0.4, {"heart_rate": 200}), (13, {})])
 def test_an_untreated_child_warns(years, vitals):
     story = Story(-3, years).vitals(**ILL | {"temperature": 40.1} | vitals).measure(-2, wbc=1.2, platelets=70)
-    says(story, "warning", "possible sepsis", "no antibiotic given")
+    assert_card(story, "warning", "possible sepsis", "no antibiotic given")
 
 
-def test_a_child_with_only_a_fever_does_not():
-    says(Story(-3, 4).vitals(temperature=39.5, heart_rate=150, sbp=95, dbp=55, map=68), QUIET)
+def test_a_child_with_only_a_fever_raises_no_warning():
+    assert_card(Story(-3, 4).vitals(temperature=39.5, heart_rate=150, sbp=95, dbp=55, map=68), QUIET)
 
 
 def test_a_childs_hypotension_is_explained_by_the_pressure_that_is_low():
-    says(Story(-3, 8).vitals(sbp=78, dbp=52, map=61), "warning", "78 mmHg (low for age)", never=["MAP"])
+    assert_card(Story(-3, 8).vitals(sbp=78, dbp=52, map=61), "warning", "78 mmHg (low for age)", never=["MAP"])
 
 
 @pytest.mark.parametrize("years", [12, 17.5, 18.5])
 def test_an_antibiotic_that_is_ordered_and_not_given_warns_at_any_age(years):
     story = Story(-5, years).vitals(**ILL).culture(-4).order("ceftriaxone", -2.5)
-    says(story.measure(-4, creatinine=3.6, bilirubin=4.1, lactate=3.8), "warning", "give antibiotics", "not yet given")
+    assert_card(
+        story.measure(-4, creatinine=3.6, bilirubin=4.1, lactate=3.8), "warning", "give antibiotics", "not yet given"
+    )
 
 
 @pytest.mark.parametrize("kilograms", [0.9, 1.4])
 def test_a_preterm_baby_is_outside_the_scope_of_phoenix(kilograms):
     story = Story(-30, 30 / 8766).vitals(heart_rate=150, respiratory_rate=50, sbp=44, dbp=22, map=29, every=3)
-    says(
+    assert_card(
         story.measure(-30, weight=kilograms).infection(-29), "info", "outside Phoenix's scope", never=["hypoperfusion"]
     )
 
@@ -131,12 +132,12 @@ def test_a_preterm_baby_is_outside_the_scope_of_phoenix(kilograms):
 )
 def test_treatment_for_a_named_infection_is_sepsis_with_no_culture_here(drug, reason):
     story = Story(-6).vitals().order(drug, -5.5, reasonCode=[{"text": reason}]).give(drug, -5)
-    says(story.measure(-5, **FAILING, lactate=1.8).infuse(start=-6), "warning", "sepsis on vasopressors")
+    assert_card(story.measure(-5, **FAILING, lactate=1.8).infuse(start=-6), "warning", "sepsis on vasopressors")
 
 
 def test_influenza_is_named_with_its_organ_failure():
     story = Story(-12).vitals(temperature=38.2).culture(-11, "Influenza A PCR").give("oseltamivir", -9)
-    says(story.measure(-10, **FAILING, lactate=1.6).infuse(start=-8), "warning", "influenza", "renal 2")
+    assert_card(story.measure(-10, **FAILING, lactate=1.6).infuse(start=-8), "warning", "influenza", "renal 2")
 
 
 def readmitted():
@@ -159,16 +160,20 @@ def readmitted():
     ids=["readmitted", "second-episode", "prophylaxis", "prokinetic", "nitrofurantoin", "oral-vancomycin"],
 )
 def test_a_dose_that_does_not_treat_this_shock_leaves_antibiotics_outstanding(history):
-    says(shocked(history()), LOUD, "no antibiotic given", never=["antibiotics done"])
+    assert_card(shocked(history()), LOUD, "no antibiotic given", never=["antibiotics done"])
 
 
 def test_a_culture_is_done_only_when_drawn_and_says_if_that_was_late():
     def septic():
         return Story(-10).vitals().measure(-9, **FAILING, lactate=1.5)
 
-    says(septic().culture(-9, status="active").give("ceftriaxone", -8), "info", "ordered, not yet drawn", drafts=[])
-    says(septic().give("ceftriaxone", -9).culture(-2), "info", "drawn after antibiotics")
-    says(septic().culture(-9).give("ceftriaxone", -8), "info", "blood cultures done", never=["after antibiotics"])
+    assert_card(
+        septic().culture(-9, status="active").give("ceftriaxone", -8), "info", "ordered, not yet drawn", drafts=[]
+    )
+    assert_card(septic().give("ceftriaxone", -9).culture(-2), "info", "drawn after antibiotics")
+    assert_card(
+        septic().culture(-9).give("ceftriaxone", -8), "info", "blood cultures done", never=["after antibiotics"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -176,24 +181,24 @@ def test_a_culture_is_done_only_when_drawn_and_says_if_that_was_late():
     [
         (lambda story: story.measure(-0.5, spo2=89, fio2=90, oxygen_flow=60), "respiration"),
         (lambda story: story.measure(-2.5, oxygen_flow=15).measure(-2, pao2=66), "respiration 2"),
-        (lambda story: procedure(story.ventilate(), "Venovenous ECMO"), "respiration 4"),
-        (lambda story: procedure(story, "Continuous renal replacement therapy"), "renal 4"),
+        (lambda story: story.ventilate().procedure("Venovenous ECMO"), "respiration 4"),
+        (lambda story: story.procedure("Continuous renal replacement therapy"), "renal 4"),
     ],
     ids=["high-flow", "reservoir-mask", "ecmo", "dialysis"],
 )
 def test_a_supported_organ_scores(supported, scored):
     story = supported(Story().vitals().infection(-10).measure(-10, **NORMAL_LABS, lactate=1.6))
-    says(story, ("info", "warning"), "sepsis", scored, never=["air assumed", "criteria not met", "dose unknown"])
+    assert_card(story, ("info", "warning"), "sepsis", scored, never=["air assumed", "criteria not met", "dose unknown"])
 
 
 @pytest.mark.parametrize("usual", [{"creatinine": 7.9}, {"bilirubin": 3.3, "platelets": 64}])
 def test_a_patient_at_their_own_baseline_has_only_a_suspected_infection(usual):
     story = Story(-8).vitals().measure(-720, **usual).measure(-7, **NORMAL_LABS | usual).infection(-3)
-    says(story, "info", "infection suspected", "criteria not met")
+    assert_card(story, "info", "infection suspected", "criteria not met")
 
 
 def after_heart_surgery():
-    story = procedure(Story(-10).vitals(heart_rate=95).ventilate(-10), "CABG", -10, -6).infuse(rate=0.05, start=-8)
+    story = Story(-10).vitals(heart_rate=95).ventilate(-10).procedure("CABG", -10, -6).infuse(rate=0.05, start=-8)
     return story.culture(-30, "Urine culture").give("cefuroxime", -10).measure(-5, platelets=110, lactate=2.6, wbc=16)
 
 
@@ -209,8 +214,8 @@ def order_stopped():
 
 @pytest.mark.parametrize("patient", [after_heart_surgery, in_labour, order_stopped])
 def test_nobody_is_pushed_to_treat_what_is_not_an_infection(patient):
-    says(patient(), QUIET, never=["give antibiotics", "decide on antibiotics", "antibiotics overdue"])
+    assert_card(patient(), QUIET, never=["give antibiotics", "decide on antibiotics", "antibiotics overdue"])
 
 
-def test_but_a_high_fever_with_shock_after_surgery_is_not_explained_away():
-    says(after_heart_surgery().measure(-0.2, temperature=39.5, lactate=5), "warning", "possible sepsis")
+def test_a_high_fever_with_shock_after_surgery_is_not_explained_away():
+    assert_card(after_heart_surgery().measure(-0.2, temperature=39.5, lactate=5), "warning", "possible sepsis")

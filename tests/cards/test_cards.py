@@ -18,8 +18,8 @@ from tests.support.story import Story, seconds, shipped_config, shipped_models, 
 FEBRILE = {"heart_rate": 128, "respiratory_rate": 32, "temperature": 39.6, "sbp": 96, "dbp": 52, "map": 70}
 
 
-def headline(story, **how):
-    card = story.card(**how)
+def headline(story, **fields):
+    card = story.card(**fields)
     return card and (card.indicator, card.summary)
 
 
@@ -31,7 +31,7 @@ def test_a_well_patient_gets_no_card():
     assert Story().well().card(models=shipped_models()) is None
 
 
-def test_nor_does_a_well_patient_in_si_units_and_fahrenheit():
+def test_a_well_patient_in_si_units_and_fahrenheit_gets_no_card():
     story = Story().vitals().observe("8310-5", 98.6, "[degF]").observe("14682-9", 80, "umol/L")
     story.observe("14631-6", 12, "umol/L").observe("777-3", 250, "10*9/L").observe("2703-7", 13, "kPa")
     assert story.observe("14118-4", 9, "mg/dL").card(models=shipped_models()) is None
@@ -39,7 +39,7 @@ def test_nor_does_a_well_patient_in_si_units_and_fahrenheit():
 
 
 @pytest.mark.parametrize(
-    "how",
+    "fields",
     [
         {"effectiveDateTime": when(-3 * 8766)},
         {"effectiveDateTime": when(2)},
@@ -47,9 +47,9 @@ def test_nor_does_a_well_patient_in_si_units_and_fahrenheit():
         {"subject": {"reference": "Patient/other"}},
     ],
 )
-def test_alarming_values_that_are_not_this_patients_now(how):
-    story = Story().well().observe("2524-7", 9, "mmol/L", **how).observe("8478-0", 40, "mm[Hg]", **how)
-    assert story.observe("777-3", 10, "10*3/uL", **how).card(models=shipped_models()) is None
+def test_alarming_values_that_are_not_this_patients_current_ones_raise_no_card(fields):
+    story = Story().well().observe("2524-7", 9, "mmol/L", **fields).observe("8478-0", 40, "mm[Hg]", **fields)
+    assert story.observe("777-3", 10, "10*3/uL", **fields).card(models=shipped_models()) is None
     assert story.assess().sofa.total == 0
 
 
@@ -151,7 +151,7 @@ def treated():
         (Story(None), ("info", "Sepsis cannot be assessed: no current admission, and nothing charted lately")),
     ],
 )
-def test_which_card_and_how_loud(story, expected):
+def test_each_kind_of_patients_indicator_and_summary(story, expected):
     assert headline(story) == expected
 
 
@@ -187,9 +187,13 @@ def test_a_risk_card_gives_its_ppv_in_words_its_grade_and_its_reasons():
         assert words in card.detail
 
 
-def test_a_simulated_model_runs_in_shadow_outside_the_demo():
+def simulated_models():
     real = shipped_models()["sepsis"]
-    models = {"sepsis": replace(real, card=msgspec.structs.replace(real.card, grade="simulated"))}
+    return {"sepsis": replace(real, card=msgspec.structs.replace(real.card, grade="simulated"))}
+
+
+def test_a_simulated_model_runs_in_shadow_outside_the_demo():
+    models = simulated_models()
     risk = febrile().assess(models=models).risks["sepsis"]
     assert (risk.alert, risk.ppv, risk.grade) == (True, None, "simulated")
     assert febrile().card(models=models) is None
@@ -197,8 +201,7 @@ def test_a_simulated_model_runs_in_shadow_outside_the_demo():
 
 
 def test_an_assessment_stored_by_a_demo_raises_no_alert_outside_it():
-    real = shipped_models()["sepsis"]
-    models = {"sepsis": replace(real, card=msgspec.structs.replace(real.card, grade="simulated"))}
+    models = simulated_models()
     stored = msgspec.json.encode(febrile().assess(models=models))
     situation = situation_of(msgspec.json.decode(stored, type=Assessment))
     assert advance(NO_ALERTS, situation, Policy(demo=True)).change == Change.RAISE

@@ -1,3 +1,5 @@
+"""The bundle's steps, as an assessment and a card give them."""
+
 import pytest
 from fhir.resources.R4B.servicerequest import ServiceRequest
 

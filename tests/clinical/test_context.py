@@ -4,9 +4,6 @@ import pytest
 
 from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
-from app.chart.grid import Grid
-from app.chart.stays import stay_at
-from app.clinical.course import Course
 from tests.support.story import Story, period, seconds, when
 
 DAYS = 24
@@ -21,16 +18,8 @@ def diagnose(story, name, at):
     return story.add("Condition", code={"text": name}, **recorded)
 
 
-def operate(story, name, start, end):
-    return story.add("Procedure", status="completed", code={"text": name}, performedPeriod=period(start, end))
-
-
 def admitted_before(story, start, end):
     return story.add("Encounter", status="finished", period=period(start, end), **{"class": {"code": "IMP"}})
-
-
-def course_of(story):
-    return Course(Grid([stay_at(story.chart(), seconds(0))]))
 
 
 def because(reason):
@@ -70,7 +59,7 @@ def test_what_raises_suspicion_besides_a_culture_with_an_antibiotic(story, basis
         diagnose(failing(), "Pneumonia", -6),
     ],
 )
-def test_what_does_not(story):
+def test_what_does_not_raise_suspicion(story):
     assert story.assess().state == "no-sepsis"
 
 
@@ -93,7 +82,7 @@ def test_a_diagnosis_that_nobody_treats_ends_after_48_hours():
 
 def test_an_earlier_admissions_care_starts_no_episode_and_treats_nothing():
     story = admitted_before(failing(-6), -100, -14).culture(-40).give("Meropenem", -15).order("Meropenem", -40)
-    facts = course_of(story).facts
+    facts = story.course().facts
     assert story.assess().state == "no-sepsis"
     assert not (facts.antibiotic_given | facts.antibiotic_ordered | (facts.blood_culture_at > 0)).any()
 
@@ -126,9 +115,9 @@ def test_a_second_infection_is_a_second_episode():
     [("Cefuroxime", "CABG", -10), ("Vancomycin", "Aortic valve replacement", -12), ("Cefoxitin", "Colectomy", -11)],
 )
 def test_prophylaxis_for_an_operation_is_no_sepsis_whatever_follows_it(drug, operation, first_dose):
-    story = operate(Story().vitals().culture(-20, "Urine culture"), operation, -10, -6)
+    story = Story().vitals().culture(-20, "Urine culture").procedure(operation, -10, -6)
     story.give(drug, first_dose).give(drug, -2).infuse(start=-8).measure(-5, lactate=2.6)
-    assert (story.assess().state, course_of(story).facts.after_surgery[-1]) == ("no-sepsis", True)
+    assert (story.assess().state, story.course().facts.after_surgery[-1]) == ("no-sepsis", True)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +130,7 @@ def test_prophylaxis_for_an_operation_is_no_sepsis_whatever_follows_it(drug, ope
     ],
 )
 def test_an_operation_does_not_hide_an_infection_that_was_being_treated(story):
-    operate(story.vitals(), "Laparotomy", -10, -6).infuse(start=-8).measure(-5, lactate=2.6)
+    story.vitals().procedure("Laparotomy", -10, -6).infuse(start=-8).measure(-5, lactate=2.6)
     assert story.assess().state == "septic-shock"
 
 
@@ -205,4 +194,4 @@ def test_a_preterm_infant_is_held_to_no_term_pressure_but_can_still_look_ill(val
 
 def test_norepinephrine_equivalents_add_up_what_runs_now():
     story = Story().infuse(rate=0.1, start=-4).infuse("vasopressin", 0.04, "U/min", start=-2, end=-1.5)
-    assert course_of(story).facts.norepinephrine_equivalent[-6:].tolist() == [0, 0.1, 0.1, 0.2, 0.1, 0.1]
+    assert story.course().facts.norepinephrine_equivalent[-6:].tolist() == [0, 0.1, 0.1, 0.2, 0.1, 0.1]

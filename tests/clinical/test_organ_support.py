@@ -2,12 +2,7 @@
 
 import pytest
 
-from tests.support.story import Story, period
-
-
-def procedure(story, name, start, end=None):
-    status = "in-progress" if end is None else "completed"
-    return story.add("Procedure", status=status, code={"text": name}, performedPeriod=period(start, end))
+from tests.support.story import Story
 
 
 def device(story, name, at):
@@ -52,7 +47,7 @@ def test_weaning_replaces_the_oxygen_charted_before_it(story, ratio):
     assert lungs(story.measure(pao2=94))[1][1] == ratio
 
 
-def test_a_full_saturation_on_oxygen_says_nothing():
+def test_a_full_saturation_on_oxygen_is_not_scored():
     assert lungs(Story().measure(spo2=99, fio2=100)) == (None,)
 
 
@@ -65,12 +60,12 @@ def test_a_gas_outranks_spo2_until_it_is_six_hours_old():
 
 @pytest.mark.parametrize("name", ["Continuous renal replacement therapy", "Hemodialysis", "CVVHDF"])
 def test_dialysis_scores_between_sessions_and_then_stops(name):
-    story = procedure(Story(-100).measure(-2, creatinine=1.0), name, -76, -72.5).measure(-30, creatinine=1.0)
+    story = Story(-100).measure(-2, creatinine=1.0).procedure(name, -76, -72.5).measure(-30, creatinine=1.0)
     assert [story.assess(at).sofa.renal for at in (-74, -1, 0)] == [4, 4, 0]
 
 
 def test_ecmo_scores_whatever_the_gas():
-    assert lungs(procedure(Story(), "Venovenous ECMO", -9).measure(pao2=95, fio2=21)) == (4, ("ecmo", 0, ""))
+    assert lungs(Story().procedure("Venovenous ECMO", -9).measure(pao2=95, fio2=21)) == (4, ("ecmo", 0, ""))
 
 
 def test_avpu_stands_for_consciousness_in_the_bedside_scores():

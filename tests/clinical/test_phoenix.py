@@ -16,7 +16,7 @@ COLUMNS = {
 }
 
 
-def child(case):
+def story_of(case):
     story = Story(-3, years=case.age / 12).infection(-2).measure(heart_rate=120)
     values = {
         name: case[name] for name in ("fio2", "pao2", "spo2", "platelets", "inr", "fibrinogen", "sbp", "dbp", "lactate")
@@ -34,18 +34,20 @@ def child(case):
     return story
 
 
-def ours(cases):
+def our_scores(cases):
     rows = []
     for _, case in cases.iterrows():
-        it = child(case).assess()
-        row = {f"phoenix_{COLUMNS[organ.organ]}_score": organ.points or 0 for organ in it.score.organs}
-        rows.append(row | {"phoenix_sepsis": int(bool(it.sepsis)), "phoenix_septic_shock": int(bool(it.shock))})
+        assessment = story_of(case).assess()
+        row = {f"phoenix_{COLUMNS[organ.organ]}_score": organ.points or 0 for organ in assessment.score.organs}
+        rows.append(
+            row | {"phoenix_sepsis": int(bool(assessment.sepsis)), "phoenix_septic_shock": int(bool(assessment.shock))}
+        )
     return pd.DataFrame(rows)
 
 
 def test_the_authors_cases(shared_data):
     cases, expected = (pd.read_csv(shared_data / "pediatric" / f"phoenix-{it}.csv") for it in ("cases", "expected"))
-    found = ours(cases)
+    found = our_scores(cases)
     assert found.to_dict() == expected[found.columns].to_dict()
 
 
@@ -91,7 +93,7 @@ def test_generated_cases_on_and_around_every_cut_off():
         fixed_pupils=(cases.pupil == "both-fixed").astype(int),
         age=cases.age,
     )
-    found = ours(cases)
+    found = our_scores(cases)
     assert set(found.phoenix_respiratory_score) == {0, 1, 2, 3}
     assert found.to_dict() == expected[found.columns].to_dict()
 
@@ -108,12 +110,12 @@ def test_a_three_year_old_in_shock_gets_a_critical_card_with_psofa_and_sirs():
     assert "**Phoenix 3** · SIRS 2 · pSOFA 7" in small_print(story.assess())
 
 
-def test_a_lactate_speaks_for_six_hours():
+def test_a_lactate_counts_for_six_hours():
     story = Story(years=5).vitals().measure(-6, lactate=12)
     assert [story.assess(at).scores["phoenix"] for at in (-5.5, -3, 0, 0.1)] == [2, 2, 2, 0]
 
 
-def test_a_pressure_that_is_low_for_an_adult_is_well_for_an_infant():
+def test_a_pressure_that_is_low_for_an_adult_is_normal_for_an_infant():
     assert Story(years=0.5).vitals(heart_rate=140, respiratory_rate=32, sbp=82, dbp=42, map=55).card() is None
     assert (
         Story(years=15).vitals(sbp=82, dbp=42, map=55).card().summary.startswith("Hypotension, cause not established")

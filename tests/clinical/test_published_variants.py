@@ -6,12 +6,8 @@ The expected values are those of the first release, which the shipped and stored
 import numpy as np
 import pytest
 
-from app.chart.grid import Grid
-from app.chart.stays import stay_at
-from app.clinical.course import Course
-from app.clinical.definitions import DEFINITIONS
 from app.predictors.preshock import features
-from tests.support.story import Story, period, seconds, shipped_models
+from tests.support.story import Story, shipped_models
 
 
 def supported():
@@ -19,12 +15,8 @@ def supported():
     story = Story(-40).vitals(spo2=90).infection(-30).measure(-2000, creatinine=2.2, platelets=90)
     story.measure(-20, oxygen_flow=15, creatinine=2.3, platelets=90, weight=70).measure(-10, pao2=70, gcs=15)
     for name in ("Hemodialysis", "Venovenous ECMO"):
-        story.add("Procedure", status="in-progress", code={"text": name}, performedPeriod=period(-6))
+        story.procedure(name, -6)
     return story
-
-
-def course(definition):
-    return Course(Grid([stay_at(supported().chart(), seconds(0))]), DEFINITIONS[definition])
 
 
 @pytest.mark.parametrize(("definition", "respiration"), [("nemati", 1), ("liu", 1), ("mimic-code", None)])
@@ -42,7 +34,7 @@ def test_a_variant_needs_its_culture_and_an_antibiotic(definition):
 
 def test_the_sofa_columns_that_the_shock_model_learned():
     columns = [column for column in features.CANDIDATES if column.summary.endswith("SOFA")]
-    values = features.table(course("default").grid, columns)[-1]
+    values = features.table(supported().course(definition="default").grid, columns)[-1]
     found = {
         column.summary.split()[0]: value for column, value in zip(columns, values, strict=True) if not np.isnan(value)
     }
@@ -52,5 +44,5 @@ def test_the_sofa_columns_that_the_shock_model_learned():
 @pytest.mark.parametrize("definition", ["default", "sofa-2"])
 def test_every_model_gets_the_same_inputs_as_under_the_1996_table(definition):
     for model in shipped_models().values():
-        expected = model.predictor.features(course("nemati"))
-        np.testing.assert_array_equal(model.predictor.features(course(definition)), expected)
+        expected = model.predictor.features(supported().course(definition="nemati"))
+        np.testing.assert_array_equal(model.predictor.features(supported().course(definition=definition)), expected)

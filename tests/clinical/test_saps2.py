@@ -1,30 +1,25 @@
+"""SAPS II, and the groups of diagnosis codes that it uses."""
+
 import numpy as np
 import pytest
 
 from app.chart.chart import Diagnosis
-from app.chart.grid import Grid
-from app.chart.stays import stay_at
-from app.clinical.course import Course
 from app.clinical.diagnoses import belongs
 from app.clinical.saps2 import saps2, saps2_items
-from tests.support.story import Story, coded, period, seconds
+from tests.support.story import Story, coded, period
 
 ICD9 = "http://hl7.org/fhir/sid/icd-9-cm"
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
 MIMIC9 = "http://mimic.mit.edu/fhir/mimic/CodeSystem/mimic-diagnosis-icd9"
 
 
-def course_of(story):
-    return Course(Grid([stay_at(story.chart(), seconds(0))]))
-
-
 def items_of(story):
-    return {item: points[-1] for item, points in saps2_items(course_of(story)).items()}
+    return {item: points[-1] for item, points in saps2_items(story.course()).items()}
 
 
 def test_a_well_young_adult_scores_nothing_and_what_was_not_measured_is_unmeasured():
     story = Story(years=30).well()
-    assert saps2(course_of(story))[-1] == 0
+    assert saps2(story.course())[-1] == 0
     assert np.isnan(items_of(story)["sodium"])
 
 
@@ -40,7 +35,7 @@ def test_an_old_ventilated_patient_in_multiple_organ_failure():
         },
         nan_ok=True,
     )
-    assert saps2(course_of(story))[-1] == 80
+    assert saps2(story.course())[-1] == 80
 
 
 def test_the_worse_extreme_of_the_last_day_counts():

@@ -1,3 +1,5 @@
+"""Suspected infection, sepsis and shock: how each begins and ends, by each definition."""
+
 from datetime import timedelta
 
 import pytest

@@ -1,3 +1,5 @@
+"""SOFA from a chart: which values count, and for how long."""
+
 import pytest
 
 from tests.support.story import Story

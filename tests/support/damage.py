@@ -19,7 +19,7 @@ from app.sources.files import FileSource
 from tests.support.story import TERMINOLOGY, chart_of
 
 RANK = {"cannot-assess": -1, "no-sepsis": 0, "suspected-infection": 1, "sepsis": 2, "septic-shock": 3}
-NAMING = ("code", "medicationCodeableConcept", "type")
+CODED_FIELDS = ("code", "medicationCodeableConcept", "type")
 TIME = re.compile(r"(\d{4})-(\d\d)-(\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
 
@@ -31,14 +31,15 @@ def nodes(node):
             yield from nodes(value)
 
 
-def namings(resource):
+def coded_fields(resource):
+    """Return the CodeableConcepts that say what a resource and its components are."""
     parts = [resource, *resource.get("component", ())]
-    return [part[key] for part in parts for key in NAMING if isinstance(part.get(key), dict)]
+    return [part[key] for part in parts for key in CODED_FIELDS if isinstance(part.get(key), dict)]
 
 
 def damage_code(resource, rng):
     how, keep_names = rng.choice(["local", "suffix", "truncated", "removed", "wrong type"]), rng.random() < 0.5
-    for concept in namings(resource):
+    for concept in coded_fields(resource):
         for coding in concept.get("coding", ()):
             code = str(coding.pop("code", ""))
             if how != "removed":
@@ -51,7 +52,7 @@ def damage_code(resource, rng):
 
 def damage_system(resource, rng):
     how = rng.choice(["", "urn:oid:1.2.3.4", "{}/", "{} ", "x{}"])
-    for coding in (coding for concept in namings(resource) for coding in concept.get("coding", ())):
+    for coding in (coding for concept in coded_fields(resource) for coding in concept.get("coding", ())):
         system = coding.pop("system", "")
         if how:
             coding["system"] = how.format(system)
@@ -113,24 +114,24 @@ DAMAGES = {
 KINDS = [*DAMAGES, "file"]
 
 
-def things(resources):
-    """Return the places of the resources that are about one thing, such as one test or one drug."""
+def grouped_by_code(resources):
+    """Return the resources' indices, in one list for each thing that they are about, such as a test or a drug."""
     grouped = defaultdict(list)
-    for place, resource in enumerate(resources):
+    for index, resource in enumerate(resources):
         if resource["resourceType"] not in ("Patient", "Location", "Organization"):
-            about = [namings(resource)[:1], resource.get("medicationReference")]
-            grouped[resource["resourceType"], json.dumps(about, sort_keys=True)].append(place)
+            about = [coded_fields(resource)[:1], resource.get("medicationReference")]
+            grouped[resource["resourceType"], json.dumps(about, sort_keys=True)].append(index)
     return list(grouped.values())
 
 
-def damaged_folder(resources, places, folder, rng):
+def damaged_folder(resources, indices, folder, rng):
     """Write NDJSON with the chosen resources in a file that has been spoilt."""
-    chosen = set(places)
+    chosen = set(indices)
     lines = [json.dumps(resource).encode() + b"\n" for resource in resources]
     for old in folder.iterdir():
         old.unlink()
-    (folder / "rest.ndjson").write_bytes(b"".join(line for place, line in enumerate(lines) if place not in chosen))
-    text = b"".join(lines[place] for place in places)
+    (folder / "rest.ndjson").write_bytes(b"".join(line for index, line in enumerate(lines) if index not in chosen))
+    text = b"".join(lines[index] for index in indices)
     packed = gzip.compress(text)
     name, content = rng.choice(
         [
@@ -149,16 +150,18 @@ def damaged_folder(resources, places, folder, rng):
 
 
 class Trial(NamedTuple):
+    """What one piece of damage did to the assessment."""
+
     kind: str
     verdict: str  # "unchanged", "named", "refused" with a message, or else what is wrong
     example: str
     assessment: object = None
 
 
-def trial(resources, patient, at, state, places, kind, folder, rng):
-    """Damage the resources at these places in one way, and judge the assessment against the undamaged state."""
+def trial(resources, patient, at, state, indices, kind, folder, rng):
+    """Damage the resources at these indices in one way, and judge the assessment against the undamaged state."""
     if kind == "file":
-        damaged_folder(resources, places, folder, rng)
+        damaged_folder(resources, indices, folder, rng)
         example = f"{sorted(file.name for file in folder.iterdir())}"
         try:
             chart = FileSource(folder, TERMINOLOGY).chart(patient)
@@ -166,10 +169,10 @@ def trial(resources, patient, at, state, places, kind, folder, rng):
             return Trial(kind, "refused" if "part" in str(error) else "refused, with no file named", example)
     else:
         resources, seed = list(resources), rng.random()
-        for place in places:
-            resources[place] = copy.deepcopy(resources[place])
-            DAMAGES[kind](resources[place], type(rng)(seed))
-        example, chart = json.dumps(resources[places[0]]), chart_of(resources, patient)
+        for index in indices:
+            resources[index] = copy.deepcopy(resources[index])
+            DAMAGES[kind](resources[index], type(rng)(seed))
+        example, chart = json.dumps(resources[indices[0]]), chart_of(resources, patient)
     assessment = assess(chart, at, AssessmentConfig())
     if RANK[assessment.state] >= RANK[state]:
         return Trial(kind, "unchanged", example, assessment)

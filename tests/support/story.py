@@ -1,4 +1,4 @@
-"""A patient's chart as FHIR, told in a few lines. Times are hours from NOW, so the past is negative."""
+"""A patient's chart as FHIR, written in a few lines. Times are hours from NOW, so the past is negative."""
 
 import json
 import os
@@ -11,6 +11,9 @@ from app.alerts.policy import Policy
 from app.assessment.assess import assess
 from app.assessment.batch import AssessmentConfig
 from app.cards.card import card_for
+from app.chart.grid import Grid
+from app.chart.stays import stay_at
+from app.clinical.course import Course
 from app.clinical.definitions import DEFINITIONS
 from app.settings import Settings
 from app.site import Site
@@ -29,7 +32,7 @@ NORMAL_LABS = {"platelets": 240, "bilirubin": 0.6, "creatinine": 0.8, "wbc": 7, 
 
 @cache
 def site():
-    """With the shipped models, whatever has been promoted on this machine."""
+    """Return a site with the shipped models, whatever has been promoted on this machine."""
     return Site(Settings.model_construct(home=Path(os.devnull)))
 
 
@@ -42,10 +45,12 @@ def shipped_config(definition="default"):
 
 
 def when(hours):
+    """Return the FHIR time so many hours from NOW."""
     return (NOW + timedelta(hours=hours)).isoformat()
 
 
 def seconds(hours):
+    """Return the Unix time so many hours from NOW."""
     return NOW.timestamp() + hours * 3600
 
 
@@ -72,6 +77,8 @@ def chart_of(resources, patient="p", terminology=TERMINOLOGY):
 
 
 class Story:
+    """Builds one patient's FHIR resources. Each method that adds some returns the story, so that calls chain."""
+
     def __init__(self, admitted=-24, years=60, id="p"):
         self.id, self.admitted = id, admitted
         born = (NOW - timedelta(days=years * 365.25)).date().isoformat()
@@ -112,7 +119,7 @@ class Story:
         return self.vitals().measure(-5, **NORMAL_LABS)
 
     def culture(self, at, name="Blood culture", status="completed"):
-        """Collected, unless the status is "active"."""
+        """Add a culture, which has been collected unless the status is "active"."""
         return self.add("ServiceRequest", status=status, intent="order", code={"text": name}, authoredOn=when(at))
 
     def give(self, drug, at, **fields):
@@ -129,6 +136,7 @@ class Story:
         return self.add("MedicationRequest", **base | fields)
 
     def infection(self, at, until=0):
+        """Add a blood culture, and a course of meropenem after it."""
         return self.culture(at).doses(at, until)
 
     def doses(self, at, until=0):
@@ -152,12 +160,17 @@ class Story:
             "Procedure", status=status, code=coded("1258985005", SNOMED), performedPeriod=period(start, end)
         )
 
+    def procedure(self, name, start=-20, end=None):
+        status = "in-progress" if end is None else "completed"
+        return self.add("Procedure", status=status, code={"text": name}, performedPeriod=period(start, end))
+
     def septic(self, at=-4):
-        """Treated, with one step undone: urine was cultured, and blood was not."""
+        """Add treated sepsis with one step undone: urine was cultured, and blood was not."""
         self.vitals().culture(at, "Urine culture")
         return self.doses(at).measure(at, creatinine=2.4, lactate=1.4)
 
     def on_track(self, at=-4):
+        """Add treated sepsis with every step of the bundle done."""
         return self.vitals().infection(at).measure(at, creatinine=2.4, lactate=1.4)
 
     def in_shock(self):
@@ -165,6 +178,9 @@ class Story:
 
     def chart(self):
         return chart_of(self.resources, self.id)
+
+    def course(self, at=0, definition="default"):
+        return Course(Grid([stay_at(self.chart(), seconds(at))]), DEFINITIONS[definition])
 
     def assess(self, at=0, definition="default", models=None):
         return assess(self.chart(), seconds(at), AssessmentConfig(models or {}, DEFINITIONS[definition]))

@@ -11,7 +11,7 @@ from app.chart.grid import Grid
 from app.chart.stays import stay_at
 from app.clinical.bundle import TIMED_STEPS
 from app.clinical.course import Course
-from tests.support.story import Story, period, seconds
+from tests.support.story import Story, seconds
 
 BY_MOUTH = {"dosage": {"route": {"text": "oral"}}}
 
@@ -57,11 +57,11 @@ def test_doses_that_do_not_treat_septic_shock(drug, fields):
     assert step(story, "antibiotics")[::2] == ("overdue", "ordered")
 
 
-def test_tablets_begun_for_this_infection_treat_sepsis_and_standing_ones_do_not():
-    standing = septic_untreated(-4)
+def test_tablets_begun_for_this_infection_treat_sepsis_and_long_term_ones_do_not():
+    long_term = septic_untreated(-4)
     for hour in (-92, -68, -44, -20):
-        standing.give("Levofloxacin", hour, **BY_MOUTH)
-    assert step(standing, "antibiotics")[0] == "overdue"
+        long_term.give("Levofloxacin", hour, **BY_MOUTH)
+    assert step(long_term, "antibiotics")[0] == "overdue"
     assert step(septic_untreated(-4).give("Levofloxacin", -3, **BY_MOUTH), "antibiotics")[0] == "done"
 
 
@@ -149,22 +149,22 @@ def test_days_of_maintenance_fluid_are_no_resuscitation():
 
 
 def eventful(seed):
-    dice, story = random.Random(seed), Story(-80).vitals(every=4, temperature=39 if seed % 2 else 37)
+    rng, story = random.Random(seed), Story(-80).vitals(every=4, temperature=39 if seed % 2 else 37)
 
     def some_time():
-        return dice.randrange(-80 * 6, 0) / 6
+        return rng.randrange(-80 * 6, 0) / 6
 
     for _ in range(6):
         at = some_time()
-        story.measure(at, at + dice.choice([0, 1.3, 7]), lactate=dice.uniform(1, 5), platelets=dice.uniform(40, 200))
-        story.measure(some_time(), spo2=dice.randint(85, 99)).measure(some_time(), oxygen_flow=dice.choice([0, 4, 30]))
-        drug = dice.choice(["Meropenem", "Cefuroxime", "Cefazolin", "Levofloxacin tablet", "Oseltamivir"])
-        dice.choice([story.give, story.order])(drug, some_time())
+        story.measure(at, at + rng.choice([0, 1.3, 7]), lactate=rng.uniform(1, 5), platelets=rng.uniform(40, 200))
+        story.measure(some_time(), spo2=rng.randint(85, 99)).measure(some_time(), oxygen_flow=rng.choice([0, 4, 30]))
+        drug = rng.choice(["Meropenem", "Cefuroxime", "Cefazolin", "Levofloxacin tablet", "Oseltamivir"])
+        rng.choice([story.give, story.order])(drug, some_time())
     for name in ("Blood culture", "Urine culture"):
-        story.culture(some_time(), name, dice.choice(["active", "completed"]))
+        story.culture(some_time(), name, rng.choice(["active", "completed"]))
     for name in ("CABG", "Hemodialysis"):
         at = some_time()
-        story.add("Procedure", status="completed", code={"text": name}, performedPeriod=period(at, at + 4))
+        story.procedure(name, at, at + 4)
     at = some_time()
     return story.infuse(start=at, end=at + 9).chart()
 
@@ -184,6 +184,6 @@ def per_row(course):
 @pytest.mark.parametrize("seed", range(12))
 def test_no_row_of_the_bundle_or_the_facts_sees_the_future(seed):
     chart = eventful(seed)
-    whole = per_row(course_at(chart))
+    in_hindsight = per_row(course_at(chart))
     for at in range(-75, 0, 7):
-        np.testing.assert_array_equal(per_row(course_at(chart, at))[:, -1], whole[:, at - 1])
+        np.testing.assert_array_equal(per_row(course_at(chart, at))[:, -1], in_hindsight[:, at - 1])

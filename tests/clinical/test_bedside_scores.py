@@ -1,3 +1,5 @@
+"""The bedside scores, and what a new one can rely on."""
+
 import csv
 from io import StringIO
 

@@ -1,4 +1,4 @@
-"""`assess` in a terminal."""
+"""What `assess` prints in a terminal, beside the card."""
 
 import json
 
@@ -14,11 +14,8 @@ def assessed(folder, *stories):
 
 def test_with_no_card_it_still_gives_the_state_and_the_scores(tmp_path):
     printed = assessed(tmp_path, Story().well().measure(platelets=120)).out
-    assert [
-        it
-        for it in ("No card", "State: Sepsis-3 criteria not met", "SOFA 1", "NEWS2 0", "Platelets 120")
-        if it not in printed
-    ] == []
+    for phrase in ("No card", "State: Sepsis-3 criteria not met", "SOFA 1", "NEWS2 0", "Platelets 120"):
+        assert phrase in printed
 
 
 def test_with_several_patients_it_lists_them_to_choose_from(tmp_path):
