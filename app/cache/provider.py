@@ -84,8 +84,11 @@ class ChartProvider:
             head = None
         records, now = prefetched.records, self._clock()
         if client and incomplete:
-            completion = self._complete(prefetched, client, patient_id, now)
-            await fetch_by(polled_deadline if head else deadline, records, completion)
+            fetch = ChartFetch(client, self._site.terminology, patient_id, records)
+            completion = self._complete(prefetched, fetch, patient_id, now)
+            await fetch_by(polled_deadline if head and not has_user_token else deadline, records, completion)
+            if has_user_token and _any_forbidden(fetch.failures):
+                head = None
         confirmed = not has_user_token or await _check_access(records, client, patient_id, deadline)
         if not confirmed or (has_user_token and client is None):  # with no server, the token itself was never tried
             head = None
@@ -144,8 +147,7 @@ class ChartProvider:
             raise FhirServerError(f"Nothing could be read from {client.base}: {[*fetch.failures, TOO_SLOW][0]}.")
         return ProvidedChart(lambda: read_chart(records.of(patient_id), terminology, at if live else None))
 
-    async def _complete(self, prefetched: Prefetched, client: FhirClient, patient_id: str, now: float) -> None:
-        fetch = ChartFetch(client, self._site.terminology, patient_id, prefetched.records)
+    async def _complete(self, prefetched: Prefetched, fetch: ChartFetch, patient_id: str, now: float) -> None:
         await asyncio.gather(*(fetch.finish_paging(kind, page) for kind, page in prefetched.unfinished))
         await fetch.run(now, prefetched.to_fetch(self._site.parts, patient_id, self._site.terminology, now))
 
@@ -163,7 +165,7 @@ class ChartProvider:
             fetcher.recent(head.whole_read_at), self._settled(head, fetcher.deadline)
         )
         shown = any(kind is fhir.Patient for kind, _ in fetched.resources)
-        refused = NO_SUCH_PATIENT in fetched.gaps or any(error.status in (401, 403) for error in fetched.failures)
+        refused = NO_SUCH_PATIENT in fetched.gaps or _any_forbidden(fetched.failures)
         if has_user_token and (refused or not shown):
             return None
         held = unpacked(head.recent)
@@ -240,6 +242,10 @@ def add_gaps_for_missing(prefetched: Prefetched, lacking: list[str]) -> None:
         prefetched.records.gaps.add(f"the EHR did not send {', '.join(PART_NAMES[kind] for kind in lacking)}")
     if prefetched.unfinished or prefetched.unnamed_failures:
         prefetched.records.gaps.add("the EHR sent only part of the chart")
+
+
+def _any_forbidden(failures: list[FhirServerError]) -> bool:
+    return any(failure.status in (401, 403) for failure in failures)
 
 
 async def _check_access(records: Records, client: FhirClient | None, patient_id: str, deadline: float) -> bool:

@@ -20,9 +20,13 @@ def polled_patient_in_shock(*, patient_delay, search_delay, refused=None, **sett
 
     async def answer(request):
         kind = request.url.path.split("/")[2] if request.url.path.count("/") > 1 else ""
-        if delays:
-            await asyncio.sleep(delays["patient" if kind == "Patient" else "search"])
-        return httpx.Response(403) if delays and kind == refused else ehr(request)
+        if not delays:
+            return ehr(request)
+        if kind == "Patient":
+            await asyncio.sleep(delays["patient"])
+        elif kind != refused:
+            await asyncio.sleep(delays["search"])
+        return httpx.Response(403) if kind == refused else ehr(request)
 
     service = Service(answer, polled_hook_deadline_seconds=0.5, fhir_timeout=NEVER, **settings)
     service.request("PUT", "/v1/census", json={"patients": ["p"]})
@@ -51,13 +55,21 @@ def test_a_slow_ehr_does_not_cost_the_card_or_use_up_the_ordinary_deadline(searc
         {"patient_delay": NEVER, "search_delay": NEVER, "hook_deadline_seconds": 0.8},
         {"patient_delay": SLOW, "search_delay": NEVER, "refused": "Patient", "hook_deadline_seconds": 0.8},
         {"patient_delay": SLOW, "search_delay": 0, "refused": "Observation"},
+        {"patient_delay": 0, "search_delay": NEVER, "refused": "Observation", "hook_deadline_seconds": 0.8},
     ],
-    ids=["no answer", "the Patient is refused", "the results are refused"],
+    ids=["no answer", "the Patient is refused", "the results are refused", "refused while others hang"],
 )
 def test_the_stored_chart_is_not_shown_to_a_token_that_has_not_passed_the_check(fault):
     (card,) = polled_patient_in_shock(**fault).hook(**USERS_TOKEN).json()["cards"]
     assert card["indicator"] == "warning"
     assert "4.6" not in card["summary"] + card["detail"]  # the stored lactate
+
+
+def test_a_stale_stored_chart_is_not_shown_to_a_token_that_is_refused_the_results():
+    service = polled_patient_in_shock(patient_delay=0, search_delay=0, refused="Observation", reread_minutes=1)
+    service.now += 900
+    (card,) = service.hook(**USERS_TOKEN).json()["cards"]
+    assert "4.6" not in card["summary"] + card["detail"]
 
 
 def test_a_token_that_may_not_use_the_stored_chart_has_the_ordinary_deadline_to_fetch_its_own():
