@@ -66,11 +66,11 @@ def trials(rule: ThresholdRule, patients: int, count: int) -> list[Trial]:
     peak, case = peak[order], population.outcomes.case[stays][order]
 
     def trial(seed: int) -> Trial:
-        learning, held_out = split(hospital(patients, seed), seed)
-        it = learn("new", GivenScore(), None, learning, seed, lambda step: None)
-        threshold = choose_threshold(rule, learning.outcomes, it.probability)
-        above = calibrated(it.predictor.predict(held_out.features), it.calibration) >= threshold
-        slope, intercept = it.calibration
+        training, held_out = split(hospital(patients, seed), seed)
+        learned = learn("new", GivenScore(), None, training, seed, lambda step: None)
+        threshold = choose_threshold(rule, training.outcomes, learned.probability)
+        above = calibrated(learned.predictor.predict(held_out.features), learned.calibration) >= threshold
+        slope, intercept = learned.calibration
         lowest_score = (np.log(threshold / (1 - threshold)) - intercept) / slope
         return Trial(
             case[np.searchsorted(peak, lowest_score) :].mean(),

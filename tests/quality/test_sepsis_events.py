@@ -30,7 +30,7 @@ def test_the_rules_name_only_drugs_that_we_know():
     ("culture", "events"),
     [({}, 1), ({"kind": "urine_culture"}, 0), ({"collected": False}, 0)],
 )
-def test_it_takes_a_blood_culture_that_was_drawn(culture, events):
+def test_an_event_needs_a_blood_culture_that_was_drawn(culture, events):
     assert len(Admitted().culture(5, **culture).give("cefepime", 5, 6, 7, 8).measure(5, lactate=3).cases()) == events
 
 
@@ -204,9 +204,13 @@ def test_no_second_event_within_fourteen_days(second, events):
 
 
 def test_lactate_is_optional():
+    def with_and_without_lactate(admitted):
+        (admission,) = admitted.survey().admissions
+        return admission.has_event, admission.has_event_without_lactate
+
     by_lactate = Admitted().infection(1).measure(1, lactate=3)
-    assert by_lactate.survey().admissions[0][1:3] == (True, False)
-    assert by_lactate.treat("norepinephrine", at(2), at(3)).survey().admissions[0][1:3] == (True, True)
+    assert with_and_without_lactate(by_lactate) == (True, False)
+    assert with_and_without_lactate(by_lactate.treat("norepinephrine", at(2), at(3))) == (True, True)
 
 
 def test_children_and_emergency_visits_are_left_out_and_counted():

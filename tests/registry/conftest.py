@@ -3,13 +3,10 @@ import shutil
 
 import pytest
 
-from app.clinical.definitions import DEFAULT
 from app.predictors.storage import SHIPPED
 from app.settings import Settings
 from app.site import Site
-from app.training.dispatch import trainer_for
-from app.training.plan import Plan
-from tests.support.hospital import charts
+from tests.support.site_model import site_model_folder
 
 
 @pytest.fixture
@@ -27,7 +24,7 @@ def variant(tmp_path):
 
 @pytest.fixture
 def registry():
-    """Ask for `each_database` before this."""
+    """The registry of an empty database. A test that uses `each_database` must list that fixture first."""
     site = Site(Settings())
     yield site.registry
     site.database.close()
@@ -36,7 +33,4 @@ def registry():
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """The folder of a model of grade `site`."""
-    folder = tmp_path_factory.mktemp("trained")
-    how = {"data": "St. Elsewhere", "population": "adults", "seed": 0, "progress": str, "plan": Plan("new")}
-    trainer_for("sepsis", [], DEFAULT).train(charts(0, 600), folder, **how)
-    return folder
+    return site_model_folder(tmp_path_factory.getbasetemp())

@@ -26,7 +26,7 @@ from tests.support.story import Story, bundle, shipped_models, when
 @pytest.mark.parametrize("name", NAMES)
 def test_every_kind_of_model_comes_back_as_it_went_in(registry, name):
     added = registry.add(SHIPPED / name, "an analyst")
-    assert registry.files(name, added.version) == {it.name: it.read_bytes() for it in (SHIPPED / name).iterdir()}
+    assert registry.files(name, added.version) == {file.name: file.read_bytes() for file in (SHIPPED / name).iterdir()}
     assert (registry.load(name, added.version).card.version, added.stage) == (added.version, "shadow")
 
 
@@ -58,9 +58,9 @@ def _of_other_features(folder):
 @pytest.mark.parametrize(
     ("card", "harm"),
     [
-        ({}, lambda it: (it / "trees.ubj.gz").write_bytes(gzip.compress(b"not trees"))),
-        ({}, lambda it: (it / "trees.ubj.gz").unlink()),
-        ({}, lambda it: (it / "model.json").write_text("[]")),
+        ({}, lambda folder: (folder / "trees.ubj.gz").write_bytes(gzip.compress(b"not trees"))),
+        ({}, lambda folder: (folder / "trees.ubj.gz").unlink()),
+        ({}, lambda folder: (folder / "model.json").write_text("[]")),
         ({}, _of_other_features),
         ({"format": 99}, str),
         ({"base_rate": 0}, str),
@@ -81,11 +81,11 @@ def test_the_gate_promotes_a_good_model_only_on_enough_real_later_patients(regis
 
     assert ask(charts(0, 600)).action == "refused"  # most of them it has seen
     simulated = ask(charts(600, 1200, origin="simulated"))
-    assert [it.name for it in simulated.verdict.checks if not it.passed] == ["Real patients"]
+    assert [check.name for check in simulated.verdict.checks if not check.passed] == ["Real patients"]
     assert registry.deployment("sepsis").live is None
     assert ask(charts(600, 1200)).action == "promoted"
     assert registry.deployment("sepsis").live == version
-    assert [it.verdict["passed"] for it in registry.version("sepsis", version).log[1:]] == [False, False, True]
+    assert [entry.verdict["passed"] for entry in registry.version("sepsis", version).log[1:]] == [False, False, True]
 
 
 def test_a_verdict_against_a_model_that_is_no_longer_live_does_not_count(registry, variant):
@@ -136,7 +136,7 @@ def test_one_rollback_asked_for_four_times_at_once_goes_back_once(each_database,
     put_live(registry, variant("v2"))
     with ThreadPoolExecutor(4) as pool:
         tries = [pool.submit(registry.roll_back, "sepsis", "an analyst", version="v2") for _ in range(4)]
-    assert sum(isinstance(it.exception(), InputError) for it in tries) == 3
+    assert sum(isinstance(attempt.exception(), InputError) for attempt in tries) == 3
     assert registry.deployment("sepsis").live == "v1"
 
 

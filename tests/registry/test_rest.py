@@ -16,8 +16,14 @@ from tests.support.standin import StandIn
 
 
 def ended(service, response):
+    """Wait for the job that this response started, and return it."""
+
+    def finished_job():
+        job = service.get(response.headers["location"])
+        return job if job["status"] != "running" else None
+
     assert response.status_code == 202, response.text
-    return eventually(lambda: (it := service.get(response.headers["location"]))["status"] != "running" and it, 300)
+    return eventually(finished_job, 300)
 
 
 def test_train_gate_and_override_as_jobs():

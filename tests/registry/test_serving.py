@@ -35,9 +35,10 @@ def test_a_shadow_model_is_stored_and_never_alerts_until_it_is_promoted(registry
 
 def test_a_shadow_model_that_crashes_changes_nothing_else():
     config, chart = shipped_config(), Story().septic().chart()
+    preshock = config.models["preshock"]
     broken = replace(
         config,
-        shadow={"preshock": replace(m := config.models["preshock"], predictor=m.predictor.untrained())},
+        shadow={"preshock": replace(preshock, predictor=preshock.predictor.untrained())},
         shadow_onset=replace(config.onset, library=None),
     )
     plain, shadowed = assess(chart, seconds(0), config), assess(chart, seconds(0), broken)
@@ -51,7 +52,7 @@ def test_a_promoted_simulated_model_still_raises_no_card(registry, variant):
     assert Service().headlines(prefetch={"all": bundle(Story().well().resources)}) == []
 
 
-def test_a_demo_lets_it_but_only_for_simulated_patients(registry, variant):
+def test_in_a_demo_a_simulated_model_alerts_but_only_for_simulated_patients(registry, variant):
     put_live(registry, variant("v1", grade="simulated", **ALWAYS_ALERTS))
     service, story = Service(demo=True), Story().well()
     service.site.refresh_models()
@@ -94,10 +95,12 @@ def test_promotion_and_rollback_reach_replicas_and_workers(shared_database, regi
     with ehr.serving() as origin, Fleet(tmp_path, 2, 1, fhir_url=f"{origin}/fhir", **settings) as fleet:
 
         def all_serve(version):
-            answers = (fleet.call("POST", "/v1/assessments", it, json=bundle(story.resources)) for it in (0, 1))
-            changes = [json.loads(it) for it in fleet.log.read_text().splitlines() if "models changed" in it]
-            logged = sum(it["models"]["sepsis"] == version for it in changes)
-            return logged == 3 and {it.json()["risks"]["sepsis"]["version"] for it in answers} == {version}
+            answers = (
+                fleet.call("POST", "/v1/assessments", replica, json=bundle(story.resources)) for replica in (0, 1)
+            )
+            changes = [json.loads(line) for line in fleet.log.read_text().splitlines() if "models changed" in line]
+            logged = sum(change["models"]["sepsis"] == version for change in changes)
+            return logged == 3 and {answer.json()["risks"]["sepsis"]["version"] for answer in answers} == {version}
 
         fleet.wait_until_up()
         put_live(registry, variant("v1"))

@@ -34,7 +34,7 @@ def cohort():
     return [shock, low, undosed, child]
 
 
-def test_it_gives_the_same_alerts_as_the_poller():
+def test_a_replay_gives_the_same_alerts_as_the_poller():
     stories = cohort()
     service = timely_service(stories)
     for hour in range(HOURS + 1):
@@ -43,15 +43,15 @@ def test_it_gives_the_same_alerts_as_the_poller():
                 service.request("POST", f"/v1/alerts/{alert['id']}/acknowledge")
 
     polled = [
-        (it["patient_id"], it["raised_at"], it["topic"], it["indicator"], it["closed_as"] or "left")
-        for it in service.alerts(closed=True)
-        if it["patient_id"]
+        (alert["patient_id"], alert["raised_at"], alert["topic"], alert["indicator"], alert["closed_as"] or "left")
+        for alert in service.alerts(closed=True)
+        if alert["patient_id"]
     ]
     found = replay([story.chart() for story in stories], service.site.config)
     assert sorted(polled) == sorted(
-        (it.patient_id, iso(it.time), it.topic, it.indicator, it.closed_as) for it in found.alerts
+        (alert.patient_id, iso(alert.time), alert.topic, alert.indicator, alert.closed_as) for alert in found.alerts
     )
-    assert {it.topic for it in found.alerts} >= {
+    assert {alert.topic for alert in found.alerts} >= {
         "possiblesepsis",
         "sepsis",
         "hypoperfusion",
@@ -63,7 +63,7 @@ def test_it_gives_the_same_alerts_as_the_poller():
 
 def test_each_hour_is_judged_on_what_a_live_assessment_would_have_known():
     config = shipped_config()
-    for history in histories([it for story in cohort() for it in admissions_of(story.chart())], config):
+    for history in histories([admission for story in cohort() for admission in admissions_of(story.chart())], config):
         for situation in history.situations[::5]:
             assert situation == situation_of(assess(history.admission.hospital_stay.chart, situation.time, config))
 
@@ -80,7 +80,9 @@ def through_the_hospital():
 def test_emergency_and_ward_hours_are_replayed_and_counted_apart():
     found = replay([through_the_hospital().chart()], shipped_config())
     assert [(alert.time, alert.setting) for alert in found.alerts] == [(seconds(1), "emergency"), (seconds(30), "ward")]
-    assert [(it.hours, it.icu_hours, it.alerts, it.icu_alerts) for it in found.stays] == [(HOURS + 1, 15, 2, 0)]
+    assert [(stay.hours, stay.icu_hours, stay.alerts, stay.icu_alerts) for stay in found.stays] == [
+        (HOURS + 1, 15, 2, 0)
+    ]
 
 
 def test_limits_can_be_changed_for_a_run_or_for_a_unit():

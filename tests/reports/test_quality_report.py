@@ -48,7 +48,7 @@ def test_the_figures_are_those_of_the_charts(tmp_path):
 def test_only_the_case_list_names_anyone_and_outside_text_stays_text(tmp_path):
     charts = [
         *hospital(),
-        *(Admitted(id=f"more-{it}", unit="X").infection(1).measure(1, lactate=3).chart() for it in range(10)),
+        *(Admitted(id=f"more-{number}", unit="X").infection(1).measure(1, lactate=3).chart() for number in range(10)),
     ]
     write_quality_report(Charts(charts), tmp_path, UTC)
     page = Page((tmp_path / "report.html").read_text("utf-8"))

@@ -95,7 +95,9 @@ def test_the_report_answers_in_order_with_the_figures_of_the_tables(written, fol
         "Does it differ",
         "How much could",
     )
-    assert [text.index(f"## {it}") for it in questions] == sorted(text.index(f"## {it}") for it in questions)
+    assert [text.index(f"## {question}") for question in questions] == sorted(
+        text.index(f"## {question}") for question in questions
+    )
     alerts = list(csv.DictReader((folder / "alerts.csv").read_text("utf-8").splitlines()))
     assert f"Of {len(alerts)} alerts" in text
     assert "**50% (31% to 69%)** of cases caught (Sepsis-3)" in text
@@ -149,7 +151,7 @@ def test_a_unit_is_replayed_with_its_own_topics_and_thresholds(tmp_path):
     site, late_and_well = Site(load_settings(tmp_path / "settings.toml")), [charts()[0], charts()[-1]]
     plain, own = ReplaySetup(site.config), ReplaySetup(site.config, site.policy_for, config_for=site.config_for)
     assert {alert.unit for alert in observe_charts(late_and_well, plain)[0].alerts} == {ODD_UNIT}
-    assert {(it.unit, it.topic) for it in observe_charts(late_and_well, own)[0].alerts} == {("MICU", "risk")}
+    assert {(alert.unit, alert.topic) for alert in observe_charts(late_and_well, own)[0].alerts} == {("MICU", "risk")}
 
 
 def test_the_sites_own_ppv_is_offered_once_enough_stays_were_flagged():

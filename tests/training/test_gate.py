@@ -23,15 +23,15 @@ def changed(model, **fields):
 def failures(candidate, current, patients):
     verdict = judge(candidate, current, iter(patients), DEFAULT)
     assert msgspec.json.decode(msgspec.json.encode(verdict), type=Verdict) == verdict
-    assert verdict.passed == all(it.passed for it in verdict.checks)
-    return [it.name for it in verdict.checks if not it.passed]
+    assert verdict.passed == all(check.passed for check in verdict.checks)
+    return [check.name for check in verdict.checks if not check.passed]
 
 
 def test_a_better_model_passes_on_later_patients(site_model, later):
     assert failures(site_model, load_model("sepsis"), later) == []
 
 
-def test_a_worse_one_does_not(site_model, later):
+def test_a_worse_model_fails_on_its_auprc(site_model, later):
     assert "AUPRC by hour" in failures(load_model("sepsis"), site_model, later)
 
 
@@ -68,6 +68,6 @@ def test_no_patient_counts_whom_either_model_may_have_seen(site_model):
 
 def test_training_beside_public_patients_does_not_make_our_own_look_unseen():
     stay_log = StayLog()
-    stays = [stay for it in (*charts(0, 3, origin="public"), *charts(10, 13)) for stay in all_stays(it)]
+    stays = [stay for patient in (*charts(0, 3, origin="public"), *charts(10, 13)) for stay in all_stays(patient)]
     span = stay_log.span(stay_log.enter(stays, [""] * len(stays)))
     assert not stay_log.came_after(span).any()

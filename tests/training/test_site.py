@@ -26,24 +26,27 @@ def trained(patients, current, *plan, seed=0, data="here", **more):
 
 def test_the_cohort_table_accounts_for_every_stay(site_model):
     source, *rest = site_model.card.cohort_table
-    assert source.stays == 601 == sum(it.stays for it in rest)
-    assert {it.text: it.stays for it in rest if it.left_out} == {
+    assert source.stays == 601 == sum(step.stays for step in rest)
+    assert {step.text: step.stays for step in rest if step.left_out} == {
         "the chart could not be read in full": 1,
         "the outcome cannot be established, or comes too early to foresee": 1,
         "not the model's population (under 18)": 1,
         "an earlier patient, readmitted during the period set aside": 1,
         "no hour has the model's inputs": 1,
     }
-    assert [it.stays for it in rest[-2:]] == [site_model.card.trained_on.stays, site_model.card.evaluation.cohort.stays]
+    assert [step.stays for step in rest[-2:]] == [
+        site_model.card.trained_on.stays,
+        site_model.card.evaluation.cohort.stays,
+    ]
 
 
 def test_the_latest_patients_are_set_aside_and_a_readmission_among_them_is_on_neither_side():
     rows = build_rows(SepsisPredictor(), [*charts(1, 100)[::-1], chart(0, readmitted_as=95)])
-    learning, held_out = split(rows, seed=0)
+    training, held_out = split(rows, seed=0)
     admitted = rows.stay_log.column("admitted")
-    assert admitted[learning.outcomes.stay].max() < admitted[held_out.outcomes.stay].min()
-    assert (learning.summary.stays, held_out.summary.stays) == (80, 20)
-    assert not set(learning.outcomes.patient) & set(held_out.outcomes.patient)
+    assert admitted[training.outcomes.stay].max() < admitted[held_out.outcomes.stay].min()
+    assert (training.summary.stays, held_out.summary.stays) == (80, 20)
+    assert not set(training.outcomes.patient) & set(held_out.outcomes.patient)
 
 
 def test_public_dates_are_never_trusted():
@@ -79,8 +82,8 @@ def test_a_small_site_recalibrates_the_shipped_model_by_default():
     assert (model.card.adaptation, model.card.grade) == ("recalibrate", "site")
     assert model.card.parent.version == shipped.card.version
     assert np.array_equal(model.predictor.predict(rows.features), shipped.predictor.predict(rows.features))
-    learning, _ = split(rows, seed=0)
-    assert learning.probability(model).mean() == pytest.approx(learning.outcomes.positive.mean(), rel=1e-3)
+    training, _ = split(rows, seed=0)
+    assert training.probability(model).mean() == pytest.approx(training.outcomes.positive.mean(), rel=1e-3)
 
 
 def test_a_parent_that_is_no_better_than_chance_is_neither_recommended_nor_turned_upside_down(site_model):
@@ -108,7 +111,7 @@ def test_continuing_learns_the_site_and_leaves_the_parent_as_it_was(tmp_path):
 
 def test_patients_that_the_parent_learned_from_are_left_out_and_its_span_is_inherited(site_model):
     card = trained(charts(400, 700), site_model, "recalibrate")[0].card
-    seen = next(it for it in card.cohort_table if "may have seen" in it.text)
+    seen = next(step for step in card.cohort_table if "may have seen" in step.text)
     assert seen.stays == 84  # those admitted up to the end of 30 April
     assert card.span.first == site_model.card.span.first
     assert card.span.last > site_model.card.span.last
@@ -131,12 +134,12 @@ def test_an_adapted_grade(data, parent, grade):
 
 
 def test_more_events_call_for_more_learning():
-    assert [recommended_adaptation(it, can_continue=True) for it in (12, 100, 5000)] == [
+    assert [recommended_adaptation(events, can_continue=True) for events in (12, 100, 5000)] == [
         "recalibrate",
         "continue",
         "new",
     ]
-    assert "continue" not in {recommended_adaptation(it, can_continue=False) for it in range(5000)}
+    assert "continue" not in {recommended_adaptation(events, can_continue=False) for events in range(5000)}
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,8 @@ def test_the_utility_rule_earns_nearly_the_most_that_any_threshold_could():
     outcomes = Outcomes(stay, stay, hour, np.where(stay % 10, np.inf, 26 - hour), 6)
     score = outcomes.positive + random.normal(size=len(stay))
     earned = [
-        physionet_utility(outcomes, score >= it, replicates=0).value
-        for it in (choose_threshold(parse_rule("Utility"), outcomes, score), *np.linspace(-1, 3, 41))
+        physionet_utility(outcomes, score >= threshold, replicates=0).value
+        for threshold in (choose_threshold(parse_rule("Utility"), outcomes, score), *np.linspace(-1, 3, 41))
     ]
     assert earned[0] > 0.97 * max(earned) > 0
     with pytest.raises(ModelError, match="never alerting"):

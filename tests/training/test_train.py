@@ -29,22 +29,24 @@ class Memoriser(SepsisPredictor):
 
 
 def test_no_patient_is_on_both_sides_of_any_split(rows):
-    learning, held_out = split(rows, seed=0)
-    assert not set(learning.outcomes.patient) & set(held_out.outcomes.patient)
+    training, held_out = split(rows, seed=0)
+    assert not set(training.outcomes.patient) & set(held_out.outcomes.patient)
     assert 0.15 < len(held_out.outcomes) / len(rows.outcomes) < 0.25
-    assert not out_of_fold(Memoriser(), learning, 0, lambda step: None).any()
+    assert not out_of_fold(Memoriser(), training, 0, lambda step: None).any()
 
 
 def test_the_threshold_spends_the_budget_of_false_alerts_and_no_more(rows):
-    it, score = rows.outcomes, np.random.default_rng(1).random(len(rows.outcomes))
-    alerts = alert_starts(it.stay, it.hour, score >= choose_threshold(default_rule(SepsisPredictor()), it, score))
-    assert 0.082 < alerts[~it.case].sum() / ((~it.case).sum() / 24) <= 0.09
+    outcomes, score = rows.outcomes, np.random.default_rng(1).random(len(rows.outcomes))
+    alerts = alert_starts(
+        outcomes.stay, outcomes.hour, score >= choose_threshold(default_rule(SepsisPredictor()), outcomes, score)
+    )
+    assert 0.082 < alerts[~outcomes.case].sum() / ((~outcomes.case).sum() / 24) <= 0.09
 
 
 def test_ppv_is_by_decile_of_the_first_score_over_the_threshold(rows):
-    it = rows.outcomes
-    first = np.where(it.case, 0.75, 0.5) + it.stay / 10_000
-    bands = ppv_bands(it, np.select([it.hour < 3, it.hour == 3], [0.1, first], 0.99), threshold=0.4)
+    outcomes = rows.outcomes
+    first = np.where(outcomes.case, 0.75, 0.5) + outcomes.stay / 10_000
+    bands = ppv_bands(outcomes, np.select([outcomes.hour < 3, outcomes.hour == 3], [0.1, first], 0.99), threshold=0.4)
     assert [band.alerts for band in bands] == pytest.approx([200] * 10, abs=1)
     assert (bands[0].lowest, bands[0].ppv.value, bands[-1].ppv.value) == (0.4, 0, 1)
     assert 0.97 < bands[-1].ppv.low < 1

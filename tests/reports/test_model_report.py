@@ -10,6 +10,17 @@ from app.predictors.storage import METHODS, SHIPPED, load_any
 from app.reports.model.cards import model_card
 from tests.support.hospital import ODD_UNIT, RARE_RACE
 from tests.support.page import Page
+from tests.support.site_model import site_model_folder
+
+
+@pytest.fixture(scope="module")
+def site_folder(tmp_path_factory):
+    return site_model_folder(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture(scope="module")
+def site_model(site_folder):
+    return load_any("sepsis", site_folder)
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +44,8 @@ def test_the_report_answers_the_committee(page, site_model):
     assert next(iter(site_model.card.evaluation.importance)) == "heart_rate"
 
 
-def test_a_small_group_is_censored_and_cannot_be_had_by_subtraction(page, site_model):
-    groups = {it["Group"]: it for it in site_model.card.evaluation.tables[BY_DEMOGRAPHICS]}
+def test_a_small_group_is_withheld_and_cannot_be_worked_out_by_subtraction(page, site_model):
+    groups = {row["Group"]: row for row in site_model.card.evaluation.tables[BY_DEMOGRAPHICS]}
     assert groups["Race: Asian"] == {"Group": "Race: Asian", "Cases": "under 10"}
     assert groups["Race: White"]["Cases"].startswith("about")
     assert RARE_RACE not in page.text
