@@ -66,7 +66,7 @@ def share_of_total(parts: ArrayLike, totals: ArrayLike, patients: ArrayLike) -> 
     value = float(part.sum() / total.sum())
     variance = float(np.square(part - value * total).sum() / total.sum() ** 2)
     size = min(value * (1 - value) / variance, total.sum()) if variance else np.count_nonzero(total)
-    return wilson(value * size, size)
+    return wilson(float(value * size), float(size))
 
 
 def scaled(figure: Figure, factor: float) -> Figure:
@@ -135,7 +135,7 @@ def periods(months: "pd.Series[str]") -> "pd.Series[str]":
 
 def _sum_by_patient(values: ArrayLike, patients: ArrayLike) -> Floats:
     _, patient = np.unique(np.asarray(patients), return_inverse=True)
-    return np.bincount(patient, np.asarray(values, dtype=float))
+    return np.bincount(patient, np.asarray(values, dtype=float)).astype(float)
 
 
 def _without_nan(values: ArrayLike) -> Floats:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.chart.arrays import Bools, Ints
 from app.chart.chart import Origin
 from app.chart.stays import Stay
 from app.chart.time import FOREVER, YEAR
+from app.evaluation.arrays import Bools, Ints
 from app.predictors.card import CohortStep, Span
 from app.reports.groups import AGES_UNDER, NOT_RECORDED, POOLED, SMALLEST_GROUP, age_band
 

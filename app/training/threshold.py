@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from app.chart.arrays import Floats
 from app.errors import InputError, ModelError
 from app.evaluation import Outcomes, alert_starts, false_alerts, hourly_gain, nearest_corner_threshold, wilson
+from app.evaluation.arrays import Floats
 from app.predictors.base import Predictor
 from app.predictors.card import PpvBand, ThresholdRule
 
