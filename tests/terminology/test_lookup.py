@@ -161,6 +161,10 @@ def test_specimens(codings, name, kind):
         ("goal", "Comfort measures only", "comfort_care"),
         ("goal", "Provide comfort measures: reposition every 2 hours", None),
         ("goal", "Comfort measures", None),
+        ("goal", "Comfort measures only - discontinued", None),
+        ("goal", "Comfort care only revoked", None),
+        ("goal", "Family declined comfort measures only", None),
+        ("goal", "Considering comfort measures only", None),
         ("goal", "DNR comfort care - arrest", None),
     ],
 )
