@@ -45,7 +45,7 @@ def unpacked(blob: bytes | None) -> Resources:
 
 def resources_in(bundle_json: bytes) -> Resources:
     """Return the resources of a Bundle that we wrote ourselves."""
-    bundle = decode(bundle_json, most_entries=math.inf)
+    bundle = decode(bundle_json, max_entries=math.inf)
     assert isinstance(bundle, fhir.Bundle)
     found = (entry.resource for entry in bundle.entry if entry.resource)
     return {key_of(resource): resource for resource in found}

@@ -19,8 +19,8 @@ from tests.support.service import EHR, searchset
 from tests.support.story import TERMINOLOGY, Story, bundle, when
 
 RESOURCES = Story().in_shock().resources
-LABS = [it for it in RESOURCES if it["resourceType"] == "Observation"]
-REST = [it for it in RESOURCES if it not in LABS]
+LABS = [resource for resource in RESOURCES if resource["resourceType"] == "Observation"]
+REST = [resource for resource in RESOURCES if resource not in LABS]
 
 
 def zipped(members):
@@ -61,7 +61,7 @@ def manifest(count):
     return {"transactionTime": when(0), "output": [{"type": "Observation", "url": "x", "count": count}], "error": []}
 
 
-WHOLE = {
+COMPLETE = {
     "zip": {"labs.ndjson.zip": zipped({"labs.ndjson": lines(LABS), "__MACOSX/._labs.ndjson": "\0"})},
     "gzip in a zip": {"all.ZIP": zipped({"a/labs.ndjson.gz": gzip.compress(lines(LABS).encode())})},
     "NDJSON named .json": {"labs.json": lines(LABS)},
@@ -88,7 +88,7 @@ WHOLE = {
 }
 
 
-@pytest.mark.parametrize("files", WHOLE.values(), ids=WHOLE)
+@pytest.mark.parametrize("files", COMPLETE.values(), ids=COMPLETE)
 def test_every_way_of_saving_gives_the_same_chart(tmp_path, files):
     assert contents(chart_with(tmp_path, files)) == contents(
         chart_with(tmp_path, {"labs.ndjson": lines(LABS)}, "plain")
@@ -140,7 +140,7 @@ def test_a_broken_line_troubles_only_the_patient_that_it_names_but_a_cut_trouble
 @pytest.mark.parametrize(("name", "text"), [("p1.psv", PSV), ("1.txt", TXT)])
 def test_physionet_records_may_be_compressed(tmp_path, name, text):
     saved = [{name: text}, {f"{name}.gz": gzip.compress(text.encode())}, {"set.zip": zipped({f"set/{name}": text})}]
-    sources = [FileSource(folder_of(tmp_path / str(number), it), TERMINOLOGY) for number, it in enumerate(saved)]
+    sources = [FileSource(folder_of(tmp_path / str(number), files), TERMINOLOGY) for number, files in enumerate(saved)]
     assert len({contents(source.chart(name.partition(".")[0])) for source in sources}) == 1
 
 

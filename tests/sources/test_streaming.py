@@ -22,7 +22,7 @@ def charts(path, **options):
 
 def written(folder, lines):
     folder.mkdir(exist_ok=True)
-    (folder / "all.ndjson").write_text("\n".join(it if isinstance(it, str) else json.dumps(it) for it in lines))
+    (folder / "all.ndjson").write_text("\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines))
     return folder
 
 
@@ -32,7 +32,7 @@ def shuffled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohort")
     write_ndjson(simulate_cohort(40, seed=3, start=datetime(2020, 1, 1, tzinfo=UTC)), folder)
     lines = [line for file in sorted(folder.glob("*.gz")) for line in gzip.decompress(file.read_bytes()).splitlines()]
-    lines = [it.decode() for it in lines] + ['{"resourceType": "Obs', "oops"]
+    lines = [line.decode() for line in lines] + ['{"resourceType": "Obs', "oops"]
     random.Random(0).shuffle(lines)
     return written(tmp_path_factory.mktemp("shuffled"), lines)
 
@@ -81,4 +81,4 @@ def test_beside_a_lone_patient_what_is_anothers_is_counted(tmp_path, memory_byte
     strays = Story(id="q", admitted=None).measure(lactate=9, wbc=20).resources[1:]
     folder = written(tmp_path, [*Story().well().resources, *strays, *strays])
     chart = FileSource(folder, TERMINOLOGY, memory_bytes=memory_bytes).chart("p")
-    assert [it.reason for it in chart.doubts] == ["other-patient"] * 2
+    assert [doubt.reason for doubt in chart.doubts] == ["other-patient"] * 2

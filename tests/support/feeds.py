@@ -10,7 +10,8 @@ from tests.support.story import Story, bundle, seconds, when
 def treatments(story):
     """Return the concept, start and end of every treatment, in hours."""
     return [
-        (it.concept, (it.start - seconds(0)) / 3600, (it.end - seconds(0)) / 3600) for it in story.chart().treatments
+        (treatment.concept, (treatment.start - seconds(0)) / 3600, (treatment.end - seconds(0)) / 3600)
+        for treatment in story.chart().treatments
     ]
 
 
@@ -42,7 +43,9 @@ def hours_from_now(time):
 def periods_of(story, concept):
     """Return the start and end of each treatment of one concept, in hours."""
     return [
-        (hours_from_now(it.start), hours_from_now(it.end)) for it in story.chart().treatments if it.concept == concept
+        (hours_from_now(treatment.start), hours_from_now(treatment.end))
+        for treatment in story.chart().treatments
+        if treatment.concept == concept
     ]
 
 

@@ -1,3 +1,5 @@
+"""Score bands: from a value to its points."""
+
 import numpy as np
 
 from app.terminology.bands import Bands

@@ -160,15 +160,17 @@ def rows(shared_data, name):
 
 
 def test_every_drug_that_counts_for_sep_1_or_the_cdc_is_known(shared_data):
-    listed = [it for it in rows(shared_data, "antimicrobials.csv") if it["clif_cms_qualifying"] or it["cdc_ase_routes"]]
+    listed = [
+        row for row in rows(shared_data, "antimicrobials.csv") if row["clif_cms_qualifying"] or row["cdc_ase_routes"]
+    ]
     assert len(listed) > 120
-    assert [it["name"] for it in listed if not systemic(it["name"])] == []
+    assert [row["name"] for row in listed if not systemic(row["name"])] == []
 
 
 def test_every_injected_antibacterial_product_is_known_by_its_code(shared_data):
     products = [
-        it for it in rows(shared_data, "rxnorm.csv") if (it["class"], it["route"]) == ("antibacterial", "injection")
+        row for row in rows(shared_data, "rxnorm.csv") if (row["class"], row["route"]) == ("antibacterial", "injection")
     ]
-    matches = [identify(codings=[(RXNORM, it["rxcui"])]) for it in products]
+    matches = [identify(codings=[(RXNORM, row["rxcui"])]) for row in products]
     assert sum(match.drug is not None for match in matches) > 0.97 * len(products)
     assert not any(match.irrelevant or match.local for match in matches)

@@ -51,7 +51,7 @@ def test_a_site_may_read_a_lookalike(tmp_path):
 
 
 def test_every_concept_has_its_own_name_as_a_code_that_is_not_searched_for():
-    assert all(TERMINOLOGY.meaning([(CONCEPT_SYSTEM, name)]).concept is it for name, it in CONCEPTS.items())
+    assert all(TERMINOLOGY.meaning([(CONCEPT_SYSTEM, name)]).concept is concept for name, concept in CONCEPTS.items())
     assert not any(CONCEPT_SYSTEM in token for token in TERMINOLOGY.codes_of(["lactate"]))
 
 
@@ -103,7 +103,7 @@ def test_units_by_grammar(concept, units, factor):
     ],
 )
 def test_answers_in_words(concept, text, values):
-    assert {it.name: value for it, value in TERMINOLOGY.answers(MEASUREMENTS[concept], (), [text])} == values
+    assert {found.name: value for found, value in TERMINOLOGY.answers(MEASUREMENTS[concept], (), [text])} == values
 
 
 def test_one_answer_code_means_what_its_question_says():
@@ -243,8 +243,8 @@ def verhoeff_valid(code):
 
 
 def test_every_snomed_code_has_a_right_check_digit():
-    codes = [code for it in CONCEPTS.values() for code in it.snomed]
-    codes += [code for it in MEASUREMENTS.values() for code in it.answer_codes if code.isdecimal()]
+    codes = [code for concept in CONCEPTS.values() for code in concept.snomed]
+    codes += [code for concept in MEASUREMENTS.values() for code in concept.answer_codes if code.isdecimal()]
     codes += [code for group in read_table("diagnoses.toml")["groups"].values() for code in group.get("snomed", ())]
     assert not verhoeff_valid("91302009")
     assert [code for code in codes if not verhoeff_valid(code)] == []

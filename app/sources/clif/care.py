@@ -26,7 +26,7 @@ class _SupportPeriod(NamedTuple):
     concept: str
 
 
-def patient(rows: list[schema.Demographics], admissions: list[schema.Hospitalization]) -> fhir.Patient:
+def patient(rows: list[schema.Demographics], admissions: list[schema.HospitalStay]) -> fhir.Patient:
     """Return the patient. With no date of birth, the age at the first admission gives one."""
     row = rows[0] if rows else schema.Demographics("", "", "", "", schema.Day(math.nan), schema.Day(math.nan))
     births = [row.birth_date, *(stay.admission_dttm - _mid_year(stay.age_at_admission) * YEAR for stay in admissions)]
@@ -47,7 +47,7 @@ def _mid_year(age: float) -> float:
 
 
 def encounters(
-    admissions: list[schema.Hospitalization], transfers: list[schema.Transfer], terminology: Terminology
+    admissions: list[schema.HospitalStay], transfers: list[schema.Transfer], terminology: Terminology
 ) -> Iterator[fhir.Encounter]:
     """Yield each hospitalization, and as parts of it the time in emergency and intensive care."""
     for admission in admissions:
@@ -119,13 +119,13 @@ def _order_and_collection(
         yield fhir.Procedure(status="completed", code=code, performed_date_time=fhir_time(row.collect_dttm))
 
 
-def ventilation(rows: list[schema.RespiratorySupport], terminology: Terminology) -> Iterator[fhir.Procedure]:
+def ventilation(rows: list[schema.RespiratorySettings], terminology: Terminology) -> Iterator[fhir.Procedure]:
     """Yield the periods that the device column shows on a ventilator. The reader infers others from the settings."""
     charted = ((row.recorded_dttm, _respiratory_support(row, terminology)) for row in rows)
     return _support([(time, support) for time, support in charted if support is not None], VENTILATION_HOLDS)
 
 
-def _respiratory_support(row: schema.RespiratorySupport, terminology: Terminology) -> str | None:
+def _respiratory_support(row: schema.RespiratorySettings, terminology: Terminology) -> str | None:
     """Return the support that a row shows: "" if it shows that there is none, and None if it does not say."""
     for called in (row.device_category, row.device_name):
         if (support := CATEGORIES["respiratory_devices"].get(category_key(called))) is not None:
@@ -163,7 +163,7 @@ def _support(charted: list[tuple[float, str]], holds: float) -> Iterator[fhir.Pr
 
 
 def code_statuses(
-    rows: list[schema.CodeStatus], admissions: list[schema.Hospitalization]
+    rows: list[schema.CodeStatus], admissions: list[schema.HospitalStay]
 ) -> Iterator[fhir.ServiceRequest]:
     """Yield each code status, which lasts until the next or until discharge.
 

@@ -21,7 +21,7 @@ class Demographics(NamedTuple):
     death_dttm: Day
 
 
-class Hospitalization(NamedTuple):
+class HospitalStay(NamedTuple):
     """A row of hospitalization: one admission."""
 
     hospitalization_id: str
@@ -94,7 +94,7 @@ class FluidBalance(NamedTuple):
     in_out_flag: float
 
 
-class RespiratorySupport(NamedTuple):
+class RespiratorySettings(NamedTuple):
     """A row of respiratory_support: an oxygen device or a ventilator, with its settings."""
 
     recorded_dttm: Time
@@ -219,7 +219,7 @@ class TableSpec(NamedTuple):
 
 _DRUG = "med_category|med_name"
 _TABLES = (
-    TableSpec("hospitalization", Hospitalization, "hospitalization_id admission_dttm", "patient_id"),
+    TableSpec("hospitalization", HospitalStay, "hospitalization_id admission_dttm", "patient_id"),
     TableSpec("patient", Demographics, "", "patient_id"),
     TableSpec("adt", Transfer, "in_dttm out_dttm location_category|location_name"),
     TableSpec("vitals", Vital, "recorded_dttm vital_category|vital_name vital_value"),
@@ -233,7 +233,7 @@ _TABLES = (
     ),
     TableSpec("invasive_hemodynamics", Hemodynamic, "recorded_dttm measure_category|measure_name measure_value"),
     TableSpec("intake_output", FluidBalance, "intake_dttm fluid_name amount"),
-    TableSpec("respiratory_support", RespiratorySupport, "recorded_dttm"),
+    TableSpec("respiratory_support", RespiratorySettings, "recorded_dttm"),
     TableSpec("medication_admin_continuous", Administration, f"admin_dttm {_DRUG}"),
     TableSpec("medication_admin_intermittent", Administration, f"admin_dttm {_DRUG}"),
     TableSpec("medication_orders", MedicationOrder, f"ordered_dttm|order_start_dttm {_DRUG}"),

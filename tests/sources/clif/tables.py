@@ -23,7 +23,9 @@ class Tables(defaultdict):
         super().__init__(list)
 
     def add(self, table, **row):
-        times = {name: when(it) for name, it in row.items() if name.endswith("dttm") and isinstance(it, int | float)}
+        times = {
+            name: when(cell) for name, cell in row.items() if name.endswith("dttm") and isinstance(cell, int | float)
+        }
         self[table].append({"patient_id": "p", "hospitalization_id": "h"} | row | times)
         return self
 
@@ -63,41 +65,48 @@ def has_a_place_in_clif(resource):
 def from_simulated(resources):
     """Return the tables that hold the same facts as a simulated patient's resources."""
     tables = Tables()
-    by_reference = {f"{it['resourceType']}/{it['id']}": it for it in resources}
-    for it in resources:
-        name = (it.get("code") or it.get("medicationCodeableConcept") or {}).get("text")
-        match it["resourceType"]:
+    by_reference = {f"{resource['resourceType']}/{resource['id']}": resource for resource in resources}
+    for resource in resources:
+        name = (resource.get("code") or resource.get("medicationCodeableConcept") or {}).get("text")
+        match resource["resourceType"]:
             case "Patient":
-                died = it.get("deceasedDateTime")
-                tables.add("patient", sex_category=it["gender"].title(), birth_date=it["birthDate"], death_dttm=died)
+                died = resource.get("deceasedDateTime")
+                tables.add(
+                    "patient",
+                    sex_category=resource["gender"].title(),
+                    birth_date=resource["birthDate"],
+                    death_dttm=died,
+                )
             case "Encounter":
-                start, end = it["period"]["start"], it["period"]["end"]
-                if place := {"ACUTE": "icu", "EMER": "ed"}.get(it["class"]["code"]):
+                start, end = resource["period"]["start"], resource["period"]["end"]
+                if place := {"ACUTE": "icu", "EMER": "ed"}.get(resource["class"]["code"]):
                     tables.add("adt", in_dttm=start, out_dttm=end, location_category=place)
                 else:
                     tables.add("hospitalization", admission_dttm=start, discharge_dttm=end)
             case "Observation":
-                for part in (it, *it.get("component", ())):
+                for part in (resource, *resource.get("component", ())):
                     if "valueQuantity" in part:
-                        _add_measurement(tables, it, part)
+                        _add_measurement(tables, resource, part)
             case "Specimen":
-                ordered = by_reference[it["request"][0]["reference"]]["authoredOn"]
-                times = {"order_dttm": ordered, "collect_dttm": it["collection"]["collectedDateTime"]}
-                tables.add("microbiology_culture", fluid_name=it["type"]["text"].removesuffix(" culture"), **times)
+                ordered = by_reference[resource["request"][0]["reference"]]["authoredOn"]
+                times = {"order_dttm": ordered, "collect_dttm": resource["collection"]["collectedDateTime"]}
+                tables.add(
+                    "microbiology_culture", fluid_name=resource["type"]["text"].removesuffix(" culture"), **times
+                )
             case "MedicationRequest":
-                period = it["dispenseRequest"]["validityPeriod"]
+                period = resource["dispenseRequest"]["validityPeriod"]
                 times = {"order_start_dttm": period["start"], "order_end_dttm": period["end"]}
-                tables.add("medication_orders", ordered_dttm=it["authoredOn"], med_name=name, **times)
+                tables.add("medication_orders", ordered_dttm=resource["authoredOn"], med_name=name, **times)
             case "MedicationAdministration":
-                _add_administration(tables, it, name)
+                _add_administration(tables, resource, name)
             case "Procedure" if name == "Invasive mechanical ventilation":
-                start, end = map(pd.Timestamp, it["performedPeriod"].values())
+                start, end = map(pd.Timestamp, resource["performedPeriod"].values())
                 for time in pd.date_range(start, end, freq="4h", inclusive="left"):
                     tables.add("respiratory_support", recorded_dttm=time.isoformat(), device_category="IMV")
                 tables.add("respiratory_support", recorded_dttm=end.isoformat(), device_category="Nasal Cannula")
             case "Condition":
-                code = {"diagnosis_code": it["code"]["coding"][0]["code"], "diagnosis_code_format": "ICD10CM"}
-                tables.add("patient_diagnosis", start_dttm=it["recordedDate"], **code)
+                code = {"diagnosis_code": resource["code"]["coding"][0]["code"], "diagnosis_code_format": "ICD10CM"}
+                tables.add("patient_diagnosis", start_dttm=resource["recordedDate"], **code)
     return tables
 
 

@@ -37,8 +37,8 @@ def values(chart, concept):
 
 
 def periods(chart, concept):
-    own = (it for it in chart.treatments if it.concept == concept)
-    return [((it.start - seconds(0)) / 3600, (it.end - seconds(0)) / 3600) for it in own]
+    own = (treatment for treatment in chart.treatments if treatment.concept == concept)
+    return [((treatment.start - seconds(0)) / 3600, (treatment.end - seconds(0)) / 3600) for treatment in own]
 
 
 def test_a_simulated_patient_gives_the_same_timeline_as_fhir_and_as_clif(tmp_path):
@@ -73,7 +73,7 @@ def test_orders_stand_for_doses_only_where_no_table_has_doses(chart_of, tmp_path
     tables = in_shock().add("medication_orders", **order, med_order_status_name="ordered")
     tables.add("medication_orders", ordered_dttm=-4, med_name="meropenem", med_order_status_name="Cancelled")
     chart = chart_of(tables)
-    assert (chart.records_doses, [it.drug for it in chart.antibiotics if not it.given]) == (True, ["ceftriaxone"])
+    assert (chart.records_doses, [use.drug for use in chart.antibiotics if not use.given]) == (True, ["ceftriaxone"])
     (tmp_path / "tables" / "clif_medication_admin_intermittent.csv").unlink()
     assert not ClifSource(tmp_path / "tables", TERMINOLOGY).chart("p").records_doses
 
@@ -114,7 +114,7 @@ def test_a_result_is_read_by_category_code_or_name(chart_of, row, concept, expec
 def test_a_result_that_cannot_be_used_is_a_doubt(chart_of, row, reason):
     lactate = {"lab_collect_dttm": -1, "lab_category": "lactate", "lab_value_numeric": 6}
     chart = chart_of(in_shock().add("labs", **lactate | row))
-    assert (values(chart, "lactate"), [(it.reason, it.concepts) for it in chart.doubts]) == (
+    assert (values(chart, "lactate"), [(doubt.reason, doubt.concepts) for doubt in chart.doubts]) == (
         [4.5],
         [(reason, ("lactate",))],
     )
@@ -136,7 +136,12 @@ def test_answers_devices_and_urine(chart_of):
     for name, flag in (("Foley", 0), ("Chest tube", 0), ("Urine occurrence", 0), ("Urinary irrigant", 1)):
         tables.add("intake_output", intake_dttm=-1, fluid_name=name, amount=40, in_out_flag=flag)
     chart = chart_of(tables)
-    assert [values(chart, it) for it in ("avpu", "gcs_verbal", "oxygen_device", "urine")] == [[3], [0], [3], [40]]
+    assert [values(chart, concept) for concept in ("avpu", "gcs_verbal", "oxygen_device", "urine")] == [
+        [3],
+        [0],
+        [3],
+        [40],
+    ]
     assert chart.doubts == []
 
 
@@ -152,7 +157,7 @@ def test_an_infusion_runs_until_it_is_stopped_and_a_dose_not_given_is_none(chart
     chart = chart_of(tables)
     assert periods(chart, "norepinephrine") == [(-3, 30)]
     assert periods(chart, "crystalloid") == [(-3, -2.5), (-2.5, -1.5)]
-    assert [it.drug for it in chart.antibiotics] == ["piperacillin-tazobactam"]
+    assert [use.drug for use in chart.antibiotics] == ["piperacillin-tazobactam"]
 
 
 def test_organ_support_and_code_status(chart_of):
@@ -188,9 +193,16 @@ def test_moves_between_icu_beds_are_one_stay_and_only_a_dated_diagnosis_is_known
     tables.add("hospital_diagnosis", diagnosis_code="A419", diagnosis_code_format="ICD10CM")
     tables.add("patient_diagnosis", diagnosis_code="N18.6", diagnosis_code_format="icd-10-cm", start_dttm=-900)
     chart = chart_of(tables)
-    icu = [(it.id, it.unit, it.end - it.start) for it in chart.encounters if it.kind == "icu"]
+    icu = [
+        (encounter.id, encounter.unit, encounter.end - encounter.start)
+        for encounter in chart.encounters
+        if encounter.kind == "icu"
+    ]
     assert (icu, len(chart.encounters)) == ([("h", "MICU", 5 * 3600)], 3)
-    assert [(it.known, "sepsis" in it.groups) for it in chart.diagnoses] == [(np.inf, True), (seconds(-900), False)]
+    assert [(diagnosis.known, "sepsis" in diagnosis.groups) for diagnosis in chart.diagnoses] == [
+        (np.inf, True),
+        (seconds(-900), False),
+    ]
 
 
 @pytest.mark.parametrize(("written", "sex"), [("F", "female"), ("MALE", "male"), ("Missing", None), ("Unknown", None)])
@@ -238,7 +250,7 @@ def test_a_number_whose_point_may_separate_thousands_is_a_doubt(tmp_path):
         "\n".join(["hospitalization_id;intake_dttm;fluid_name;amount", *rows])
     )
     chart = ClifSource(folder, TERMINOLOGY).chart("p")
-    assert (values(chart, "urine"), [it.concepts for it in chart.doubts]) == ([30.5], [("urine",)])
+    assert (values(chart, "urine"), [doubt.concepts for doubt in chart.doubts]) == ([30.5], [("urine",)])
 
 
 def test_times_without_a_zone_are_in_the_sites(tmp_path):

@@ -21,13 +21,13 @@ def assessed(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("told_apart_by", ["med_order_id", "med_name"])
+@pytest.mark.parametrize("bag_column", ["med_order_id", "med_name"])
 @pytest.mark.parametrize(("stopped", "running"), [("4 mg", True), ("16 mg", False)])
-def test_stopping_the_old_bag_does_not_stop_the_new_one(assessed, told_apart_by, stopped, running):
+def test_stopping_the_old_bag_does_not_stop_the_new_one(assessed, bag_column, stopped, running):
     tables = in_shock()
-    tables["medication_admin_continuous"][0][told_apart_by] = "4 mg"
+    tables["medication_admin_continuous"][0][bag_column] = "4 mg"
     for at, dose, action, bag in ((-2.1, 0.3, "start", "16 mg"), (-2, 0, "stop", stopped)):
-        row = NOREPINEPHRINE | {"med_dose": dose, "mar_action_category": action, told_apart_by: bag}
+        row = NOREPINEPHRINE | {"med_dose": dose, "mar_action_category": action, bag_column: bag}
         tables.add("medication_admin_continuous", admin_dttm=at, **row)
     assert assessed(tables).on_vasopressor == running
 

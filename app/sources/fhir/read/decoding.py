@@ -44,20 +44,20 @@ _LONGEST_TYPE_NAME = 64
 _MAX_SALVAGED_FIELDS = 64  # of a malformed resource, since each is tried by itself
 
 
-def decode(text: bytes | Raw, most_entries: float = MAX_ENTRIES) -> AnyResource | None:
+def decode(text: bytes | Raw, max_entries: float = MAX_ENTRIES) -> AnyResource | None:
     """Return one resource, or None if it is of a type we do not read."""
     try:
         try:
             resource: AnyResource | None = _resource.decode(text)
         except msgspec.ValidationError:
-            resource = _SlowDecoder(most_entries).salvage(text, 0)
+            resource = _SlowDecoder(max_entries).salvage(text, 0)
     except msgspec.ValidationError as error:
         raise InputError(f"This is JSON but not a FHIR resource: {error}") from None
     except RecursionError:
         raise too_deep() from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"This is not valid UTF-8 JSON: {error}") from None
-    if isinstance(resource, Bundle) and entries_in(resource) > most_entries:
+    if isinstance(resource, Bundle) and entries_in(resource) > max_entries:
         raise too_many_entries()
     return resource
 
@@ -97,8 +97,8 @@ def _without_bad_fields(text: bytes | Raw, kind: str) -> Salvageable | None:
 class _SlowDecoder:
     """Decodes entry by entry what does not parse at once. That is slow, so it checks the limits as it goes."""
 
-    def __init__(self, most_entries: float) -> None:
-        self._entries_left = most_entries
+    def __init__(self, max_entries: float) -> None:
+        self._entries_left = max_entries
 
     def resource(self, text: bytes | Raw, depth: int) -> AnyResource | None:
         """Decode a resource, or else salvage it."""

@@ -15,7 +15,7 @@ def test_a_dose_takes_its_drug_and_route_from_its_order():
         medicationCodeableConcept=coded("VANC125", "urn:formulary"),
         request={"reference": "MedicationRequest/o"},
     )
-    assert [(it.drug, it.given, it.route) for it in story.chart().antibiotics] == [
+    assert [(use.drug, use.given, use.route) for use in story.chart().antibiotics] == [
         ("vancomycin", False, "enteral"),
         ("vancomycin", True, "enteral"),
     ]
@@ -51,7 +51,7 @@ def test_routes(drug, route, expected, state):
     assert (story.chart().antibiotics[0].route, story.assess().state) == (expected, state)
 
 
-def test_a_dose_of_nothing_is_no_antibiotic():
+def test_a_dose_of_zero_is_no_antibiotic():
     assert Story().give("Meropenem", -2, dosage={"dose": quantity(0, "mg")}).chart().antibiotics == []
 
 
@@ -79,7 +79,7 @@ def test_an_emergency_dispense_is_an_order_and_not_a_dose(fields, expected):
     story = Story(None).add("Encounter", id="ed", period=period(-5), **{"class": {"code": "EMER"}})
     dispense = {"medicationCodeableConcept": {"text": "Cefepime"}, "whenHandedOver": when(-4), "status": "completed"}
     story.add("MedicationDispense", context={"reference": "Encounter/ed"}, **dispense | fields)
-    assert [it.given for it in story.chart().antibiotics] == expected
+    assert [use.given for use in story.chart().antibiotics] == expected
 
 
 @pytest.mark.parametrize(
@@ -92,13 +92,13 @@ def test_an_emergency_dispense_is_an_order_and_not_a_dose(fields, expected):
 )
 def test_a_dose_has_its_orders_purpose_though_it_does_not_refer_to_it(reason, purpose):
     story = Story().order("Erythromycin", -9, reasonCode=[{"text": reason}]).give("Erythromycin", -8)
-    assert [it.reason for it in story.chart().antibiotics] == [purpose, purpose]
+    assert [use.reason for use in story.chart().antibiotics] == [purpose, purpose]
 
 
 def test_a_reason_may_be_a_condition():
     story = Story().add("Condition", id="c", code={"text": "Pyelonephritis"})
     story.order("Ceftriaxone", -3, status="stopped", reasonReference=[{"reference": "Condition/c"}])
-    assert [(it.reason, it.indication, it.stopped) for it in story.chart().antibiotics] == [
+    assert [(use.reason, use.indication, use.stopped) for use in story.chart().antibiotics] == [
         ("treatment", "Pyelonephritis", True)
     ]
 

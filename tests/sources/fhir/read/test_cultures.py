@@ -25,7 +25,7 @@ from tests.support.story import Story, coded, period, seconds, when
 )
 def test_a_culture_in_any_resource(kind, fields, collected):
     story = monitored().give("Ceftriaxone", -4).measure(-3, lactate=5).infuse().add(kind, **fields)
-    assert [(hours_from_now(it.time), it.kind, it.collected) for it in story.chart().cultures] == [
+    assert [(hours_from_now(culture.time), culture.kind, culture.collected) for culture in story.chart().cultures] == [
         (-5, "blood_culture", collected)
     ]
     assert story.assess().state == "septic-shock"
@@ -56,7 +56,10 @@ def test_a_completed_order_was_not_collected_when_it_was_written(shown_by):
         story.last["occurrenceDateTime"] = when(-2)
     else:
         story.add("Specimen", type={"text": "Blood culture"}, collection={"collectedDateTime": when(-2)})
-    assert [(it.time, it.collected) for it in story.chart().cultures] == [(seconds(-6), False), (seconds(-2), True)]
+    assert [(culture.time, culture.collected) for culture in story.chart().cultures] == [
+        (seconds(-6), False),
+        (seconds(-2), True),
+    ]
 
 
 def test_a_report_that_is_only_registered_is_an_order():

@@ -14,7 +14,7 @@ from tests.support.vendor_shapes import EPIC
 def test_epics_own_encounter_classes(name, kinds):
     story = Story()
     story.last["class"] = {"system": EPIC, "code": "13", "display": name}
-    assert [it.kind for it in story.chart().encounters] == kinds
+    assert [encounter.kind for encounter in story.chart().encounters] == kinds
 
 
 @pytest.mark.parametrize(("began", "refers"), [(-480, False), (-30, False), (-30, True)])
@@ -86,5 +86,7 @@ def test_an_icu_by_its_name_or_its_location(reference, described, hours):
     story = Story(-240)
     story.last["location"] = [{"location": reference, "period": period(-10)}]
     story.resources.append({"resourceType": "Location", "id": "l"} | described)
-    in_icu = [(seconds(0) - it.start) / 3600 for it in story.chart().encounters if it.kind == "icu"]
+    in_icu = [
+        (seconds(0) - encounter.start) / 3600 for encounter in story.chart().encounters if encounter.kind == "icu"
+    ]
     assert in_icu == ([hours] if hours else [])

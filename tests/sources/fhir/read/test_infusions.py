@@ -12,7 +12,7 @@ from tests.support.vendor_shapes import MIXTURE, millilitres
 
 
 def running(story, at=0):
-    return {it.concept: it.value for it in story.assess(at).vasoactives}
+    return {drug.concept: drug.value for drug in story.assess(at).vasoactives}
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_running_bag_accrues_by_its_rate():
 def test_the_order_supplies_a_concentration_that_the_dose_leaves_out():
     story = Story().order("", -3, contained=[MIXTURE], medicationReference={"reference": "#1972"})
     story.infuse(rate=30, unit="mL/h", request={"reference": f"MedicationRequest/{story.last['id']}"})
-    assert [(it.rate, it.per_kg) for it in story.chart().treatments] == [(8, False)]
+    assert [(treatment.rate, treatment.per_kg) for treatment in story.chart().treatments] == [(8, False)]
 
 
 def test_a_pump_at_zero_is_stopped_whatever_the_dose_says():
@@ -157,7 +157,7 @@ def test_a_vasopressor_however_it_is_named(drug, dosage):
 
 
 @pytest.mark.parametrize("dosage", [{"dose": quantity(0, "mg")}, {"dose": quantity(0, "ug/kg/min")}])
-def test_a_dose_of_nothing_stops_an_infusion(dosage):
+def test_a_dose_of_zero_stops_an_infusion(dosage):
     story = Story().infuse(start=-6).give("norepinephrine", -2, dosage=dosage)
     assert periods_of(story, "norepinephrine") == [(-6, -2)]
 

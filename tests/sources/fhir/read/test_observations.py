@@ -1,4 +1,4 @@
-"""Faults that others in this field have shipped, each as a small input and its right result."""
+"""Observations: units, times, panels, gases, and entries that are malformed or another patient's."""
 
 import json
 
@@ -115,12 +115,13 @@ def test_a_time_is_never_guessed(time):
 @pytest.mark.parametrize("panel", ["85354-9", "55284-4", None])
 def test_blood_pressure_as_a_panel_or_apart(panel):
     parts = [
-        {"code": coded(code), "valueQuantity": quantity(it, "mm[Hg]")} for code, it in (("8480-6", 80), ("8462-4", 41))
+        {"code": coded(code), "valueQuantity": quantity(value, "mm[Hg]")}
+        for code, value in (("8480-6", 80), ("8462-4", 41))
     ]
     story = (
         Story().observe(panel, 0, "", valueQuantity=None, component=parts) if panel else Story().measure(sbp=80, dbp=41)
     )
-    assert [story.value(it) for it in ("sbp", "dbp", "map")] == [80, 41, 54]
+    assert [story.value(concept) for concept in ("sbp", "dbp", "map")] == [80, 41, 54]
 
 
 def test_a_charted_map_beats_an_estimate():
@@ -224,6 +225,6 @@ def test_data_withheld_inside_a_200_is_not_no_data():
 
 def test_the_us_core_examples(shared_data):
     resources = [json.loads(file.read_text()) for file in sorted((shared_data / "hl7-examples").glob("uscore-*.json"))]
-    chart = chart_of([it | {"effectiveDateTime": when(-1)} for it in resources], "example")
+    chart = chart_of([resource | {"effectiveDateTime": when(-1)} for resource in resources], "example")
     assert set(chart.measurements.value) >= {95, 6, 36.6, 109, 44}
     assert not chart.doubts

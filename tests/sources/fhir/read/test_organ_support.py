@@ -39,7 +39,7 @@ def test_a_tube_is_in_until_its_removal_an_extubation_or_discharge():
     extubated = lda(Story(), "ETT").add("Procedure", code={"text": "Extubation"}, performedDateTime=when(-3))
     forgotten = lda(Story(), "ETT", -400).add("Encounter", status="finished", period=period(-410, -300))
     brought_in = lda(Story(), "ETT", -40)
-    ends = [treatments(it)[0][2] for it in (removed, extubated, forgotten, brought_in)]
+    ends = [treatments(story)[0][2] for story in (removed, extubated, forgotten, brought_in)]
     assert ends == [-4, -3, -300, float("inf")]
 
 

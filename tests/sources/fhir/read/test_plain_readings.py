@@ -30,7 +30,7 @@ ODDITIES = [
 
 def readings_and_doubts(story):
     chart = story.chart()
-    return [it.tolist() for it in chart.measurements], sorted(map(repr, chart.doubts))
+    return [column.tolist() for column in chart.measurements], sorted(map(repr, chart.doubts))
 
 
 @pytest.mark.parametrize("place", [0, 20], ids=["first", "later"])

@@ -38,7 +38,7 @@ def test_times_with_no_zone_are_the_sites_or_else_a_doubt():
     )
     assessment = story.assess()
     assert assessment.state == "cannot-assess"
-    assert [(it.reason, it.concepts) for it in assessment.doubts if it.matters] == [
+    assert [(doubt.reason, doubt.concepts) for doubt in assessment.doubts if doubt.matters] == [
         ("no-time-zone", ["culture"]),
         ("no-time-zone", ["lactate"]),
     ]
@@ -48,13 +48,13 @@ def test_times_with_no_zone_are_the_sites_or_else_a_doubt():
 def test_an_ehr_whose_clock_is_ahead(ahead, state):
     record = records_of(Story().vitals(end=ahead + 0.5).resources).of("p")
     assessment = assess(read_chart(record, TERMINOLOGY, read_at=seconds(0)), seconds(0), AssessmentConfig())
-    assert (assessment.state, [it.reason for it in assessment.doubts]) == (state, ["future-time"] * (ahead > 1))
+    assert (assessment.state, [doubt.reason for doubt in assessment.doubts]) == (state, ["future-time"] * (ahead > 1))
 
 
-@pytest.mark.parametrize(("years", "weeks"), [(0.01, [29]), (30, [])])
+@pytest.mark.parametrize(("years", "weeks"), [(0.01, 29), (30, float("nan"))])
 def test_gestational_age_is_an_infants_own(years, weeks):
     found = Story(years=years).measure(-3, gestational_age=29).chart().patient.gestation_weeks
-    assert [it for it in [found] if it == it] == weeks
+    assert found == pytest.approx(weeks, nan_ok=True)
 
 
 def test_every_resource_and_component_has_an_outcome():

@@ -33,7 +33,7 @@ def test_a_correction_under_a_new_id(first, second, renal, order):
     assert story.assess().sofa.renal == renal
 
 
-def test_a_correction_spares_the_rest_of_its_panel():
+def test_a_correction_leaves_the_rest_of_its_panel_alone():
     accession = {"identifier": [{"value": "7"}]}
     story = Story().observe("2524-7", 5, "mmol/L", **accession)
     assert story.observe("2160-0", 0.9, "mg/dL", status="corrected", **accession).value("lactate") == 5

@@ -1,4 +1,4 @@
-"""Charts in other hospitals' codes and words, from FHIR to the state."""
+"""Drugs and mixtures in other hospitals' codes and words, from FHIR to the patient's state."""
 
 import pytest
 
@@ -61,4 +61,4 @@ def test_an_infusion_in_another_language_is_a_vasopressor():
 
 def test_one_dose_of_terlipressin_acts_for_hours():
     story = Story().septic().measure(-1, lactate=4).give("Terlipressine", -3)
-    assert [it.concept for it in story.assess().vasoactives] == ["terlipressin"]
+    assert [drug.concept for drug in story.assess().vasoactives] == ["terlipressin"]

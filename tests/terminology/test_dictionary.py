@@ -1,3 +1,5 @@
+"""The dictionary's codes, drug names and dose units, and a site's overlay on top of it."""
+
 import pytest
 
 from app.errors import ConfigurationError
@@ -10,12 +12,18 @@ def test_every_loinc_code_has_a_right_check_digit():
     codes = [code for system, code in TERMINOLOGY.codes if system == LOINC]
     assert len(codes) > 150
     for code in codes:
-        digits = [int(it) for it in reversed(code.replace("-", ""))]
-        assert sum(sum(divmod(it * 2, 10)) if place % 2 else it for place, it in enumerate(digits)) % 10 == 0, code
+        digits = [int(digit) for digit in reversed(code.replace("-", ""))]
+        assert (
+            sum(sum(divmod(digit * 2, 10)) if place % 2 else digit for place, digit in enumerate(digits)) % 10 == 0
+        ), code
 
 
 def test_no_code_stands_for_two_concepts():
-    codes = [code for it in CONCEPTS.values() for code in (*it.loinc, *it.snomed, *it.rxnorm, *it.atc)]
+    codes = [
+        code
+        for concept in CONCEPTS.values()
+        for code in (*concept.loinc, *concept.snomed, *concept.rxnorm, *concept.atc)
+    ]
     assert len(codes) == len(set(codes))
 
 
@@ -64,7 +72,7 @@ def test_a_site_adds_codes_names_and_units_with_no_code_change(tmp_path):
     story.resources[-2]["code"] = coded("4711", "urn:site")
     chart = chart_of(story.resources, terminology=Terminology([str(overlay)]))
     assert chart.measurements.value.tolist() == [4.5]
-    assert [it.concept for it in chart.treatments] == ["norepinephrine"]
+    assert [treatment.concept for treatment in chart.treatments] == ["norepinephrine"]
 
 
 @pytest.mark.parametrize(
