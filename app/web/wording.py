@@ -38,6 +38,12 @@ STATES = {
     "septic-shock": LOOKS[Topic.SEPTIC_SHOCK],
     "cannot-assess": LOOKS[Topic.CANNOT_ASSESS],
 }
+# Where the topic's own name would hide the graver state that the patient is in.
+_IN_STATE: dict[tuple[str, str | None], StateLook] = {
+    ("septic-shock", Topic.WORSENING): STATES["septic-shock"],
+    ("sepsis", Topic.RISK): StateLook("Sepsis, risk of shock", "sepsis"),
+    ("sepsis", Topic.HYPOPERFUSION): StateLook("Sepsis, hypoperfusion", "perfusion"),
+}
 DIED = StateLook("Died", "calm")
 DISCHARGED = StateLook("Discharged", "calm")
 GRADE_NAMES = {
@@ -56,9 +62,16 @@ GRADE_MEANINGS = {
 
 def look_of(state: str, topic: str | None, deceased: bool = False) -> StateLook:
     """Return how to show a patient in this state whose card has this topic."""
-    if state == "septic-shock" and topic == Topic.WORSENING:
-        return STATES[state]
-    return DIED if deceased else LOOKS[Topic(topic)] if topic else STATES[state]
+    if deceased:
+        return DIED
+    if (state, topic) in _IN_STATE:
+        return _IN_STATE[state, topic]
+    return LOOKS[Topic(topic)] if topic else STATES[state]
+
+
+def topic_label(topic: str) -> str:
+    """Return the name of an alert's topic."""
+    return LOOKS[Topic(topic)].label
 
 
 def outranked_by_its_alert(bed: Bed) -> bool:
@@ -69,7 +82,8 @@ def outranked_by_its_alert(bed: Bed) -> bool:
 def look_of_bed(bed: Bed) -> StateLook:
     """Return how to show a bed. A patient whom nobody has measured lately does not look well."""
     if bed.alert and outranked_by_its_alert(bed):
-        return look_of(bed.state, bed.alert.topic)
+        is_in_shock = bed.state == "septic-shock"
+        return STATES[bed.state] if is_in_shock else LOOKS[Topic(bed.alert.topic)]
     if bed.vitals_overdue and bed.topic is None:
         return LOOKS[Topic.STALE]
     return look_of(bed.state, bed.topic, bed.deceased)
@@ -116,6 +130,7 @@ FILTERS: dict[str, Any] = {
         initialled,
         level,
         outranked_by_its_alert,
+        topic_label,
         alert_history.latest_news,
         alert_history.standing_answer,
         alert_history.who_and_why,

@@ -52,6 +52,20 @@ def test_old_news_of_illness_stays_and_old_news_of_health_does_not(poller_lives)
     assert not any(it in beds["Bed 1"] for it in ("%", "not met"))
 
 
+@pytest.mark.parametrize(
+    ("story", "threshold", "heading"),
+    [
+        (lambda: Story().on_track(), 0.0, "Sepsis, risk of shock"),
+        (lambda: Story().on_track(-8).measure(-0.5, lactate=5), 1.0, "Sepsis, hypoperfusion"),
+    ],
+)
+def test_a_septic_patient_is_headed_and_counted_as_septic_whatever_the_alert(story, threshold, heading):
+    service = watching({"Bed 1": story()}, threshold).poll(0)
+    assert rows(service)["Bed 1"].startswith(f"Testpatient {heading}")
+    assert f"1 {heading.lower()}" in read(service, "/")
+    assert heading in read(service, "/patients/p")
+
+
 def test_a_unit_that_nobody_watches_says_so():
     assert "Nobody is being watched" in read(Service(), "/")
     assert "Cannot assess" in rows(watching())["Bed 3"]
