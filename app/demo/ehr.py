@@ -15,7 +15,7 @@ from app.errors import InputError
 from app.links import with_query
 from app.polling.status import Bed, census_status
 from app.site import Site
-from app.web.rendering import Pages, read_form
+from app.web.rendering import PageRenderer, read_form
 from cds_hooks import HookResponse
 
 HOOK = "/cds-services/sepsis-risk"
@@ -36,7 +36,7 @@ class ClockSetting(msgspec.Struct, forbid_unknown_fields=True):
     paused: bool
 
 
-def ehr_router(pages: Pages, site: Site) -> APIRouter:
+def ehr_router(pages: PageRenderer, site: Site) -> APIRouter:
     """Return the routes of the simulated EHR, and of the demo's clock."""
     clock = pages.clock
     routes = pages.router(prefix="/ehr", dependencies=[needs("clinician")])

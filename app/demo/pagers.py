@@ -16,7 +16,7 @@ from app.access.routes import needs
 from app.chart.time import to_datetime
 from app.settings import Settings
 from app.unit_settings import Recipient
-from app.web.rendering import Pages
+from app.web.rendering import PageRenderer
 
 PAGES_KEPT = 8  # on each pager
 
@@ -63,7 +63,7 @@ def _deliver(body: str, title: str, notify_type: NotifyType, *_: object, meta: d
 notify(on="simulated")(_deliver)  # type: ignore[no-untyped-call]
 
 
-def pagers_router(pages: Pages, settings: Settings, pagers: Pagers) -> APIRouter:
+def pagers_router(pages: PageRenderer, settings: Settings, pagers: Pagers) -> APIRouter:
     """Return the route that shows every pager."""
     routes = pages.router()
 

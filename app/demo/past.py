@@ -34,7 +34,7 @@ from app.store.answers import Answer
 
 SEED = 2  # not that of the patients in the beds
 PATIENTS = 56
-APART = timedelta(hours=12)  # their discharges
+BETWEEN_DISCHARGES = timedelta(hours=12)
 SCENARIOS = (None, "sepsis", None, "septic-shock")  # in turn; None is the usual mix
 OVERRIDDEN = {"already-treating": 0.1, "other-cause": 0.05}  # the share of alerts that the simulated staff override
 
@@ -46,10 +46,10 @@ class _PastPatient(NamedTuple):
 
 def store_past_month(site: Site, unit: str, until: datetime) -> None:
     """Store the charts, alerts and summaries of a unit's simulated patients who had all left by that time."""
-    past = [_simulated(site, number, until - (PATIENTS - number) * APART) for number in range(PATIENTS)]
+    past = [_simulated(site, number, until - (PATIENTS - number) * BETWEEN_DISCHARGES) for number in range(PATIENTS)]
     admissions = [next(admissions_of(patient.chart)) for patient in past]
     batch = Batch([admission.hospital_stay for admission in admissions], site.config)
-    scenario, chance = Scenario(site.policy_for(unit)), np.random.default_rng(SEED)
+    scenario, random = Scenario(site.policy_for(unit)), np.random.default_rng(SEED)
     replayed = [play(history, scenario) for history in histories(admissions, site.config)]
     with site.database.transaction() as connection:
         for number, (patient, replay) in enumerate(zip(past, replayed, strict=True)):
@@ -57,7 +57,7 @@ def store_past_month(site: Site, unit: str, until: datetime) -> None:
             stay = _summary(batch, number, key)
             monitoring.save_stays(connection, [((key, "past"), stay.last_at, msgspec.json.encode(stay).decode())])
             for alert in replay.alerts:
-                _store_alert(connection, key, unit, alert, chance)
+                _store_alert(connection, key, unit, alert, random)
 
 
 def _simulated(site: Site, number: int, discharged: datetime) -> _PastPatient:
@@ -115,10 +115,10 @@ def _onsets(batch: Batch, row: int) -> Iterator[tuple[str, float]]:
 
 
 def _store_alert(
-    connection: Connection, key: int, unit: str, alert: ReplayedAlert, chance: np.random.Generator
+    connection: Connection, key: int, unit: str, alert: ReplayedAlert, random: np.random.Generator
 ) -> None:
     reasons = [None, *OVERRIDDEN]
-    reason = reasons[chance.choice(len(reasons), p=[1 - sum(OVERRIDDEN.values()), *OVERRIDDEN.values()])]
+    reason = reasons[random.choice(len(reasons), p=[1 - sum(OVERRIDDEN.values()), *OVERRIDDEN.values()])]
     alert_id = alerts.open_in(
         connection,
         alerts.slot_of(key),

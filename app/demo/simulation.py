@@ -23,7 +23,7 @@ from app.site import Site
 from app.store import alerts
 from app.store.answers import Answer
 from app.unit_settings import UnitSettings
-from app.web.rendering import Pages
+from app.web.rendering import PageRenderer
 
 UNITS = {"Adult ICU": ADULT_ICU, "Pediatric ICU": PEDIATRIC_ICU}
 HOUR = timedelta(hours=1)
@@ -34,7 +34,7 @@ ANSWERED_AFTER = timedelta(hours=4)  # by the simulated staff, if you have not
 class Simulation:
     """The demo's service. Its clock waits for the poller, so a slow machine makes it slower and never stale."""
 
-    refresh_seconds = 3  # a step
+    refresh_seconds = 3  # real seconds for each STEP
     seconds_an_hour = refresh_seconds * HOUR / STEP
 
     def __init__(self, home: Path, origin: str, opens: datetime) -> None:
@@ -49,7 +49,7 @@ class Simulation:
             )
             for name, location in UNITS.items()
         }
-        # Unvalidated, because that is the way to leave out this machine's own settings.
+        # model_construct, unlike the constructor, reads none of this machine's own settings.
         settings = Settings.model_construct(
             home=home,
             fhir_url=f"{origin}/fhir",
@@ -67,7 +67,7 @@ class Simulation:
         self._ledger = self.site.ledger()
         self._scheduler = Scheduler(self.site, self._ledger, httpx.AsyncClient(transport=transport), self.clock)
         self.api.state.simulation = self
-        pages = Pages(self.site, self.clock, templates=[Path(__file__).parent / "templates"])
+        pages = PageRenderer(self.site, self.clock, templates=[Path(__file__).parent / "templates"])
         self.api.include_router(ehr_router(pages, self.site))
         self.api.include_router(pagers_router(pages, settings, pagers))
 
@@ -104,7 +104,7 @@ class Simulation:
         await asyncio.to_thread(self._after_polling)
 
     def _after_polling(self) -> None:
-        """Keep watch, and have the simulated staff answer what has waited too long."""
+        """Do the housekeeping, and have the simulated staff answer what has waited too long."""
         self._scheduler.run_housekeeping()
         with self.site.database.reading() as connection:
             active = alerts.listed(connection)

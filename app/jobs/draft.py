@@ -27,7 +27,7 @@ class TrainingRequest:
 
 
 class Draft(NamedTuple):
-    """A newly trained model in its temporary folder, not yet kept."""
+    """A newly trained model in its temporary folder, not yet saved."""
 
     folder: Path
     version: str

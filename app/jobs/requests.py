@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from app.store.jobs import Job
 
 Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,1000}$")]
-# Never a path or a URL: a caller must not choose what the service reads or dials.
+# Never a path or a URL: a caller must not choose what the service reads or connects to.
 JobSource = Literal["store", "fhir"]
 ReportName = Literal["replay", "quality"]
 JobKind = Literal["training", "promotion", "report"]
@@ -15,10 +15,10 @@ JobKind = Literal["training", "promotion", "report"]
 FILE_OPTIONS = {"times"}
 SOURCE_LABELS = {"store": "The charts this service has kept", "fhir": "The FHIR server"}
 ADAPTATION_LABELS = {
-    "auto": "Whichever suits the number of cases",
-    "recalibrate": "Recalibrate the one in service",
-    "continue": "Go on training the one in service",
-    "new": "From nothing",
+    "auto": "Automatic, by the number of cases",
+    "recalibrate": "Recalibrate the live version",
+    "continue": "Continue training the live version",
+    "new": "Train from scratch",
 }
 
 
@@ -39,7 +39,7 @@ class Training(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Promotion(Struct, frozen=True, forbid_unknown_fields=True):
-    """Put a version to the gate. With a reason to override, it goes live whatever the gate finds."""
+    """Promote a version if it passes the gate. With a reason to override, it goes live even if it fails."""
 
     source: JobSource | None = None
     override: Line | None = None
@@ -59,4 +59,5 @@ def kind_of(job: Job) -> JobKind:
     """Return what a stored job was asked to do."""
     if job.name in get_args(ReportName):
         return "report"
+    # The kind is not stored, and only a training request has a seed.
     return "training" if "seed" in job.request else "promotion"

@@ -1,4 +1,4 @@
-"""Training, the gate and reports as background jobs: one at a time, in a process that yields to the service."""
+"""Training, the gate and reports as background jobs: one at a time, in a low-priority process of its own."""
 
 import os
 import subprocess
@@ -113,24 +113,24 @@ class Jobs:
         watcher.start()
 
     def _watch(self, job_id: str, process: subprocess.Popen[bytes], scratch: TemporaryDirectory[str]) -> None:
-        """Keep the job's heartbeat. It is ours, since a busy machine may starve the job without its being dead."""
+        """Write the job's heartbeat until it ends. The service does this, since a busy machine may starve the job."""
         assert process.stdin
         with scratch, suppress(BrokenPipeError), process:
             # By pipe: the settings hold secrets, which a command line would show to every user.
-            process.stdin.write(msgspec.json.encode(self._settings.model_dump(), enc_hook=_revealed) + b"\n")
+            process.stdin.write(msgspec.json.encode(self._settings.model_dump(), enc_hook=_encode_with_secrets) + b"\n")
             process.stdin.flush()
             while not _ends_within(process, HEARTBEAT):
                 with suppress(SQLAlchemyError):
-                    if not _still_wanted(self._database, job_id, seen_at=time.time()):
+                    if not _update_unless_cancelled(self._database, job_id, seen_at=time.time()):
                         process.kill()
         with suppress(SQLAlchemyError), self._database.transaction() as connection:
             store.fail_running_job(connection, DIED, id=job_id)
 
 
-def _still_wanted(database: Database, job_id: str, **news: Unpack[store.JobUpdate]) -> bool:
-    """Record news of a running job, and return False if it has been cancelled."""
+def _update_unless_cancelled(database: Database, job_id: str, **changes: Unpack[store.JobUpdate]) -> bool:
+    """Update a running job's row, and return False if it has been cancelled."""
     with database.transaction() as connection:
-        store.change_running_job(connection, job_id, **news)
+        store.change_running_job(connection, job_id, **changes)
         return store.latest_jobs(connection, job_id)[0].status != "cancelled"
 
 
@@ -140,7 +140,7 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
     return process.returncode is not None
 
 
-def _revealed(value: object) -> str:
+def _encode_with_secrets(value: object) -> str:
     return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
 
@@ -157,13 +157,13 @@ def settings_from_service() -> Settings:
 
 
 class JobResult(NamedTuple):
-    """How a job that succeeded went."""
+    """The result of a job that succeeded."""
 
     message: str
     version: str | None = None
 
 
-Progress = Callable[[str], None]  # it does not return if the job has been cancelled: call it before keeping anything
+Progress = Callable[[str], None]  # it does not return if the job has been cancelled: call it before saving anything
 Work = Callable[[Job, Progress], JobResult]
 
 
@@ -171,7 +171,7 @@ def carry_out(database: Database, job_id: str, work: Work) -> None:
     """Do a job's work in its own process, and record how it ended."""
 
     def progress(step: str) -> None:
-        if not _still_wanted(database, job_id, message=step.strip()):
+        if not _update_unless_cancelled(database, job_id, message=step.strip()):
             raise _Cancelled
 
     with database.reading() as connection:
@@ -188,6 +188,6 @@ def carry_out(database: Database, job_id: str, work: Work) -> None:
         message = str(error)
     except Exception as error:  # its text may quote a chart
         log_crash(error)
-        message = "It crashed. The service's log says where."
+        message = "It crashed. The service's log has the details."
     with database.transaction() as connection:
         store.end_job(connection, job_id, status, message, version)

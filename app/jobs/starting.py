@@ -9,19 +9,21 @@ from app.store import charts
 from app.store.jobs import Job
 
 
-def start_job(site: Site, jobs: Jobs, name: str, asked: JobRequest, actor: str, version: str | None = None) -> Job:
-    """Start a job, unless it is plain already that it cannot work."""
-    if isinstance(asked, Promotion):
-        checked_reason(asked.override)
+def start_job(
+    site: Site, jobs: Jobs, name: str, job_request: JobRequest, actor: str, version: str | None = None
+) -> Job:
+    """Check a job's request, and start it."""
+    if isinstance(job_request, Promotion):
+        checked_reason(job_request.override)
         site.registry.version(name, version or "")
-    elif not isinstance(asked, Reporting):
+    elif not isinstance(job_request, Reporting):
         checked_name(name)
-    if asked.source == "fhir" and not site.fhir_base:
+    if job_request.source == "fhir" and not site.fhir_base:
         raise ConflictError("No FHIR server is configured. Set fhir_url, or use the source `store`.")
-    return jobs.start(name, asked, actor, version)
+    return jobs.start(name, job_request, actor, version)
 
 
-def sources_on_offer(site: Site) -> list[JobSource]:
+def available_sources(site: Site) -> list[JobSource]:
     """Return the sources that may have charts for a job."""
     with site.database.reading() as connection:
         sources: list[JobSource] = ["store"] if charts.any_kept(connection, site.source) else []

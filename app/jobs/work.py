@@ -24,31 +24,31 @@ _STAGES = {"live": "is live", "shadow": "runs in shadow", "idle": "is idle", "su
 
 
 def do_job(site: Site, job: Job, progress: Progress) -> JobResult:
-    """Do what the job was asked to."""
+    """Run a job of any kind, and return its result."""
     return {"training": _train, "promotion": _promote, "report": _report}[kind_of(job)](site, job, progress)
 
 
 def _train(site: Site, job: Job, progress: Progress) -> JobResult:
     from app.training.adaptation import AdaptationError
 
-    asked = msgspec.convert(job.request, Training)
-    request = TrainingRequest(
-        options=[f"{key}={value}" for key, value in asked.options.items()],
-        adapt=asked.adapt,
-        threshold=asked.threshold,
-        split=asked.split,
-        seed=asked.seed,
-        population=asked.population,
-        data="the service's store" if asked.source == "store" else "the FHIR server",
+    request = msgspec.convert(job.request, Training)
+    training = TrainingRequest(
+        options=[f"{key}={value}" for key, value in request.options.items()],
+        adapt=request.adapt,
+        threshold=request.threshold,
+        split=request.split,
+        seed=request.seed,
+        population=request.population,
+        data="the service's store" if request.source == "store" else "the FHIR server",
     )
-    charts, earlier = JobCharts(site, asked.source, progress), site.registry.deployment(job.name).added
+    charts, earlier = JobCharts(site, request.source, progress), site.registry.deployment(job.name).added
     try:
-        with trained_draft(site, job.name, charts.for_models(), request, progress) as draft:
-            progress("Keeping the new version")
+        with trained_draft(site, job.name, charts.for_models(), training, progress) as draft:
+            progress("Saving the new version")
             kept = site.registry.add(draft.folder, job.actor)
     except AdaptationError as error:
-        ways = " or ".join(f"“{ADAPTATION_LABELS[way]}” (adapt: {way})" for way in error.instead)
-        raise ModelError(f"{error.cause} Choose {ways}." if ways else error.cause) from None
+        choices = " or ".join(f"“{ADAPTATION_LABELS[adapt]}” (adapt: {adapt})" for adapt in error.instead)
+        raise ModelError(f"{error.cause} Choose {choices}." if choices else error.cause) from None
     if kept.version in earlier:
         exists = f"version {kept.version}, which exists already and {_STAGES[kept.stage]}"
         return JobResult(f"Nothing new: the same patients and choices give {exists}.", kept.version)
@@ -57,15 +57,15 @@ def _train(site: Site, job: Job, progress: Progress) -> JobResult:
 
 def _promote(site: Site, job: Job, progress: Progress) -> JobResult:
     assert job.version
-    asked = msgspec.convert(job.request, Promotion)
+    request = msgspec.convert(job.request, Promotion)
     decision = promote(
         site.registry,
         job.name,
         job.version,
-        JobCharts(site, asked.source, progress).for_models() if asked.source else None,
+        JobCharts(site, request.source, progress).for_models() if request.source else None,
         site.definition,
         actor=job.actor,
-        override=asked.override,
+        override=request.override,
         before_recording=lambda: progress("Recording the verdict"),
     )
     message = f"{decision} {decision.verdict.judged_on}" if decision.verdict else str(decision)
@@ -79,21 +79,21 @@ def _report(site: Site, job: Job, progress: Progress) -> JobResult:
     from app.reports.replay.observations import ReplaySetup
     from app.reports.replay.write import write_replay_report
 
-    asked = msgspec.convert(job.request, Reporting)
-    charts, zone = JobCharts(site, asked.source, progress), site.terminology.timezone or UTC
+    request = msgspec.convert(job.request, Reporting)
+    charts, zone = JobCharts(site, request.source, progress), site.terminology.timezone or UTC
     with TemporaryDirectory() as scratch:
         if job.name == "quality":
             written = write_quality_report(charts, Path(scratch), zone)
         else:
             setup = ReplaySetup(
                 site.config,
-                lambda unit: replace(site.policy_for(unit), demo=asked.demo),
+                lambda unit: replace(site.policy_for(unit), demo=request.demo),
                 zone=zone,
                 config_for=site.config_for,
-                source_name=site.source if asked.source == "fhir" else asked.source,
+                source_name=site.source if request.source == "fhir" else request.source,
             )
             written = write_replay_report(charts, Path(scratch), setup)
-        progress("Keeping the report")
+        progress("Saving the report")
         with site.database.transaction() as connection:
             for path in Path(scratch).iterdir():
                 ids = written.patients.get(path.name)

@@ -40,21 +40,21 @@ def history_of(alert: AlertRecord) -> list[HistoryLine]:
     return sorted(entries, key=lambda entry: entry.time)
 
 
-def standing_answer(alert: AlertRecord) -> Answer | None:
+def current_answer(alert: AlertRecord) -> Answer | None:
     """Return the answer that gave an alert its status."""
-    effective = reversed(list(filter(takes_effect, alert.answers)))
-    matching = (
-        it for it in effective if it.reason == alert.reason and (it.reason or STATUS_AFTER[it.action] == alert.status)
-    )
-    return next(matching, None)
+    for answer in reversed(alert.answers):
+        has_its_status = answer.reason or STATUS_AFTER[answer.action] == alert.status
+        if takes_effect(answer) and answer.reason == alert.reason and has_its_status:
+            return answer
+    return None
 
 
 def who_and_why(answer: Answer) -> str:
-    """Return such as "Ada Okafor: A value is wrong"."""
+    """Return who answered and their reason, as in "Ada Okafor: A value is wrong"."""
     return f"{answer.by or capital(NOBODY_NAMED)}{_reason(answer)}"
 
 
-def latest_news(alert: AlertRecord) -> str:
+def latest_event(alert: AlertRecord) -> str:
     """Return the last thing that happened to an alert that is still unanswered, or nothing."""
     entries = history_of(alert)
     return entries[-1].text if entries else ""
@@ -79,4 +79,4 @@ def _reason(answer: Answer) -> str:
 def _page_words(page: PageRecord) -> str:
     if page.sent_at:
         return f"{_SENT[page.kind]} {page.recipient}"
-    return f"{'Never paged' if page.dropped_at else 'Trying to page'} {page.recipient}"
+    return f"{'Page not sent to' if page.dropped_at else 'Trying to page'} {page.recipient}"

@@ -13,14 +13,15 @@ from app.site import Site
 from app.store import alerts
 from app.unit_settings import unit_key
 from app.web.plot import sparkline
-from app.web.rendering import Pages
+from app.web.rendering import PageRenderer
 from app.web.search import matching, words_of
 from app.web.wording import look_of_bed
 
 BEDS_A_PAGE = 60
-_COUNTED_BY_THE_BOARD = ("censusstale", "chartsstale")  # an alert's words are as it was raised, and may be out of date
+# The board works these two faults out for itself, since their alerts keep the counts that they were raised with.
+_COUNTED_BY_THE_BOARD = ("censusstale", "chartsstale")
 
-Typed = Annotated[str, Query(max_length=256)]
+QueryText = Annotated[str, Query(max_length=256)]
 
 
 class UnitTab(NamedTuple):
@@ -31,12 +32,14 @@ class UnitTab(NamedTuple):
     is_chosen: bool
 
 
-def board_router(pages: Pages, site: Site) -> APIRouter:
+def board_router(pages: PageRenderer, site: Site) -> APIRouter:
     """Return the board's route."""
     routes = pages.router()
 
     @routes.get("/", dependencies=[needs("clinician")])
-    def board(request: Request, unit: Typed = "", find: Typed = "", page: Annotated[int, Query(ge=1)] = 1) -> Response:
+    def board(
+        request: Request, unit: QueryText = "", find: QueryText = "", page: Annotated[int, Query(ge=1)] = 1
+    ) -> Response:
         caller = caller_of(request)
         with site.database.reading() as connection:
             census = census_status(connection, site.settings, pages.clock())
@@ -81,11 +84,12 @@ def _is_unanswered(bed: Bed) -> bool:
 
 
 def _unanswered_first(bed: Bed) -> int:
+    """Return a sort key that puts the gravest unanswered alerts first, and leaves the other beds in their order."""
     return -max(bed.alert.level, bed.level, 1) if bed.alert and _is_unanswered(bed) else 0
 
 
 def _unit_tabs(beds: Sequence[Bed], configured: Sequence[str], chosen: str) -> list[UnitTab]:
-    """Return every unit that has a patient or settings, in the order that a person would list them."""
+    """Return every unit that has a patient or settings, in natural order: ICU 2 before ICU 10."""
     names = {unit_key(name): name for name in (*(bed.unit for bed in beds), *configured) if name}
     unanswered = Counter(unit_key(bed.unit) for bed in beds if _is_unanswered(bed))
     tabs = [UnitTab(name, unanswered[key], key == unit_key(chosen)) for key, name in names.items()]

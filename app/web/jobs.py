@@ -1,4 +1,4 @@
-"""Jobs as the pages start, show and cancel them."""
+"""Starting, listing and cancelling background jobs from the pages."""
 
 from typing import Any, NamedTuple
 
@@ -9,14 +9,14 @@ from fastapi.responses import RedirectResponse
 from app.access.routes import caller_of, needs
 from app.jobs.requests import SOURCE_LABELS, JobRequest, kind_of
 from app.jobs.runner import JobRunningError, Jobs
-from app.jobs.starting import sources_on_offer, start_job
+from app.jobs.starting import available_sources, start_job
 from app.routing.parameters import Id
 from app.site import Site
 from app.store.jobs import Job
-from app.web.rendering import Pages
+from app.web.rendering import PageRenderer
 
 REPORT_TITLES = {"replay": "Alert report", "quality": "Quality report"}
-_STATUSES = {
+_STATUSES = {  # the label, and the step icon
     "running": ("Running", "due"),
     "succeeded": ("Finished", "done"),
     "failed": ("Failed", "overdue"),
@@ -31,18 +31,18 @@ class JobRow(NamedTuple):
     status: str
     icon: str
     subject: str
-    page: str
+    page: str  # the address of the page that it belongs on
 
 
 def start_from_form(
-    site: Site, jobs: Jobs, request: Request, name: str, asked: JobRequest, version: str | None = None
+    site: Site, jobs: Jobs, request: Request, name: str, job_request: JobRequest, version: str | None = None
 ) -> Response:
     """Start a job and go back to its page. If that very job is running, the form was sent twice, which is no error."""
     try:
-        job = start_job(site, jobs, name, asked, caller_of(request).name, version)
+        job = start_job(site, jobs, name, job_request, caller_of(request).name, version)
     except JobRunningError:
         job = jobs.listed()[0]
-        if (job.name, job.version, job.request) != (name, version, msgspec.to_builtins(asked)):
+        if (job.name, job.version, job.request) != (name, version, msgspec.to_builtins(job_request)):
             raise
     return RedirectResponse(page_of(job), 303)
 
@@ -52,7 +52,7 @@ def job_context(site: Site, jobs: Jobs, request: Request, titles: dict[str, str]
     rows = [_row(job, titles) for job in jobs.listed()]
     # The demo's FHIR server is inside this process, where a job's process cannot reach it.
     in_demo = hasattr(request.app.state, "simulation")
-    sources = [source for source in sources_on_offer(site) if not (source == "fhir" and in_demo)]
+    sources = [source for source in available_sources(site) if not (source == "fhir" and in_demo)]
     return {
         "jobs": rows,
         "running": next((row for row in rows if row.job.status == "running"), None),
@@ -65,7 +65,7 @@ def page_of(job: Job) -> str:
     return "/reports" if kind_of(job) == "report" else f"/models/{job.name}"
 
 
-def jobs_router(pages: Pages, jobs: Jobs) -> APIRouter:
+def jobs_router(pages: PageRenderer, jobs: Jobs) -> APIRouter:
     """Return the route that cancels a job."""
     routes = pages.router(prefix="/jobs")
 

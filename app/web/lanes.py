@@ -177,7 +177,7 @@ class CourseTimeline:
             values, card = scored.probability[self._rows], scored.model.card
             if np.isnan(values).all():
                 continue
-            highest, level = float(np.nanmax(values)), f"alert level {wording.level(card.threshold)}"
+            highest, level = float(np.nanmax(values)), f"alert level {wording.alert_level(card.threshold)}"
             scale = PlotScale(0, min(math.ceil(max(highest, 1.5 * card.threshold, 0.01) * 100) / 100, 1))
             yield CourseLane(
                 scored.model.predictor.title,

@@ -1,4 +1,4 @@
-"""The models: what is served, how it has done, and training, promoting and rolling back."""
+"""The models' pages: what is live and how it performs, with forms to train, promote and roll back."""
 
 import asyncio
 from datetime import timedelta
@@ -27,7 +27,7 @@ from app.site import Site
 from app.terminology.catalog import MEASUREMENTS
 from app.training.gate import Verdict
 from app.web.jobs import job_context, start_from_form
-from app.web.rendering import Pages, read_form
+from app.web.rendering import PageRenderer, read_form
 
 _STOPS_CARDS = (
     "That version is unvalidated, so promoting it stops this model's risk cards and alerts. "
@@ -36,7 +36,7 @@ _STOPS_CARDS = (
 
 
 class PromotionForm(msgspec.Struct, forbid_unknown_fields=True):
-    """A promotion, and the admin's word that they know if it will stop risk cards."""
+    """A promotion. One that would stop risk cards needs `stop_cards` as the admin's confirmation."""
 
     source: JobSource | None = None
     override: Line | None = None
@@ -55,10 +55,10 @@ def model_titles() -> dict[str, str]:
     return {name: method(name).title for name in METHODS} | {ONSET: OnsetModel.title}
 
 
-def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
+def models_router(pages: PageRenderer, site: Site, jobs: Jobs) -> APIRouter:
     """Return the routes under /models."""
     routes = pages.router(prefix="/models")
-    reading, changing = [needs("admin", "monitoring")], [needs("admin")]
+    may_read, may_change = [needs("admin", "monitoring")], [needs("admin")]
     registry = site.registry
 
     def served() -> dict[str, AnyModel | None]:
@@ -70,13 +70,13 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
 
     def shared_context(request: Request) -> dict[str, Any]:
         titles = model_titles()
-        about_jobs, deployments = job_context(site, jobs, request, titles), registry.deployments()
-        if any(_lags(model, deployments[name].live) for name, model in served().items()):
+        jobs_shown, deployments = job_context(site, jobs, request, titles), registry.deployments()
+        if any(_is_out_of_date(model, deployments[name].live) for name, model in served().items()):
             site.refresh_models()  # the page must not show the old model beside the job that replaced it
         with site.database.reading() as connection:
             figures = latest_findings(connection, pages.clock())
         figures.models.sort(key=lambda realised: [*NAMES, realised.model].index(realised.model))  # as the tiles are
-        return about_jobs | {
+        return jobs_shown | {
             "titles": titles,
             "served": served(),
             "deployments": deployments,
@@ -86,11 +86,11 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
             "measurements": MEASUREMENTS,
         }
 
-    @routes.get("", dependencies=reading)
+    @routes.get("", dependencies=may_read)
     def overview(request: Request) -> Response:
         return pages.render(request, "models.html", **shared_context(request))
 
-    @routes.get("/{name}", dependencies=reading)
+    @routes.get("/{name}", dependencies=may_read)
     def model(request: Request, name: str) -> Response:
         shared = shared_context(request)
         return pages.render(
@@ -98,16 +98,16 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
             "model.html",
             name=checked_name(name),
             versions=registry.versions(name),
-            ways=_ways_to_train(shared["served"][name]),
+            adaptations=_adaptations_for(shared["served"][name]),
             would_stop_cards=would_stop_cards,
             verdict_of=lambda event: msgspec.convert(event.verdict, Verdict),
             fewest_events=FEWEST_EVENTS,
             **shared,
         )
 
-    @routes.get("/{name}/report", dependencies=reading)
+    @routes.get("/{name}/report", dependencies=may_read)
     def report(request: Request, name: str, version: str | None = None) -> Response:
-        """Show the report of that version, or else of the one that is served. One without a report has its card."""
+        """Show the report of that version, or else of the one that is served. Without one, show its model card."""
         if version:
             files = registry.files(name, registry.version(name, version).version)
         else:
@@ -117,21 +117,21 @@ def models_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
             return report_response(files[REPORT])
         if "README.md" not in files:
             raise NotFoundError("This version was added without a report.")
-        return pages.render(request, "card.html", name=name, text=files["README.md"].decode(errors="replace"))
+        return pages.render(request, "model_card.html", name=name, text=files["README.md"].decode(errors="replace"))
 
-    @routes.post("/{name}/train", dependencies=changing)
+    @routes.post("/{name}/train", dependencies=may_change)
     async def train(request: Request, name: str) -> Response:
         return await asyncio.to_thread(start_from_form, site, jobs, request, name, await read_form(request, Training))
 
-    @routes.post("/{name}/versions/{version}/promote", dependencies=changing)
+    @routes.post("/{name}/versions/{version}/promote", dependencies=may_change)
     async def promote(request: Request, name: str, version: str) -> Response:
         form = await read_form(request, PromotionForm)
         if would_stop_cards(await asyncio.to_thread(registry.version, name, version)) and not form.stop_cards:
             raise ConflictError(_STOPS_CARDS)
-        asked = Promotion(form.source, form.override)
-        return await asyncio.to_thread(start_from_form, site, jobs, request, name, asked, version)
+        job_request = Promotion(form.source, form.override)
+        return await asyncio.to_thread(start_from_form, site, jobs, request, name, job_request, version)
 
-    @routes.post("/{name}/rollback", dependencies=changing)
+    @routes.post("/{name}/rollback", dependencies=may_change)
     async def roll_back(request: Request, name: str) -> Response:
         await asyncio.to_thread(_roll_back_once, site, name, await read_form(request, RollbackForm), request)
         return RedirectResponse(f"/models/{name}", 303)
@@ -149,16 +149,16 @@ def _roll_back_once(site: Site, name: str, form: RollbackForm, request: Request)
     site.refresh_models()
 
 
-def _lags(model: AnyModel | None, live_version: str | None) -> bool:
+def _is_out_of_date(model: AnyModel | None, live_version: str | None) -> bool:
     return live_version is not None and (model is None or model.card.version != live_version)
 
 
-def _ways_to_train(in_service: AnyModel | None) -> dict[str, str]:
+def _adaptations_for(live: AnyModel | None) -> dict[str, str]:
     """Return the choices of `adapt` that can work, with their labels."""
-    if not isinstance(in_service, Model):
+    if not isinstance(live, Model):
         return {"new": ADAPTATION_LABELS["new"]}
-    can_continue = in_service.predictor.can_continue
-    return {way: label for way, label in ADAPTATION_LABELS.items() if way != "continue" or can_continue}
+    can_continue = live.predictor.can_continue
+    return {adapt: label for adapt, label in ADAPTATION_LABELS.items() if adapt != "continue" or can_continue}
 
 
 def _documents(folder: Path) -> dict[str, bytes]:

@@ -14,7 +14,7 @@ from app.web.board import board_router
 from app.web.jobs import jobs_router
 from app.web.models import models_router
 from app.web.patient import ReadChart, patient_router
-from app.web.rendering import Pages
+from app.web.rendering import PageRenderer
 from app.web.reports import reports_router
 
 STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
@@ -25,7 +25,7 @@ def pages_router(
     site: Site, ledger: Ledger, jobs: Jobs, clock: Callable[[], float], read_chart: ReadChart
 ) -> APIRouter:
     """Return the routes of every page, and of their static files."""
-    pages, routes = Pages(site, clock), APIRouter(include_in_schema=False)
+    pages, routes = PageRenderer(site, clock), APIRouter(include_in_schema=False)
     routes.include_router(board_router(pages, site))
     routes.include_router(patient_router(pages, site, ledger, read_chart))
     routes.include_router(answers_router(pages, ledger))

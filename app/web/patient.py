@@ -1,4 +1,4 @@
-"""The patient's page: where they stand, why, and how they got there."""
+"""The patient's page: their state, the evidence for it, and their course over time."""
 
 import asyncio
 import dataclasses
@@ -11,6 +11,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from app.access.routes import audit_access, needs
 from app.alerts.live import decide, review
+from app.alerts.state import AlertState
 from app.assessment.assess import assess, describe_last_rows
 from app.assessment.assessment import Assessment
 from app.assessment.batch import AssessmentConfig, Batch
@@ -19,7 +20,7 @@ from app.cards.next_steps import tasks
 from app.chart.chart import Chart, Judgement
 from app.chart.stays import earliest_relevant
 from app.chart.time import DAY, YEAR
-from app.delivery.ledger import Ledger
+from app.delivery.ledger import Ledger, PatientAlerts
 from app.errors import PatientNotFoundError
 from app.polling.status import bed_of
 from app.routing.parameters import Id
@@ -27,14 +28,14 @@ from app.site import Site
 from app.store import alerts, beds, history
 from app.web.admission import ShownAdmission, latest_admission, milestones
 from app.web.lanes import CourseTimeline
-from app.web.rendering import Pages
+from app.web.rendering import PageRenderer
 
 # Takes a source, a patient's id, and the time of an earlier admission or else None.
 ReadChart = Callable[[str, str, float | None], Awaitable[Chart | None]]
 Window = Literal["24", "72", "all"]
 
 
-def patient_router(pages: Pages, site: Site, ledger: Ledger, read_chart: ReadChart) -> APIRouter:
+def patient_router(pages: PageRenderer, site: Site, ledger: Ledger, read_chart: ReadChart) -> APIRouter:
     """Return the route of the patient's page."""
     routes = pages.router()
 
@@ -50,7 +51,8 @@ def patient_router(pages: Pages, site: Site, ledger: Ledger, read_chart: ReadCha
         chart, now = await read_chart(view.source, patient_id, None), pages.clock()
         admission = latest_admission(chart, now) if chart else None
         if chart and admission and admission.ended_by and admission.stay.read_from < earliest_relevant(chart, now):
-            as_it_ended = await read_chart(view.source, patient_id, admission.stay.end)  # today's reading stops short
+            # A chart that is read for the present does not go back far enough to cover this admission.
+            as_it_ended = await read_chart(view.source, patient_id, admission.stay.end)
             admission = latest_admission(as_it_ended, now) if as_it_ended else None
         window = hours or ("all" if admission and admission.ended_by else "72")
         return await asyncio.to_thread(
@@ -72,32 +74,19 @@ class _PatientView:
     def context(
         self, chart: Chart | None, admission: ShownAdmission | None, hours: Window, now: float
     ) -> dict[str, Any]:
+        """Return the template's variables. Without a chart, they describe the last stored assessment."""
         with self.site.database.reading() as connection:
-            standing = self.ledger.patient_alerts(connection, self.source, self.patient_id)
-            is_polled = beds.of_patient(connection, self.source, self.patient_id) is not None
-        config, policy = self.site.config_for(standing.unit), self.ledger.policy_for(standing.unit)
-        state, batch = standing.state, None
+            stored = self.ledger.patient_alerts(connection, self.source, self.patient_id)
         if chart:
-            reassess = partial(assess, chart, config=config)
-            if admission and not (config.simulated_only and chart.patient.origin != "simulated"):
-                batch = _batch_of(admission, config, state.judgements.infection_confirmed_at)
-            is_current = batch is not None and admission is not None and admission.ended_by is None
-            assessment = describe_last_rows(batch)[0] if batch and is_current else reassess(now)
-            if not is_polled:  # nobody else will notice that they are worse than their last alert says
-                with self.site.database.transaction() as connection:
-                    unit = self.site.charted_unit(chart, now)
-                    self.ledger.record_shown(
-                        connection, self.source, assessment, reassess, user=None, card=None, unit=unit
-                    )
-                    state = self.ledger.patient_alerts(connection, self.source, self.patient_id).state
-            assessment, state, *_ = review(state, assessment, reassess, policy, may_close=False)
+            assessment, state, batch = self._assess(chart, admission, stored, now)
         else:
-            assessment = self._last_stored()
+            assessment, state, batch = self._last_stored(), stored.state, None
+        policy = self.ledger.policy_for(stored.unit)
         brief, message = brief_of(assessment, state=state, policy=policy), decide(assessment, state, policy)
 
         with self.site.database.reading() as connection:
             raised = alerts.listed(connection, closed_too=True, patient=(self.source, self.patient_id))
-            alert = next((each for each in raised if each.closed_at is None), None)
+            alert = next((alert for alert in raised if alert.closed_at is None), None)
             bed = bed_of(connection, self.source, self.patient_id, alert, self.site.settings, now)
         ended_by = admission.ended_by if admission else None
         return {
@@ -105,25 +94,45 @@ class _PatientView:
             "assessment": assessment,
             "brief": brief if chart or brief.level or assessment.deceased else Brief(state="cannot-assess"),
             "tasks": tasks(assessment, message) if message and chart else [],
-            "answering": list(brief.trends),
+            "models_with_estimate": list(brief.trends),
             "is_current": chart is not None,
             "age_and_sex": _age_and_sex(chart, min(now, chart.patient.died if ended_by else now)) if chart else [],
-            "named": chart.patient if chart else bed,
+            "identity": chart.patient if chart else bed,
             "bed": bed,
             "alert": alert,
-            "raised": raised,
+            "all_alerts": raised,
             "ended_by": ended_by,
             "milestones": milestones(batch, ended_by) if batch else [],
             "hours": hours,
             "timeline": batch and CourseTimeline(batch, None if hours == "all" else float(hours), ended_by),
         }
 
+    def _assess(
+        self, chart: Chart, admission: ShownAdmission | None, stored: PatientAlerts, now: float
+    ) -> tuple[Assessment, AlertState, Batch | None]:
+        """Return the assessment now, the alert state after it, and the admission hour by hour if it can be shown."""
+        config, state, batch = self.site.config_for(stored.unit), stored.state, None
+        reassess = partial(assess, chart, config=config)
+        if admission and not (config.simulated_only and chart.patient.origin != "simulated"):
+            batch = _batch_of(admission, config, state.judgements.infection_confirmed_at)
+        is_in_hospital = admission is not None and admission.ended_by is None
+        assessment = describe_last_rows(batch)[0] if batch and is_in_hospital else reassess(now)
+        with self.site.database.reading() as connection:
+            is_polled = beds.of_patient(connection, self.source, self.patient_id) is not None
+        if not is_polled:  # nobody else will notice that they are worse than their last alert says
+            unit = self.site.charted_unit(chart, now)
+            with self.site.database.transaction() as connection:
+                self.ledger.record_shown(connection, self.source, assessment, reassess, user=None, card=None, unit=unit)
+                state = self.ledger.patient_alerts(connection, self.source, self.patient_id).state
+        reviewed = review(state, assessment, reassess, self.ledger.policy_for(stored.unit), may_close=False)
+        return reviewed.assessment, reviewed.state, batch
+
     def _last_stored(self) -> Assessment:
         with self.site.database.reading() as connection:
             stored = history.of_patient(connection, self.source, self.patient_id, None, 1)
         if not stored:
             raise PatientNotFoundError(
-                "This patient's chart cannot be read, and no assessment is stored. That says nothing about the patient."
+                "This patient's chart cannot be read, and no assessment is stored. Sepsis is not ruled out."
             )
         return msgspec.json.decode(stored[0].assessment, type=Assessment)
 
@@ -138,9 +147,14 @@ def _batch_of(admission: ShownAdmission, config: AssessmentConfig, confirmed_at:
 
 
 def _age_and_sex(chart: Chart, now: float) -> list[str]:
-    age = now - chart.patient.born
-    units = (("years", YEAR, 2), ("months", YEAR / 12, 2), ("days", DAY, 0))
-    aged = next(
-        (f"{age // length:.0f} {unit}" for unit, length, least in units if age >= least * length), "age unknown"
-    )
-    return [aged, *([chart.patient.sex] if chart.patient.sex else [])]
+    age = _age_in_words(now - chart.patient.born)
+    return [age, chart.patient.sex] if chart.patient.sex else [age]
+
+
+def _age_in_words(seconds: float) -> str:
+    month = YEAR / 12
+    if seconds >= 2 * YEAR:
+        return f"{seconds // YEAR:.0f} years"
+    if seconds >= 2 * month:
+        return f"{seconds // month:.0f} months"
+    return f"{seconds // DAY:.0f} days" if seconds >= 0 else "age unknown"

@@ -1,4 +1,4 @@
-"""Templates in, pages out: with their security policy, and with refusals that a person can read."""
+"""Renders the pages, with their Content-Security-Policy, and turns a route's errors into pages too."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
@@ -40,13 +40,13 @@ _POLICY = (
 LONGEST_FORM = 16_384  # bytes
 
 
-class Pages:
-    """Renders templates, and makes routers whose refusals are pages too."""
+class PageRenderer:
+    """Renders templates, and makes routers whose errors are shown as pages."""
 
     def __init__(self, site: Site, clock: Callable[[], float], *, templates: Sequence[Path] = ()) -> None:
         settings = site.settings
         self.clock, self._can_sign_in = clock, bool(settings.oidc_client_id)
-        # The form that signs out is redirected to the provider, and a browser holds that against the policy too.
+        # The form that signs out is redirected to the provider, and form-action applies to that redirect too.
         issuer = urlsplit(settings.oidc_issuer or "")
         provider = [f"{issuer.scheme}://{issuer.netloc}", *settings.auth_origins] if self._can_sign_in else []
         self._policy = " ".join([_POLICY, *provider])
@@ -63,7 +63,7 @@ class Pages:
         self._templates.filters |= wording.FILTERS | {"markdown": markdown}
 
     def render(self, request: Request, template: str, status: int = 200, **context: Any) -> Response:
-        """Return a page. Its links keep to the session of the tab that it is in."""
+        """Return a page. Its links carry `?tab=`, so that they stay in the same session."""
         caller = caller_of(request)
         shared = {
             "now": to_datetime(self.clock()),
@@ -79,16 +79,16 @@ class Pages:
         return HTMLResponse(page, status, {"Content-Security-Policy": self._policy})
 
     def router(self, **options: Any) -> APIRouter:
-        """Return a router whose refusals are pages too."""
-        explained = self._explained
+        """Return a router whose errors are shown as pages."""
+        with_error_page = self._with_error_page
 
         class Route(APIRoute):
             def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-                return partial(explained, handler=super().get_route_handler())
+                return partial(with_error_page, handler=super().get_route_handler())
 
         return APIRouter(route_class=Route, include_in_schema=False, **options)
 
-    async def _explained(self, request: Request, handler: Handler) -> Response:
+    async def _with_error_page(self, request: Request, handler: Handler) -> Response:
         try:
             return await handler(request)
         except HTTPException as error:
@@ -96,15 +96,22 @@ class Pages:
                 raise
             status, message = error.status_code, error.detail
         except RequestValidationError:
-            status, message = 400, "That address cannot be read."
+            status, message = 400, "That address is not valid."
         except (InputError, ModelError) as error:
             status, message = status_of(error), str(error)
         except Exception as error:
             log_crash(error)
             status = 503 if isinstance(error, OperationalError) else 500
-            message = "The service failed, and its log says where. That says nothing about any patient. Try again."
-        said = {"message": message, "refused_change": request.method == "POST" and status < 500}
-        return self.render(request, "refusal.html", status, login_link=login_link(request), **said)
+            message = "The service failed, and its log has the details. Do not take this as reassurance. Try again."
+        refused_change = request.method == "POST" and status < 500
+        return self.render(
+            request,
+            "error.html",
+            status,
+            message=message,
+            refused_change=refused_change,
+            login_link=login_link(request),
+        )
 
 
 def _where_silent(settings: Settings) -> str | None:

@@ -15,7 +15,7 @@ from app.site import Site
 from app.store import reports
 from app.web.jobs import job_context, start_from_form
 from app.web.models import model_titles
-from app.web.rendering import Pages, read_form
+from app.web.rendering import PageRenderer, read_form
 
 FILE_TITLES = {
     "review.html": "Sample for chart review",
@@ -26,26 +26,26 @@ FILE_TITLES = {
 
 
 class ReportForm(msgspec.Struct, forbid_unknown_fields=True):
-    """Whom to report on."""
+    """The source of the charts to report on."""
 
     source: JobSource
 
 
-def reports_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
+def reports_router(pages: PageRenderer, site: Site, jobs: Jobs) -> APIRouter:
     """Return the routes under /reports."""
     routes = pages.router(prefix="/reports")
 
     @routes.get("", dependencies=[needs("admin", "monitoring")])
     def overview(request: Request) -> Response:
-        about_jobs = job_context(site, jobs, request, model_titles())
+        jobs_shown = job_context(site, jobs, request, model_titles())
         with site.database.reading() as connection:
             files = reports.by_job(connection)
-        return pages.render(request, "reports.html", files=files, file_titles=FILE_TITLES, **about_jobs)
+        return pages.render(request, "reports.html", files=files, file_titles=FILE_TITLES, **jobs_shown)
 
     @routes.post("/{name}", dependencies=[needs("admin")])
     async def start(request: Request, name: ReportName) -> Response:
-        asked = Reporting((await read_form(request, ReportForm)).source, demo=site.policy.demo)
-        return await asyncio.to_thread(start_from_form, site, jobs, request, name, asked)
+        job_request = Reporting((await read_form(request, ReportForm)).source, demo=site.policy.demo)
+        return await asyncio.to_thread(start_from_form, site, jobs, request, name, job_request)
 
     @routes.get("/{job_id}/report.html", dependencies=[needs("admin", "monitoring")])
     def report(job_id: Id) -> Response:
@@ -53,7 +53,7 @@ def reports_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
 
     @routes.get("/{job_id}/{name}", dependencies=[needs("clinician")])
     def patient_data(request: Request, job_id: Id, name: Id) -> Response:
-        """Give one of a report's other files, and record that the caller saw each patient in it."""
+        """Return a report's file of patient data, and audit access to each patient in it."""
         file = stored(job_id, name)
         for patient in file.patients or ():
             audit_access(request, patient.source, patient.patient_id)
@@ -66,7 +66,7 @@ def reports_router(pages: Pages, site: Site, jobs: Jobs) -> APIRouter:
         with site.database.reading() as connection:
             file = reports.read(connection, job_id, name)
         if file is None:
-            raise NotFoundError("That file is not kept: it was too old, or named a patient who has been purged.")
+            raise NotFoundError("That file has been deleted: it was too old, or named a patient who has been purged.")
         return file
 
     return routes

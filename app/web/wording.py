@@ -1,4 +1,4 @@
-"""How a state is named and marked, and what the templates may call. Cards and pages share their phrases."""
+"""How each state is labelled, and the functions that templates may call. Cards and pages share their phrases."""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ class StateLook(NamedTuple):
     """How a state is shown. Each has a word and a shape as well as a colour."""
 
     label: str
-    tone: str  # the class, and the name of the icon
+    tone: str  # the CSS class, and the name of the icon
 
 
 LOOKS = {
@@ -55,7 +55,7 @@ GRADE_NAMES = {
 GRADE_MEANINGS = {
     "site": "The model was trained and tested on this hospital's patients.",
     "public": "The model was trained on other hospitals' patients, and may do worse here.",
-    "proxy": "The model was trained elsewhere to predict a stand-in for septic shock, and not shock itself.",
+    "proxy": "The model was trained elsewhere to predict a stand-in for septic shock, not shock itself.",
     "simulated": "The model was trained on simulated patients. It raises no alert about a real one.",
 }
 
@@ -89,20 +89,20 @@ def look_of_bed(bed: Bed) -> StateLook:
     return look_of(bed.state, bed.topic, bed.deceased)
 
 
-def initialled(name: str) -> str:
+def with_initial(name: str) -> str:
     """Return "Family, Given" as "Family, G.", for a screen that visitors may see."""
     family, _, given = name.partition(", ")
     return f"{family}, {given[0]}." if given else family
 
 
-def beneath(summary: str, look: StateLook) -> str:
-    """Return a card's summary to stand under its state's name, without saying that name twice."""
+def without_label(summary: str, look: StateLook) -> str:
+    """Return a card's summary without its opening label, to be shown under that label."""
     for opening in (f"{look.label}, ", f"{look.label}. ", f"{look.label}: ", "Sepsis cannot be assessed: "):
         summary = summary.removeprefix(opening)
     return phrases.capital(summary.replace(f"{look.label} much worse", "much worse"))
 
 
-def level(threshold: float) -> str:
+def alert_level(threshold: float) -> str:
     """Return a model's threshold as a percentage."""
     return f"{round(threshold * 100, 1 if threshold < 0.1 else 0):g}%"
 
@@ -126,15 +126,15 @@ GLOBALS: dict[str, Any] = {
 FILTERS: dict[str, Any] = {
     function.__name__: function
     for function in (
-        beneath,
-        initialled,
-        level,
+        without_label,
+        with_initial,
+        alert_level,
         outranked_by_its_alert,
         topic_label,
-        alert_history.latest_news,
-        alert_history.standing_answer,
+        alert_history.latest_event,
+        alert_history.current_answer,
         alert_history.who_and_why,
-        format,  # Python's own, which an Estimate answers with its interval
+        format,  # Python's own, which gives an Estimate with its interval
         phrases.ago,
         phrases.amount,
         phrases.capital,

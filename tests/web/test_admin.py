@@ -83,13 +83,13 @@ def test_with_an_empty_store_the_page_says_why_and_offers_only_what_can_work(des
     expect(button(page, "Train")).to_have_count(0)
 
 
-def test_forms_offer_only_the_sources_and_ways_that_can_work(desk):
+def test_forms_offer_only_the_sources_and_approaches_that_can_work(desk):
     desk.serve(Service(FaultyEhr([])))
     page = desk.open("/models/insight")
-    expect(page.get_by_label("Learn from").locator("option")).to_have_text(["The FHIR server"])
-    expect(page.get_by_label("How")).not_to_contain_text("Go on training")
+    expect(page.get_by_label("Training data").locator("option")).to_have_text(["The FHIR server"])
+    expect(page.get_by_label("Approach")).not_to_contain_text("Continue training")
     page.goto("/models/sepsis")
-    expect(page.get_by_label("How")).to_contain_text("Go on training")
+    expect(page.get_by_label("Approach")).to_contain_text("Continue training")
     page.goto("/models/onset")
     expect(page.locator("#training")).to_contain_text("cannot be trained here")
     expect(button(page, "Train")).to_have_count(0)
@@ -104,7 +104,7 @@ def test_forms_offer_only_the_sources_and_ways_that_can_work(desk):
 )
 def test_a_server_that_refuses_gives_the_cause_and_a_step(desk, jobs, refused, status, cause):
     ehr = FaultyEhr(
-        Story().well().resources, lambda asked: httpx.Response(status) if refused in asked.url.path else None
+        Story().well().resources, lambda request: httpx.Response(status) if refused in request.url.path else None
     )
     with on_loopback(ehr) as url:
         desk.serve(Service(fhir_url=url))
@@ -118,7 +118,7 @@ def test_training_twice_promoting_and_training_again(desk, jobs):
     page = desk.open("/models/sepsis")
 
     def train():
-        page.get_by_label("How").select_option(label="Recalibrate the one in service")
+        page.get_by_label("Approach").select_option(label="Recalibrate the live version")
         return run_job(page, jobs, "Train")
 
     expect(train()).to_contain_text("It runs in shadow")
@@ -136,7 +136,7 @@ def test_training_twice_promoting_and_training_again(desk, jobs):
 
     jobs.charts = source
     expect(train()).to_contain_text(
-        re.compile(r"Left out: the model being adapted may have seen the patient \(\d+\).*Choose “From nothing”")
+        re.compile(r"Left out: the model being adapted may have seen the patient \(\d+\).*Choose “Train from scratch”")
     )
 
 
@@ -185,7 +185,7 @@ def test_an_override_needs_no_charts(desk, jobs, version, has_server):
         page = desk.open("/models/sepsis")
         page.get_by_label("Reason to go live").fill("The committee agreed")
         expect(run_job(page, jobs, "Promote")).to_contain_text("It is live, by a recorded override")
-    expect(page.locator("#served")).to_contain_text("In service: ours")
+    expect(page.locator("#served")).to_contain_text("Live version: ours")
     expect(page.locator("#versions")).to_contain_text(re.compile("The committee agreed.*Judged on nobody", re.DOTALL))
 
 
@@ -201,7 +201,7 @@ def test_promoting_an_unvalidated_version_warns_that_risk_cards_will_stop(desk, 
     page.get_by_label("Risk cards").select_option(label="I understand that they will stop")
     run_job(page, jobs, "Promote")
     expect(page.locator("#served")).to_contain_text("it raises no alert or risk card")
-    expect(page.locator("#served")).not_to_contain_text("alerts from")
+    expect(page.locator("#served")).not_to_contain_text("alerts at")
 
 
 def test_the_monitoring_tables_explain_themselves(desk):
@@ -217,9 +217,9 @@ def test_the_monitoring_tables_explain_themselves(desk):
     table, tiles = page.locator("#realised"), page.locator("#served h2 a").all_inner_texts()
     assert {text.splitlines()[0] for text in table.locator("tbody th").all_inner_texts()} <= set(tiles)
     expect(table).not_to_contain_text("in shadow")
-    for words in ("watched from", "Of the stays it alerted in", "91% (78% to 97%)of 40 patients", "about 12 more days"):
+    for words in ("watched from", "Of stays with an alert", "91% (78% to 97%)of 40 patients", "about 12 more days"):
         expect(table).to_contain_text(words)
-    expect(page.locator("#served")).to_contain_text("In testing")
+    expect(page.locator("#served")).to_contain_text("Test results")
     expect(page.locator("#drift")).to_contain_text(f"not before {(to_datetime(service.now) + timedelta(11)).day} ")
 
     both = {"reference_missing": share, "recent_missing": share, "missing_p": 1.0, "shift": Estimate(0.8)}

@@ -48,7 +48,7 @@ def test_old_news_of_illness_stays_and_old_news_of_health_does_not(poller_lives)
     beds = rows(service)
     assert "5 of 5 charts are stale" in read(service, "/")
     assert "Septic shock Last known" in beds["Bed 3"]
-    assert all(it in beds["Bed 1"] for it in ("Cannot assess", "Stale Unread for 1 h", "Not current"))
+    assert all(it in beds["Bed 1"] for it in ("Cannot assess", "Stale Not read for 1 h", "Not current"))
     assert not any(it in beds["Bed 1"] for it in ("%", "not met"))
 
 

@@ -52,7 +52,7 @@ def test_promoting_over_the_gate_and_rolling_back(folder):
     form = {"source": "store", "override": "The committee agreed"}
     assert service.request("POST", "/models/insight/versions/ours-1/promote", data=form).status_code == 303
     page = eventually(lambda: "Running:" not in (it := read(service, "/models/insight")) and it, 300)
-    expected = ("Finished: Promoting", "ours-1 live", "promoted over the gate", "The committee agreed", "Failed.")
+    expected = ("Finished: Promoting", "ours-1 live", "promoted by override", "The committee agreed", "Failed.")
     assert [it for it in expected if it not in page] == []
 
     form = {"version": "ours-1", "reason": "Too many alerts"}

@@ -92,7 +92,7 @@ def test_a_stale_chart_never_reads_as_well(poller_lives):
     if poller_lives:
         service.poll()
     well, ill = read(service, "/patients/well"), read(service, "/patients/shock")
-    expected = ("This chart is stale", "not the same as well", "no reassurance", "none in what could be read")
+    expected = ("This chart is stale", "Sepsis is not ruled out", "no reassurance", "none in what could be read")
     assert ([it for it in expected if it not in well], "criteria not met" in well) == ([], False)
     assert ("May be worse than shown" in ill, "on norepinephrine" in ill) == (True, True)
 
@@ -109,7 +109,7 @@ def test_without_a_chart_the_last_assessment_is_shown_as_old():
 
 def test_another_source_s_patient_of_that_id_is_not_this_one():
     refusal = watching().poll(0).request("GET", "/patients/shock", params={"source": "https://other.example/fhir/"})
-    assert (refusal.status_code, "says nothing about the patient" in words(refusal.text)) == (404, True)
+    assert (refusal.status_code, "Sepsis is not ruled out" in words(refusal.text)) == (404, True)
 
 
 def test_comfort_care_silences_the_page_as_it_does_the_card():

@@ -4,7 +4,8 @@
 
 // Times are in milliseconds.
 const REFRESH_EVERY = Number(document.body.dataset.refresh) * 1000;
-const PATIENCE = 20000;
+const DAY = 24 * 60 * 60 * 1000;
+const REQUEST_TIMEOUT = 20000;
 const HOLD_AFTER_POINTING = 1500; // a row must not move from under a pointer that is on its way to it
 const HOLD_AFTER_ANSWERING = 4000; // nor before there has been time to see the answer, and undo it
 const LONGEST_HOLD = 6000;
@@ -16,20 +17,21 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const otherTabs = new BroadcastChannel("sepsis-cds");
 let heldUntil = 0;
 let refreshTimer;
-let latestRefresh = 0;
+let latestRefresh = 0; // counts refreshes, so that one that has been overtaken can tell
 let formBeingSent = null;
 
+// Rewrites UTC times in the reader's zone.
 function localise(root) {
   const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
   const day = { day: "numeric", month: "short" };
   for (const time of all("time", root)) time.textContent = new Date(time.dateTime).toLocaleString([], { ...day, ...clock });
   const ticks = all("[data-time]", root);
   const times = ticks.map((tick) => new Date(tick.dataset.time));
-  const format = times[1] - times[0] > 864e5 ? day : { weekday: "short", ...clock };
+  const format = times[1] - times[0] > DAY ? day : { weekday: "short", ...clock };
   ticks.forEach((tick, index) => (tick.textContent = times[index].toLocaleString([], format)));
 }
 
-function say(text) {
+function showToast(text) {
   byId("toast-text").textContent = text;
   byId("toast").hidden = !text;
 }
@@ -60,7 +62,7 @@ function pointToAlerts() {
   bar.onclick = () => changeLayout(() => unseen[0].scrollIntoView({ block: "center" }));
 }
 
-// Makes a change. A button that it moves or adds takes no tap for a moment, since the tap was meant for what was there.
+// Runs `change`. A button that it moves or adds ignores taps for a moment, since the tap was meant for what was there.
 function changeLayout(change) {
   const buttons = () => all("form[data-answers] button");
   const placeOf = (button) => Math.round(button.getBoundingClientRect().top / 4);
@@ -80,9 +82,11 @@ function changeLayout(change) {
 
 function isBeingFilledIn(region) {
   const fields = all("input:not([type=hidden]), select", region);
-  return fields.some((field) => field === document.activeElement || (field.selectedIndex ?? field.value));
+  const isChanged = (field) => (field.matches("select") ? field.selectedIndex !== 0 : field.value !== "");
+  return fields.some((field) => field === document.activeElement || isChanged(field));
 }
 
+// Replaces each live region with its fresh copy, keeping what the reader has opened, scrolled or typed.
 function swapIn(page) {
   for (const region of all("[data-live]")) {
     const fresh = page.getElementById(region.id);
@@ -108,6 +112,7 @@ function swapRow(page, rowId) {
   if (hadFocus) fresh.querySelector("a").focus({ preventScroll: true });
 }
 
+// Removes all patient data, once the session has ended.
 function clearPage() {
   latestRefresh++;
   document.querySelector("main").replaceChildren();
@@ -128,7 +133,7 @@ function refreshLater() {
 async function request(url, options) {
   try {
     const headers = { Accept: "text/html" };
-    const answer = await fetch(url, { headers, redirect: "manual", signal: AbortSignal.timeout(PATIENCE), ...options });
+    const answer = await fetch(url, { headers, redirect: "manual", signal: AbortSignal.timeout(REQUEST_TIMEOUT), ...options });
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     if (answer.ok && !page.getElementById("status")) return { status: 0 };
     localise(page);
@@ -138,19 +143,20 @@ async function request(url, options) {
   }
 }
 
+// Fetches this page again. While the reader is pointing, the swap waits, up to LONGEST_HOLD.
 async function refresh({ answeredRow, mayHold = true } = {}) {
   clearTimeout(refreshTimer);
-  const mine = ++latestRefresh;
+  const thisRefresh = ++latestRefresh;
   const { status, page } = await request(location.href);
-  if (mine !== latestRefresh) return;
+  if (thisRefresh !== latestRefresh) return;
   if (status === 401) return clearPage();
   if (status === 200 && document.body.matches(".signed-out")) return location.reload();
   if (status === 200 && answeredRow) changeLayout(() => swapRow(page, answeredRow));
-  const latest = performance.now() + LONGEST_HOLD;
-  while (status === 200 && mayHold && performance.now() < Math.min(heldUntil, latest)) {
+  const deadline = performance.now() + LONGEST_HOLD;
+  while (status === 200 && mayHold && performance.now() < Math.min(heldUntil, deadline)) {
     await new Promise((resume) => setTimeout(resume, 200));
   }
-  if (mine !== latestRefresh) return;
+  if (thisRefresh !== latestRefresh) return;
   changeLayout(() => {
     byId("frozen").hidden = status === 200; // an old page must never pass for a current one
     if (status === 200) swapIn(page);
@@ -162,7 +168,7 @@ function hold(milliseconds) {
   heldUntil = Math.max(heldUntil, performance.now() + milliseconds);
 }
 
-function whyRefused(status, page) {
+function failureMessage(status, page) {
   if (status === 401) return "Your sign-in has ended, so nothing was changed. Sign in, and answer again.";
   if (status === 0) return "The service did not answer, so that may not have been recorded. Try again.";
   return page.getElementById("message")?.textContent ?? "The service failed, so that may not have been recorded. Try again.";
@@ -176,12 +182,12 @@ async function sendInPlace(event) {
   formBeingSent = form;
   latestRefresh++; // a page that is on its way was drawn before this answer
   clearTimeout(refreshTimer);
-  say("");
+  showToast("");
   const answeredRow = form.closest(".board tr")?.id;
   const body = new URLSearchParams(new FormData(form, submitter));
   const { status, page } = await request(form.action, { method: "POST", body });
   if (status === 303) for (const comment of all("textarea", form)) comment.value = "";
-  say(status === 303 ? (submitter?.dataset.confirmation ?? "") : whyRefused(status, page));
+  showToast(status === 303 ? (submitter?.dataset.confirmation ?? "") : failureMessage(status, page));
   if (answeredRow) hold(HOLD_AFTER_ANSWERING);
   formBeingSent = null;
   await refresh({ answeredRow, mayHold: Boolean(answeredRow) });
@@ -192,12 +198,20 @@ changeLayout(fitBoard);
 all(".settling").forEach((button) => button.classList.remove("settling")); // nobody was aiming at the page yet
 refreshLater();
 addEventListener("submit", sendInPlace);
-addEventListener("submit", (event) => event.target.matches("#sign-out-form") && otherTabs.postMessage("signed out"));
+addEventListener("submit", (event) => {
+  if (event.target.matches("#sign-out-form")) otherTabs.postMessage("signed out");
+});
 otherTabs.onmessage = clearPage;
-addEventListener("pageshow", (event) => event.persisted && (clearPage(), location.reload()));
+addEventListener("pageshow", (event) => {
+  if (!event.persisted) return;
+  clearPage(); // the Back button has restored it from memory, and the session may have ended since
+  location.reload();
+});
 addEventListener("animationend", (event) => event.target.classList.remove("settling"));
 addEventListener("resize", () => changeLayout(fitBoard));
 addEventListener("scroll", pointToAlerts, { passive: true });
 for (const name of ["pointermove", "pointerdown", "touchmove"]) addEventListener(name, () => hold(HOLD_AFTER_POINTING));
-document.addEventListener("visibilitychange", () => REFRESH_EVERY && !document.hidden && refresh({ mayHold: false }));
-byId("toast-close").addEventListener("click", () => say(""));
+document.addEventListener("visibilitychange", () => {
+  if (REFRESH_EVERY && !document.hidden) refresh({ mayHold: false });
+});
+byId("toast-close").addEventListener("click", () => showToast(""));
