@@ -4,7 +4,6 @@ The paper's fit learns from one two-hour band, which is a row or two for each ca
 choosing 70 of 1,005 features and a curved boundary from so few rows fits noise.
 """
 
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from app.chart.arrays import Bools, Floats, Ints
 from app.errors import ModelError
 from app.evaluation import Outcomes
-from app.predictors.array_files import read_arrays
 from app.predictors.physiomarkers.study import BAND_HOURS, FEWEST_CASES, LEADS, MOST_FEATURES, strongest
 from app.predictors.physiomarkers.svm import Scaler
 
@@ -54,16 +52,6 @@ class LinearSvm(NamedTuple):
         """Return each row's score, which is positive on the septic side of the boundary."""
         standard = Scaler(self.centre, self.scale)(features[:, self.columns])
         return (standard * self.weights).sum(axis=1) + self.bias
-
-    def save(self, file: Path) -> None:
-        """Write the fields to an `.npz` file."""
-        np.savez_compressed(file, **self._asdict())
-
-    @classmethod
-    def load(cls, file: Path) -> Self:
-        """Read an SVM that `save` wrote."""
-        arrays = read_arrays(file)
-        return cls(*(arrays[name] for name in cls._fields))
 
 
 def separation_by_lead(features: Floats, outcomes: Outcomes) -> tuple[Ints, Floats]:

@@ -11,6 +11,7 @@ from app.chart.arrays import Bools, Floats
 from app.clinical.course import Course
 from app.errors import ModelError
 from app.evaluation import Outcomes
+from app.predictors.array_files import read_arrays
 from app.predictors.base import (
     Abstentions,
     Option,
@@ -111,12 +112,13 @@ class PhysiomarkersPredictor(Predictor):
     def save(self, folder: Path) -> None:
         """Write the SVM to `svm.npz`, and the training tables to `study.json`."""
         assert self._svm, "fit or load it first"
-        self._svm.save(folder / "svm.npz")
+        np.savez_compressed(folder / "svm.npz", **self._svm._asdict())
         (folder / "study.json").write_bytes(msgspec.json.encode(self._tables) + b"\n")
 
     def load(self, folder: Path) -> None:
         """Read the SVM and the training tables."""
-        self._svm = self.svm_class.load(folder / "svm.npz")
+        arrays = read_arrays(folder / "svm.npz")
+        self._svm = self.svm_class(*(arrays[name] for name in self.svm_class._fields))
         self._tables = msgspec.json.decode((folder / "study.json").read_bytes(), type=dict[str, Table])
 
 

@@ -4,13 +4,11 @@ The Gaussian kernel is approximated by random Fourier features (Rahimi and Recht
 linear, so all that it has learned is a weight for each.
 """
 
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from app.chart.arrays import Bools, Floats, Ints
-from app.predictors.array_files import read_arrays
 from app.predictors.signals import window_mean, window_sd
 
 RANDOM_FEATURES = 1024
@@ -65,13 +63,3 @@ class KernelSvm(NamedTuple):
         waves = standard @ self.frequencies
         waves += self.phases
         return np.cos(waves, out=waves) @ self.weights + self.bias
-
-    def save(self, file: Path) -> None:
-        """Write the fields to an `.npz` file."""
-        np.savez_compressed(file, **self._asdict())
-
-    @classmethod
-    def load(cls, file: Path) -> Self:
-        """Read an SVM that `save` wrote."""
-        arrays = read_arrays(file)
-        return cls(*(arrays[name] for name in cls._fields))
