@@ -32,7 +32,8 @@ class Situation(NamedTuple):
 
 def situation_of(assessment: Assessment) -> Situation:
     """Return the situation that an assessment describes."""
-    leading = leading_risk(assessment)
+    leading, admitted = leading_risk(assessment), assessment.admitted_at is not None
+    vitals_unusable = assessment.vitals_age_hours is None and hides_vitals(assessment.doubts, admitted=admitted)
     return Situation(
         assessment.time.timestamp(),
         assessment.state,
@@ -41,7 +42,7 @@ def situation_of(assessment: Assessment) -> Situation:
         assessment.deceased,
         assessment.comfort_care,
         bool(assessment.cannot_assess),
-        assessment.read_failed or (assessment.vitals_age_hours is None and hides_vitals(assessment.doubts)),
+        assessment.read_failed or vitals_unusable,
         leading.grade if leading else None,
     )
 

@@ -40,15 +40,21 @@ class DoubtSummary(NamedTuple):
 def without_a_stay(chart: Chart, at: float) -> DoubtSummary:
     """Summarise the doubts of a patient who seems not to be in hospital: what is unread may say that they are."""
     current = (doubt for doubt in chart.doubts if max(doubt.start, doubt.known) <= at <= doubt.end + LONGEST_SILENCE)
-    return summarise([(doubt, can_ever_matter(doubt)) for doubt in current], has_vitals=False)
+    return summarise([(doubt, can_ever_matter(doubt)) for doubt in current], has_vitals=False, admitted=False)
 
 
-def hides_vitals(counts: Sequence[DoubtCount]) -> bool:
-    """Return True if an entry that matters might be a heart rate or a blood pressure."""
-    return any(count.matters and may_be_core_vitals(count.concepts) for count in counts)
+def hides_vitals(counts: Sequence[DoubtCount], *, admitted: bool) -> bool:
+    """Return True if an entry that matters might be this patient's heart rate or blood pressure.
+
+    One that is filed under someone else counts only for an admitted patient, who should have some of their own.
+    """
+    return any(
+        count.matters and may_be_core_vitals(count.concepts) and (admitted or count.reason != Reason.OTHER_PATIENT)
+        for count in counts
+    )
 
 
-def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool) -> DoubtSummary:
+def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool, admitted: bool = True) -> DoubtSummary:
     """Count doubts, each given with whether it matters now, by kind. Those that matter come first."""
     groups = defaultdict(list)
     for doubt, matters in doubts:
@@ -67,7 +73,7 @@ def summarise(doubts: Sequence[tuple[Doubt, bool]], *, has_vitals: bool) -> Doub
     counts.sort(key=lambda count: (not count.matters, count.reason == Reason.OUT_OF_DATE))  # a cause before its effect
     set_aside = Counter(heading(doubt) for doubt, _ in doubts if not doubt.never_arrived)
     reasons = [count.text for count in counts if count.matters]
-    vitals_unusable = not has_vitals and bool(set_aside) and hides_vitals(counts)
+    vitals_unusable = not has_vitals and bool(set_aside) and hides_vitals(counts, admitted=admitted)
     if vitals_unusable:
         lost = set_aside.total()
         entries = "1 entry" if lost == 1 else f"{lost:,} entries"

@@ -120,3 +120,13 @@ def test_replay_and_a_live_assessment_agree_on_when_vital_signs_are_unusable():
     replayed = situations_at(batch, np.arange(len(batch.grid)))
     assert replayed == [situation_of(assess(chart, hour.time, AssessmentConfig())) for hour in replayed]
     assert {hour.feed_fault for hour in replayed} == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("admitted", "indicator", "reason"),
+    [(-24, "warning", "no usable heart rate"), (None, "info", "no current admission")],
+)
+def test_vital_signs_filed_under_someone_else_are_a_loss_only_for_an_admitted_patient(admitted, indicator, reason):
+    card = Story(admitted).observe("8867-4", 80, "/min", subject={"reference": "Patient/q"}).card()
+    assert card.indicator == indicator
+    assert card.summary.startswith(f"Sepsis cannot be assessed: {reason}")
