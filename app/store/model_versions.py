@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 
 from app.chart.time import to_datetime
+from app.predictors.card import Grade
 from app.store import audit, watermarks
 from app.store.tables import Serial, Text, metadata
 
@@ -59,7 +60,7 @@ class Version(Struct, frozen=True):
 
     name: str
     version: str
-    grade: str
+    grade: Grade
     data: str
     data_digest: str | None
     settings: dict[str, Any]

@@ -29,7 +29,7 @@ class Unit:
 
 
 @pytest.mark.usefixtures("each_database")
-def test_who_saw_whom_and_who_was_refused():
+def test_each_access_and_each_refusal_is_recorded():
     unit = Unit()
     alert = unit.nurse("GET", "/v1/alerts").json()["alerts"][0]["id"]
     for path in ("/v1/census", "/v1/census", "/v1/patients/p/assessment", "/v1/patients/p/history", "/v1/audit"):
@@ -69,7 +69,7 @@ def test_the_trail_cannot_be_changed_and_outlasts_a_purge_without_the_id():
     assert unit.trail("patient=p") == [(NURSE, "GET /v1/census", 200, None), ("user nurse (u-2)", "purge", None, None)]
 
 
-def test_what_cannot_be_recorded_is_not_shown_but_for_a_card(monkeypatch):
+def test_what_cannot_be_recorded_is_not_shown_except_a_card(monkeypatch):
     def fail(*_, **__):
         raise OperationalError("", {}, Exception())
 

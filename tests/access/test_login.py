@@ -1,45 +1,18 @@
+"""Signing in with OpenID Connect, and launching from an EHR with SMART."""
+
 import httpx
 import pytest
 from sqlalchemy import text
 
 from tests.support.identity import Hospital
 from tests.support.service import Service
+from tests.support.sign_in import Browser, browser_at, launch
 from tests.support.story import Story
-
-
-class Browser:
-    """Keeps cookies, and follows redirects between the service and the hospital."""
-
-    def __init__(self, service, hospital, origin="http://localhost"):
-        self.service = service
-        mounts = {origin: httpx.ASGITransport(service.api), hospital.origin: httpx.MockTransport(hospital)}
-        self.http = httpx.AsyncClient(base_url=origin, mounts=mounts, transport=httpx.MockTransport(pytest.fail))
-
-    def request(self, method, url, **more):
-        return self.service.run(self.http.request(method, url, **more))
-
-    def sign_in(self, url="/login"):
-        """Gives the answer to the callback."""
-        return self.request("GET", self.callback(url))
-
-    def callback(self, url="/login"):
-        return self.request("GET", self.request("GET", url).headers["location"]).headers["location"]
 
 
 @pytest.fixture
 def hospital():
     return Hospital(Story().in_shock().resources + Story(id="q").septic().resources)
-
-
-def browser_at(hospital, public_url="http://localhost", **settings):
-    settings = hospital.settings(public_url) | {"fhir_token": hospital.access_token()} | settings
-    service = Service(hospital, no_auth=False, **settings)
-    service.request("PUT", "/v1/census", json={"patients": ["p", "q"]}, token=hospital.bearer("admin"))
-    return Browser(service.poll(), hospital, public_url)
-
-
-def launch(hospital, patient="p"):
-    return f"/launch?iss={hospital.fhir_url}&launch={patient}"
 
 
 def beds(browser):
@@ -67,7 +40,7 @@ def test_signing_in_never_ends_on_another_site(hospital, next):
 
 
 @pytest.mark.parametrize("claims", [{"roles": ["porter"]}, {"nonce": "another"}, {"aud": "another"}, {"exp": 1}])
-def test_an_unfit_identity_gets_no_session(hospital, claims):
+def test_an_invalid_identity_gets_no_session(hospital, claims):
     browser = browser_at(hospital)
     hospital.user = hospital.user | claims
     assert browser.sign_in().status_code == 403
@@ -149,7 +122,7 @@ def test_the_cookie_and_who_may_frame_us(hospital, framers, same_site, policy):
     assert answer.headers["content-security-policy"] == f"frame-ancestors {policy}"
 
 
-def test_a_card_links_to_the_way_in_that_is_set_up(hospital):
+def test_a_card_links_to_the_sign_in_that_is_set_up(hospital):
     def links(**settings):
         service = browser_at(hospital, **settings).service
         (card,) = service.hook(fhirServer=hospital.fhir_url, token=hospital.bearer("clinician")).json()["cards"]

@@ -12,7 +12,7 @@ from tests.support.service import Service
 
 OPEN = ("/health", "/ready", "/.well-known/jwks.json", "/static/{name}", "/login", "/launch", "/callback", "/logout")
 # The first that fits. A route that none fits fails the test.
-FOR_WHOM = {
+ROLES_BY_ROUTE = {
     r"GET /openapi.json": ROLES,
     r"GET /alerts/.*": ROLES,  # these two for a fault of the service; a patient's alert needs a clinician
     r"POST /alerts/.*": ("clinician", "admin"),
@@ -34,9 +34,9 @@ def routes_of(service):
 def test_nothing_but_health_keys_static_files_and_signing_in_answers_without_credentials():
     key, hospital = new_key(), Hospital()
     service = Service(hospital, no_auth=False, api_keys=[key_hash(key)], **hospital.settings())
-    unfit = ({}, {"Authorization": "Bearer "}, {"X-API-Key": key_hash(key)}, {"Authorization": f"Bearer {new_key()}"})
+    invalid = ({}, {"Authorization": "Bearer "}, {"X-API-Key": key_hash(key)}, {"Authorization": f"Bearer {new_key()}"})
     for method, path, url in routes_of(service):
-        for offered in (*unfit, {"Cookie": "sepsis-cds-session=guessed"}):
+        for offered in (*invalid, {"Cookie": "sepsis-cds-session=guessed"}):
             assert (service.request(method, url, headers=offered).status_code == 401) is (path not in OPEN), path
         if path not in OPEN:
             as_a_browser = service.request(method, url, headers={"Accept": "text/html"})
@@ -47,11 +47,15 @@ def test_nothing_but_health_keys_static_files_and_signing_in_answers_without_cre
 @pytest.mark.parametrize("role", [*ROLES, None])
 def test_each_role_gets_its_routes_and_no_other(role):
     key, hospital = new_key(), Hospital()
-    service = Service(hospital, no_auth=False, api_keys=[f"{key_hash(key)}:{role}"] * bool(role), **hospital.settings())
+    service = Service(
+        hospital, no_auth=False, api_keys=[f"{key_hash(key)}:{role}"] if role else [], **hospital.settings()
+    )
     for method, path, url in routes_of(service):
         if path not in OPEN:
-            allowed = next(roles for routes, roles in FOR_WHOM.items() if re.fullmatch(routes, f"{method} {path}"))
-            for token in (hospital.bearer(role), *[key] * bool(role)):
+            allowed = next(
+                roles for routes, roles in ROLES_BY_ROUTE.items() if re.fullmatch(routes, f"{method} {path}")
+            )
+            for token in [hospital.bearer(role), key] if role else [hospital.bearer(role)]:
                 status = service.request(method, url, token=token).status_code
                 assert status != 401
                 assert (status != 403) is (role in allowed), (method, path)

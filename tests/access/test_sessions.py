@@ -3,9 +3,9 @@
 import httpx
 import pytest
 
-from tests.access.test_login import browser_at, launch
 from tests.support.identity import Hospital
 from tests.support.service import Service
+from tests.support.sign_in import browser_at, launch
 from tests.support.story import Story
 
 PAGE = {"Accept": "text/html"}

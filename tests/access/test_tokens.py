@@ -59,14 +59,14 @@ def test_a_replay_is_refused_by_another_replica_and_after_tidying(hospital):
 
 
 @pytest.mark.parametrize("kind", ["client", "openid"])
-def test_unfit_tokens_are_refused_with_a_bare_401(hospital, kind):
+def test_invalid_tokens_are_refused_with_a_bare_401(hospital, kind):
     def token(kid="es-1", key=None, **claims):
         if kind == "client":
             return hospital.client_token(DISCOVERY, kid, key, **claims)
         return hospital.sign({"aud": "sepsis-api"} | hospital.user | claims, kid, key)
 
     head, body, signature = token().split(".")
-    unfit = {
+    invalid = {
         "forged": token(key="es-forger"),
         "forged with another type of key": token(key="rs-1"),
         "unknown key": token("es-forger"),
@@ -86,12 +86,12 @@ def test_unfit_tokens_are_refused_with_a_bare_401(hospital, kind):
         "not a JWT": "a.b.c",
     }
     if kind == "client":
-        unfit |= {name: token(**{name: None}) for name in ("jti", "iat")}
-        unfit |= {"typ": token(header={"typ": "at+jwt"}), "long-lived": token(exp=int(time.time()) + 86400)}
-        unfit |= {"jku": token(header={"jku": f"{hospital.origin}/keys?forged"})}
+        invalid |= {name: token(**{name: None}) for name in ("jti", "iat")}
+        invalid |= {"typ": token(header={"typ": "at+jwt"}), "long-lived": token(exp=int(time.time()) + 86400)}
+        invalid |= {"jku": token(header={"jku": f"{hospital.origin}/keys?forged"})}
     service = service_of(hospital)
-    answers = {name: service.request("GET", "/cds-services", token=it) for name, it in unfit.items()}
-    assert {name: it.status_code for name, it in answers.items()} == dict.fromkeys(unfit, 401)
+    answers = {name: service.request("GET", "/cds-services", token=it) for name, it in invalid.items()}
+    assert {name: it.status_code for name, it in answers.items()} == dict.fromkeys(invalid, 401)
     assert len({it.text for it in answers.values()}) == 1
     assert status(service, token()) == 200
     assert not any(it.url.query for it in hospital.requests)

@@ -18,7 +18,7 @@ def post(service, action, **body):
     return service.request("POST", f"/v1/alerts/{service.alerts()[0]['id']}/{action}", json=body)
 
 
-def said(alert):
+def answers_of(alert):
     return [(answer["action"], answer["by"], answer["reason"], answer["comment"]) for answer in alert["answers"]]
 
 
@@ -27,7 +27,7 @@ def test_every_answer_is_kept_in_order_cannot_be_changed_and_goes_with_a_purge()
     service, me = watching({"Bed 1": Story().septic()}).poll(0), "someone at this computer"
     post(service, "override", reason="data-error", comment="Wrong patient's sample")
     assert post(service, "acknowledge", seen=0).status_code == 409
-    assert said(post(service, "reopen", seen=1).json()) == [
+    assert answers_of(post(service, "reopen", seen=1).json()) == [
         ("override", me, "data-error", "Wrong patient's sample"),
         ("reopen", me, None, None),
     ]
@@ -46,7 +46,7 @@ def test_an_order_accepted_on_an_older_card_is_recorded_and_undoes_no_override()
     feedback = {"feedback": [{"card": card["uuid"], **accepted}]}
     service.request("POST", "/cds-services/sepsis-risk/feedback", json=feedback).raise_for_status()
     (alert,) = service.alerts()
-    assert (alert["status"], said(alert)[1]) == ("overridden", ("acknowledge", "Practitioner/1", None, None))
+    assert (alert["status"], answers_of(alert)[1]) == ("overridden", ("acknowledge", "Practitioner/1", None, None))
 
 
 @pytest.mark.usefixtures("each_database")
@@ -80,7 +80,7 @@ def test_what_revision_0004_stored_becomes_the_first_answers(monkeypatch):
             connection.execute(schema.tables[table].insert(), rows)
     database.close()
 
-    assert {alert["id"]: said(alert) for alert in Service(FaultyEhr([])).alerts(closed=True)} == {
+    assert {alert["id"]: answers_of(alert) for alert in Service(FaultyEhr([])).alerts(closed=True)} == {
         "overridden": [
             ("override", "Practitioner/1", "not-my-patient", "Ask Bo"),
             ("override", "aokafor", "data-error", None),

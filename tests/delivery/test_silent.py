@@ -1,4 +1,4 @@
-"""Silent mode: all is recorded, no clinician is told, and going live announces what still stands."""
+"""Silent mode: all is recorded, no clinician is notified, and going live announces what is still active."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +17,7 @@ from tests.support.service import EHR, FaultyEhr, Service
 from tests.support.story import Story
 
 
-class Hospital:
+class RestartableSite:
     """One patient, every channel, and a service that can be restarted with other settings."""
 
     def __init__(self, mail):
@@ -45,14 +45,14 @@ class Hospital:
         return self.after(1)
 
     def after(self, minutes, poll=True):
-        self.service.now += 60 * (minutes - poll)
+        self.service.now += 60 * (minutes - 1 if poll else minutes)  # a poll takes a minute itself
         self.service.poll() if poll else self.service.scheduler.run_housekeeping()
         for channel in self.service.scheduler.courier.senders:
             self.service.run(self.service.scheduler.courier.deliver(channel))
         return self
 
     @property
-    def told(self):
+    def notified(self):
         return sorted([*self.sent, *self.mail.paged()])
 
     def cards(self):
@@ -72,11 +72,11 @@ ANNOUNCED = ["RiskAssessment", "nurse", "septicshock raised"]
 @pytest.fixture
 def hospital():
     with smtp_server() as mail:
-        yield Hospital(mail)
+        yield RestartableSite(mail)
 
 
 @pytest.mark.parametrize("settings", [{"silent": True}, {"units": {"micu": {"silent": True}}}])
-def test_everything_is_recorded_and_nobody_is_told(hospital, settings):
+def test_everything_is_recorded_and_nobody_is_notified(hospital, settings):
     assert hospital.restart(**settings).admit().after(30).cards() == []
     (alert,) = hospital.service.alerts()
     assert (alert["topic"], alert["withheld"], alert["pages"]) == ("septicshock", True, [])
@@ -85,43 +85,43 @@ def test_everything_is_recorded_and_nobody_is_told(hospital, settings):
 
     hospital.service.request("POST", f"/v1/alerts/{alert['id']}/snooze", json={"minutes": 5}).raise_for_status()
     assert hospital.after(10).service.alerts()[0]["status"] == "open"
-    assert hospital.told == []
+    assert hospital.notified == []
 
 
 def test_a_unit_can_be_live_while_the_site_is_silent(hospital):
-    assert hospital.restart(silent=True, units={"MICU": {"silent": False}}).admit().told == ANNOUNCED
+    assert hospital.restart(silent=True, units={"MICU": {"silent": False}}).admit().notified == ANNOUNCED
     assert len(hospital.cards()) == 1
 
 
 def test_operational_alerts_still_go_out(hospital):
-    assert hospital.restart(silent=True).admit().after(30, poll=False).told == ["chartsstale raised", "engineer"]
+    assert hospital.restart(silent=True).admit().after(30, poll=False).notified == ["chartsstale raised", "engineer"]
 
 
 @pytest.mark.usefixtures("each_database")
-def test_going_live_announces_a_standing_alert_once_and_escalates_from_then(hospital):
+def test_going_live_announces_an_active_alert_once_and_escalates_from_then(hospital):
     hospital.restart(silent=True).admit().after(60)
     replicas = [hospital.restart().service for _ in range(2)]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda replica: replica.scheduler.run_housekeeping(), replicas))
-    assert hospital.after(1).after(10).told == ANNOUNCED
+    assert hospital.after(1).after(10).notified == ANNOUNCED
     assert (len(hospital.cards()), hospital.service.alerts()[0]["withheld"]) == (1, False)
     assert hospital.after(6).mail.paged() == ["nurse", "doctor"]
 
 
-@pytest.mark.parametrize(("reason", "told"), [("already-treating", ANNOUNCED), ("comfort-care", [])])
-def test_an_answer_given_in_silent_mode_hides_nothing_afterwards_but_for_comfort_care(hospital, reason, told):
+@pytest.mark.parametrize(("reason", "notified"), [("already-treating", ANNOUNCED), ("comfort-care", [])])
+def test_an_answer_given_in_silent_mode_hides_nothing_afterwards_but_for_comfort_care(hospital, reason, notified):
     (alert,) = hospital.restart(silent=True).admit().service.alerts()
     hospital.service.request("POST", f"/v1/alerts/{alert['id']}/override", json={"reason": reason}).raise_for_status()
-    assert hospital.restart().after(1).told == told
-    if told:
+    assert hospital.restart().after(1).notified == notified
+    if notified:
         assert hospital.service.alerts()[0]["answers"][-1]["by"] == SERVICE
         assert hospital.cards()[0][0] == "critical"
 
 
 def test_a_patient_who_moves_to_a_live_unit_is_announced_and_escalation_stops_in_a_silent_one(hospital):
     hospital.restart(units={"MICU": {"silent": True}}).admit()
-    assert hospital.admit("SICU").told == ANNOUNCED
-    assert hospital.admit("MICU").after(30).told == ANNOUNCED
+    assert hospital.admit("SICU").notified == ANNOUNCED
+    assert hospital.admit("MICU").after(30).notified == ANNOUNCED
 
 
 def test_an_alert_that_ended_in_silence_is_never_heard_of(hospital):
@@ -129,24 +129,24 @@ def test_an_alert_that_ended_in_silence_is_never_heard_of(hospital):
     hospital.restart(silent=True).admit()
     hospital.story.last["status"] = "entered-in-error"
     assert hospital.after(60).service.alerts(closed=True)[0]["closed_as"] == "withdrawn"
-    assert hospital.restart().after(1).told == []
+    assert hospital.restart().after(1).notified == []
 
 
 def test_a_patient_whom_only_hooks_see_is_announced_once_a_hook_finds_them_still_ill(hospital):
     assert hospital.restart(silent=True).cards() == []
-    assert hospital.after(90).restart().after(1).told == []
+    assert hospital.after(90).restart().after(1).notified == []
     assert len(hospital.cards()) == 1
-    assert {"RiskAssessment", "septicshock raised"} <= set(hospital.after(1).told)
+    assert {"RiskAssessment", "septicshock raised"} <= set(hospital.after(1).notified)
 
 
 def test_the_chart_places_a_patient_whom_the_census_has_not(hospital):
     encounter = next(it for it in hospital.story.resources if it["resourceType"] == "Encounter")
     encounter["location"] = [{"location": {"display": "Medical ICU"}}]
     assert hospital.restart(units={"Medical ICU": {"silent": True}}).cards() == []
-    assert hospital.after(1).told == []
+    assert hospital.after(1).notified == []
 
 
-def test_opening_the_page_of_such_a_patient_tells_nobody_either(hospital):
+def test_opening_the_page_of_such_a_patient_notifies_nobody_either(hospital):
     hospital.story = Story().septic(-8).measure(0.5, lactate=4.6).infuse(start=0.5)
     encounter = next(resource for resource in hospital.story.resources if resource["resourceType"] == "Encounter")
     encounter["location"] = [{"location": {"display": "Medical ICU"}}]
@@ -154,7 +154,7 @@ def test_opening_the_page_of_such_a_patient_tells_nobody_either(hospital):
     hospital.after(60).service.request("GET", "/patients/p").raise_for_status()
     (alert,) = hospital.after(1).service.alerts()
     assert (alert["topic"], alert["unit"], alert["withheld"]) == ("septicshock", "Medical ICU", True)
-    assert hospital.told == []
+    assert hospital.notified == []
 
 
 def test_a_silent_unit_shows_no_card_when_the_database_is_away_or_the_assessment_fails(hospital, monkeypatch):

@@ -10,7 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.conftest import require
 
-PATIENCE = 60_000  # ms: a loaded machine is slow, and nothing waits this long unless it fails
+TIMEOUT = 60_000  # ms: a loaded machine is slow, and nothing waits this long unless it fails
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -19,12 +19,18 @@ FLAGS = [
 WIDE, NARROW = {"width": 1440, "height": 900}, {"width": 360, "height": 740}
 
 
+def chromium_program():
+    """Return the path of Chromium, or skip the test."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(program, "needs Chromium on PATH")
+    return program
+
+
 @asynccontextmanager
 async def browsing(api, listener):
-    """A page. Its `complaints` are the errors of its scripts, and whatever the security policy had to refuse."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(chromium, "needs Chromium on PATH")
-    expect.set_options(timeout=PATIENCE)
+    """Yield a page. Its `complaints` are its scripts' errors, and whatever the security policy refused."""
+    chromium = chromium_program()
+    expect.set_options(timeout=TIMEOUT)
     server = uvicorn.Server(uvicorn.Config(api, lifespan="off", ws="none", log_config=None, access_log=False))
     serving = asyncio.create_task(server.serve([listener]))
     origin = f"http://localhost:{listener.getsockname()[1]}"
@@ -34,10 +40,10 @@ async def browsing(api, listener):
             page = await browser.new_page(
                 base_url=origin, viewport=WIDE, locale="en-GB", timezone_id="America/New_York"
             )
-            page.set_default_timeout(PATIENCE)
+            page.set_default_timeout(TIMEOUT)
             page.complaints = complaints = []
-            page.on("pageerror", lambda it: complaints.append(str(it)))
-            page.on("console", lambda it: "Content Security Policy" in it.text and complaints.append(it.text))
+            page.on("pageerror", lambda error: complaints.append(str(error)))
+            page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
             yield page
             await browser.close()
     finally:
@@ -46,7 +52,7 @@ async def browsing(api, listener):
 
 
 async def faults(page):
-    """What axe calls serious or critical, wide and light and then narrow and dark; and any sideways scrolling."""
+    """Return axe's serious findings and any sideways scrolling, narrow and dark and then wide and light."""
     found = []
     for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
         await page.set_viewport_size(size)

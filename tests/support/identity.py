@@ -54,7 +54,7 @@ class Hospital:
         return f"{self.origin}/fhir"
 
     def settings(self, public_url="http://localhost"):
-        """With every way in switched on."""
+        """Return settings that turn on CDS clients, OpenID sign-in and SMART launch."""
         return {
             "public_url": public_url,
             "fhir_url": self.fhir_url,
@@ -71,8 +71,8 @@ class Hospital:
         return jwt.encode(claims, private_key(key or kid), algorithm_of(key or kid), {"kid": kid} | header)
 
     def client_token(self, url, kid="es-1", key=None, header=None, **claims):
-        stated = {"iss": f"{self.origin}/cds", "aud": url, "jti": secrets.token_hex()} | claims
-        return self.sign(stated, kid, key, **{"jku": f"{self.origin}/keys"} | (header or {}))
+        claims = {"iss": f"{self.origin}/cds", "aud": url, "jti": secrets.token_hex()} | claims
+        return self.sign(claims, kid, key, **{"jku": f"{self.origin}/keys"} | (header or {}))
 
     def bearer(self, *roles, **claims):
         return self.sign(self.user | {"aud": "sepsis-api", "roles": roles} | claims)
@@ -107,10 +107,10 @@ class Hospital:
             return self._token(dict(parse_qsl(request.content.decode())))
         return self._fhir(request)
 
-    def _authorize(self, asked):
+    def _authorize(self, query):
         """The user is signed in already. A launch's id is its patient's."""
-        self._codes[code := secrets.token_hex()] = asked
-        back = httpx.URL(asked["redirect_uri"], params={"code": code, "state": asked["state"]})
+        self._codes[code := secrets.token_hex()] = query
+        back = httpx.URL(query["redirect_uri"], params={"code": code, "state": query["state"]})
         return httpx.Response(302, headers={"Location": str(back)})
 
     def _token(self, form):
@@ -119,12 +119,12 @@ class Hospital:
             if not self._is_registered(form["client_assertion"]):
                 return httpx.Response(401, json={"error": "invalid_client"})
             return httpx.Response(200, json=granted | {"access_token": self.access_token()})
-        asked = self._codes.pop(form["code"], {})
+        query = self._codes.pop(form["code"], {})
         challenge = urlsafe_b64encode(sha256(form["code_verifier"].encode()).digest()).decode().rstrip("=")
-        if (asked.get("code_challenge"), asked.get("redirect_uri")) != (challenge, form["redirect_uri"]):
+        if (query.get("code_challenge"), query.get("redirect_uri")) != (challenge, form["redirect_uri"]):
             return httpx.Response(400, json={"error": "invalid_grant"})
-        patient = asked.get("launch")
-        granted["id_token"] = self.sign({"aud": asked["client_id"], "nonce": asked["nonce"]} | self.user)
+        patient = query.get("launch")
+        granted["id_token"] = self.sign({"aud": query["client_id"], "nonce": query["nonce"]} | self.user)
         access_token = self.sign(self.access_claims) if self.access_claims else self.access_token([patient])
         return httpx.Response(200, json=granted | {"access_token": access_token, "patient": patient})
 
@@ -144,14 +144,14 @@ class Hospital:
             return httpx.Response(401)
         if (patients := self.readable.get(token)) is not None:
             query = dict(request.url.params) | dict(parse_qsl(request.content.decode()))
-            asked_for = query.get("patient") or query.get("_id") or request.url.path.rpartition("/")[2]
-            if asked_for not in patients and not request.url.path.endswith(f"/fhir/{self.user.get('fhirUser')}"):
+            patient_id = query.get("patient") or query.get("_id") or request.url.path.rpartition("/")[2]
+            if patient_id not in patients and not request.url.path.endswith(f"/fhir/{self.user.get('fhirUser')}"):
                 return httpx.Response(403)
         return self.ehr(request)
 
     @contextmanager
     def serving(self):
-        """On loopback, in a thread. Its origin becomes the server's."""
+        """Serve the hospital on loopback, in a thread. Its origin becomes the server's."""
         with serving(self) as self.origin:
             yield self
 
@@ -163,7 +163,7 @@ def _jwk(kid):
 
 @contextmanager
 def serving(answer):
-    """A function from httpx's request to its response, as a real server. Gives its origin."""
+    """Serve a function from httpx's request to its response on loopback, and yield the server's origin."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

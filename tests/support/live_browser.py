@@ -1,7 +1,6 @@
 """One Chromium for a whole test module, driven step by step, with services that run beside it in a thread."""
 
 import asyncio
-import shutil
 import socket
 import threading
 from contextlib import ExitStack, contextmanager
@@ -9,15 +8,13 @@ from contextlib import ExitStack, contextmanager
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
-from tests.conftest import require
-from tests.support.browser import FLAGS, PATIENCE, WIDE
+from tests.support.browser import FLAGS, TIMEOUT, WIDE, chromium_program
 
 
 @contextmanager
 def launched_chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(program, "needs Chromium on PATH")
-    expect.set_options(timeout=PATIENCE)
+    program = chromium_program()
+    expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
@@ -52,17 +49,17 @@ class Desk:
         return service
 
     def open(self, path, *, beside=None, viewport=WIDE, **options):
-        """A tab in a browser of its own, or in the same browser as another."""
+        """Open a tab in a browser of its own, or in the same browser as the tab `beside`."""
         if beside:
             context = beside.context
         else:
             options = {"base_url": self.origin, "locale": "en-GB", "timezone_id": "UTC"} | options
             context = self._chromium.new_context(viewport=viewport, **options)
-            context.set_default_timeout(PATIENCE)
+            context.set_default_timeout(TIMEOUT)
             self._stack.callback(context.close)
         page = context.new_page()
         page.on("pageerror", lambda error: self.complaints.append(str(error)))
-        page.on("console", lambda said: "Content Security Policy" in said.text and self.complaints.append(said.text))
+        page.on("console", lambda line: "Content Security Policy" in line.text and self.complaints.append(line.text))
         page.goto(path)
         return page
 
@@ -71,5 +68,5 @@ class Desk:
 
 
 def refresh(page):
-    """What the page's own timer does, without the wait."""
+    """Do what the page's own timer does, without the wait."""
     page.evaluate("refresh()")

@@ -22,9 +22,9 @@ def stories():
 
 
 def watching(beds=None, threshold=1.0, **settings):
-    """No model alerts, whatever is shipped, unless the threshold is lowered.
+    """Return a service that watches these stories, given by bed.
 
-    Set `service.ehr.down` to make the EHR refuse everything.
+    No model alerts unless the threshold is lowered. Set `service.ehr.down` to make the EHR refuse everything.
     """
     beds = beds or stories()
     resources = [it for story in beds.values() for it in story.resources]
@@ -42,15 +42,17 @@ def watching(beds=None, threshold=1.0, **settings):
 
 
 def words(markup):
+    """Return the text of some HTML, on one line."""
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 
 def read(service, path):
+    """Return the text of a page."""
     return words(service.request("GET", path).raise_for_status().text)
 
 
 def rows(service, path="/"):
-    """The board's, by bed and in order."""
+    """Return the text of the board's rows, by bed and in order."""
     body = service.request("GET", path).raise_for_status().text.partition("<tbody>")[2]
     found = re.findall(r"<tr.*?<a [^>]*>(.*?)</a>(.*?)</tr>", body, re.DOTALL)
     return {words(bed): words(rest) for bed, rest in found}

@@ -2,8 +2,16 @@ import asyncio
 
 import pytest
 
+from tests.support.job_threads import JobThreads
 from tests.support.live_browser import Desk, background_loop, launched_chromium
 from tests.support.service import Service
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    threads = JobThreads(monkeypatch)
+    yield threads
+    threads.finish()
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,8 @@ MARKUP = "<b id=planted>'\"&amp;</b>"
 
 @pytest.fixture
 def listener():
-    with socket.create_server(("127.0.0.1", 0)) as it:
-        yield it
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener
 
 
 def chart_screen(card, fhir_url, patient):

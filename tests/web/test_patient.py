@@ -121,10 +121,12 @@ def test_comfort_care_silences_the_page_as_it_does_the_card():
 def test_a_patient_who_has_died_or_was_never_admitted_or_has_no_data():
     dead = Story(id="dead").septic()
     dead.resources[0]["deceasedBoolean"] = True
-    service = Service(FaultyEhr([*dead.resources, *Story(None, id="home").resources, *Story(0, id="new").resources]))
-    assert " Died " in read(service, "/patients/dead")
-    assert "no current admission" in read(service, "/patients/home")
-    assert "no heart rate or blood pressure" in read(service, "/patients/new?hours=all")
+    for story, expected in (
+        (dead, " Died "),
+        (Story(None, id="home"), "No current admission"),
+        (Story(0, id="new"), "no heart rate or blood pressure"),
+    ):
+        assert expected in read(Service(FaultyEhr(story.resources)), f"/patients/{story.id}?hours=all")
 
 
 def test_a_demo_shows_no_real_patient():

@@ -8,15 +8,14 @@ from app.access.keys import key_hash
 from app.store import reports, retention
 from tests.support.service import Service
 from tests.support.unit import read, watching
-from tests.web.jobs import JobThreads
 
 ROLES = ("admin", "monitoring", "clinician")
 
 
 @pytest.fixture
-def written(monkeypatch):
+def written(jobs):
     """A service with a key named for each role, and the address of an alert report's files."""
-    jobs, polled = JobThreads(monkeypatch), watching().poll(0)
+    polled = watching().poll(0)
     service = Service(polled.ehr, no_auth=False, api_keys=[f"{key_hash(role)}:{role}" for role in ROLES])
     started = [service.request("POST", "/reports/replay", data={"source": "store"}, token=role) for role in ROLES]
     assert [answer.status_code for answer in started] == [303, 403, 403]

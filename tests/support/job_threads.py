@@ -1,11 +1,7 @@
 """Jobs that do their real work in a thread of the test, which saves starting a process for each."""
 
 import threading
-from contextlib import contextmanager
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import httpx
 
 from app.cache.stored_site import SiteWithStore
 from app.jobs.runner import Jobs, carry_out
@@ -48,29 +44,3 @@ class _InMemory:
 
     def chart(self, patient_id, at=None):
         return self._charts[patient_id]
-
-
-@contextmanager
-def on_loopback(ehr):
-    """The base URL of a FaultyEhr that is served over HTTP, as a job needs it."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            answer = ehr(httpx.Request(self.command, f"http://127.0.0.1{self.path}"))
-            self.send_response(answer.status_code)
-            self.send_header("Content-Type", "application/fhir+json")
-            self.end_headers()
-            self.wfile.write(answer.content)
-
-        do_POST = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/fhir"
-        finally:
-            server.shutdown()
