@@ -36,6 +36,12 @@ class DataFile(NamedTuple):
         name = PurePosixPath(PurePosixPath(self.member or self.path.name).name)
         return name.with_suffix("") if name.suffix.lower() == ".gz" else name
 
+    @property
+    def is_gzipped(self) -> bool:
+        """Return True if it is named `.gz` and has any bytes, which reading it will then check."""
+        size = _archive(self.path).getinfo(self.member).file_size if self.member else self.path.stat().st_size
+        return size > 0 and (self.member or self.path.name).lower().endswith(".gz")
+
     @contextmanager
     def open(self) -> Iterator[BufferedReader]:
         """Open the file for reading, unpacked."""

@@ -17,7 +17,7 @@ from app.errors import InputError
 from app.sources.data_files import MAX_DOCUMENT_BYTES, DataFile, read_rest, too_large
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.pages import Page, page_of, with_pages_missing
-from app.sources.fhir.profiles import WarningRules
+from app.sources.fhir.profiles import WarningRules, known_outcomes
 from app.sources.fhir.read.decoding import decode
 from app.sources.fhir.read.devices import is_device
 from app.sources.fhir.read.elements import status_of
@@ -32,6 +32,7 @@ from app.terminology.lookup import Terminology
 _TYPE = re.compile(rb'"resourceType"\s*:\s*"(\w+)"')
 _SUBJECT = re.compile(rb'"subject"\s*:\s*\{[^{}]*"reference"\s*:\s*"(?:[^"]*/)?Patient/([^"/]+)"')
 _NEEDED_TYPES = {*PARTS, "Medication", "Bundle"}
+_BY_PRODUCTS = {"error", "errors", "operationoutcome", "deleted", "log"}  # words in the names of an export's other files
 
 
 class _ManifestFile(msgspec.Struct):
@@ -71,6 +72,8 @@ class FhirFiles:
             first = next(lines, b"").removeprefix(BOM_UTF8).strip()
             if first.startswith((b"\xff\xfe", b"\xfe\xff")):
                 raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+            if named_as_ndjson and not first and _may_be_a_failed_download(file):
+                self.records.add_doubt(Doubt(Reason.READ_FAILED, detail=f"{file.name} is empty"))
             is_one_line_object = first.startswith(b"{") and first.endswith(b"}")
             opens_a_document = first == b"{" or first.startswith(b"[")
             second = next(lines, b"") if is_one_line_object else b""
@@ -177,6 +180,14 @@ class FhirFiles:
     @staticmethod
     def _parse(line: bytes) -> fhir.AnyResource | None:
         return decode(line.removeprefix(BOM_UTF8))
+
+
+def _may_be_a_failed_download(empty_file: DataFile) -> bool:
+    """Return True unless an empty file is a finished gzip, which its writer meant, or is named for what we skip."""
+    unneeded = {name.lower() for name in known_outcomes().unneeded - _NEEDED_TYPES} | _BY_PRODUCTS
+    words = set(re.findall("[a-z]+", empty_file.unpacked_name.stem.lower()))
+    is_skipped = words & unneeded and not words & {name.lower() for name in _NEEDED_TYPES}
+    return not (empty_file.is_gzipped or is_skipped)
 
 
 def _items(array: bytes) -> list[bytes]:

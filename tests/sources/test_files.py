@@ -171,3 +171,21 @@ def test_a_linked_folder_is_read_once(tmp_path):
     (tmp_path / "source/more").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "elsewhere/back").symlink_to(tmp_path / "source")
     assert [file.name for file in files_in(tmp_path / "source")] == ["labs.ndjson"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_doubted"),
+    [
+        ("MedicationAdministration.ndjson", b"", True),
+        ("1.Observation.jsonl", b"\xef\xbb\xbf\r\n", True),
+        ("part-7.ndjson.gz", b"", True),
+        ("export.zip", zipped({"Specimen.ndjson.gz": b""}), True),
+        ("Specimen.ndjson.gz", gzip.compress(b""), False),
+        ("Immunization.000.ndjson", b"", False),
+        ("errors.ndjson", b"", False),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_empty_file_may_be_a_failed_download(tmp_path, name, content, is_doubted):
+    chart = chart_with(tmp_path, {"labs.ndjson": lines(LABS), name: content})
+    assert ["is empty" in gap.detail for gap in chart.gaps] == ([True] if is_doubted else [])
