@@ -16,7 +16,6 @@ from app.chart.doubts import Doubt, Reason
 from app.errors import InputError
 from app.sources.data_files import MAX_DOCUMENT_BYTES, DataFile, read_rest, too_large
 from app.sources.fhir import resources as fhir
-from app.sources.fhir.pages import Page, page_of, with_pages_missing
 from app.sources.fhir.profiles import WarningRules, known_outcomes
 from app.sources.fhir.read.decoding import decode
 from app.sources.fhir.read.devices import is_device
@@ -25,6 +24,7 @@ from app.sources.fhir.read.observations import might_be_used
 from app.sources.fhir.read.record import Records
 from app.sources.fhir.read.revisions import WITHDRAWN
 from app.sources.fhir.read.unknown_codes import unit_of
+from app.sources.fhir.saved_pages import SavedPage, page_of, with_pages_missing
 from app.sources.fhir.search.parts import PARTS
 from app.sources.spill import BoundedRecords
 from app.terminology.lookup import Terminology
@@ -32,7 +32,13 @@ from app.terminology.lookup import Terminology
 _TYPE = re.compile(rb'"resourceType"\s*:\s*"(\w+)"')
 _SUBJECT = re.compile(rb'"subject"\s*:\s*\{[^{}]*"reference"\s*:\s*"(?:[^"]*/)?Patient/([^"/]+)"')
 _NEEDED_TYPES = {*PARTS, "Medication", "Bundle"}
-_BY_PRODUCTS = {"error", "errors", "operationoutcome", "deleted", "log"}  # words in the names of an export's other files
+_BY_PRODUCTS = {
+    "error",
+    "errors",
+    "operationoutcome",
+    "deleted",
+    "log",
+}  # in the names of an export's other files
 
 
 class _ManifestFile(msgspec.Struct):
@@ -60,7 +66,7 @@ class FhirFiles:
         self.records.outcomes = outcomes
         self.unreadable_lines = 0
         self._may_be_read = lru_cache(maxsize=8192)(partial(_may_be_read, terminology))
-        self._pages: list[Page] = []
+        self._pages: list[SavedPage] = []
         self._manifests: dict[str, _Outline] = {}
         self._lines_by_type = Counter[type]()
 
