@@ -83,7 +83,7 @@ COMPLETE = {
         "labs.ndjson.sha256": "0",
         "infection_times.csv": "patient_id,time",
         "Claim.ndjson": '{"resourceType": "Claim"}\n{"resourceType": "Claim", "i',
-        "Procedure.ndjson": "",
+        "Immunization.ndjson": "",
     },
 }
 

@@ -59,8 +59,8 @@ def test_deeper_nesting_is_refused(write, depth):
 
 def test_the_slow_path_stops_at_the_limit_however_deep_the_rest_goes(monkeypatch):
     parsed = []
-    real = decoding._Decoding._bundle
-    monkeypatch.setattr(decoding._Decoding, "_bundle", lambda *given: parsed.append(1) or real(*given))
+    real = decoding._SlowDecoder._bundle
+    monkeypatch.setattr(decoding._SlowDecoder, "_bundle", lambda *given: parsed.append(1) or real(*given))
     with pytest.raises(LimitError, match="nested deeper"):
         decoding.decode(nested(100, BAD).encode())
     assert len(parsed) == MAX_NESTING + 1
