@@ -23,6 +23,9 @@ class _Printer(structlog.PrintLogger):
     debug = info = warning = error = critical = msg
 
 
+structlog.configure(logger_factory=lambda *_: _Printer(sys.stderr))  # standard output is for a command's results
+
+
 def log_crash(error: BaseException) -> None:
     """Log an exception's type and stack, but not its message, which may quote the chart."""
     stack = traceback.extract_tb(error.__traceback__)

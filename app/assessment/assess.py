@@ -21,7 +21,7 @@ from app.assessment.assessment import (
 )
 from app.assessment.batch import DIED, STATES, AssessmentConfig, Batch
 from app.assessment.evidence import hours_between, points_or_none, score_or_none
-from app.assessment.predictions import abstaining, onsets_at, risks_at, shadow_onsets_at, shadow_risks_at
+from app.assessment.predictions import abstaining, onsets_at, risks_at, shadow_onsets_at
 from app.assessment.signs import signs_at
 from app.chart.arrays import Ints, filled
 from app.chart.chart import Chart, Judgement
@@ -73,7 +73,7 @@ def describe_last_rows(batch: Batch) -> list[Assessment]:
     findings = [_findings(batch, row) for row in rows.tolist()]
     values = [assessment.values for assessment in findings]
     live = {name: risks_at(batch, rows, model, values) for name, model in batch.config.models.items()}
-    shadow = {name: shadow_risks_at(batch, rows, model, values) for name, model in batch.config.shadow.items()}
+    shadow = {name: risks_at(batch, rows, model, values) for name, model in batch.config.shadow.items()}
     signs, onsets, shadow_onsets = signs_at(batch.course, rows), onsets_at(batch, rows), shadow_onsets_at(batch, rows)
     return [
         replace(

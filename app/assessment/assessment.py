@@ -109,6 +109,7 @@ class Risk(Struct, frozen=True, kw_only=True):
     version: str
     probability: float | None = None
     abstained: str | None = None
+    failed: bool = False  # it abstained because it crashed
     relative_risk: float | None = None  # to the training patients' average
     threshold: float
     alert: bool = False
@@ -146,6 +147,7 @@ class Onset(Struct, frozen=True, kw_only=True):
     first_signs: FirstSigns | None = None
     grade: Grade | None = None
     version: str | None = None
+    failed: bool = False  # there is no estimate because the model crashed
 
 
 class DoubtCount(Struct, frozen=True, kw_only=True):

@@ -29,9 +29,20 @@ def abstaining(model: Model, reason: str | None) -> Risk:
 
 
 def risks_at(batch: Batch, rows: Ints, model: Model, values: Sequence[dict[str, Value]]) -> list[Risk]:
-    """Return a model's risk at each of these rows, given the values that each holds."""
-    scored, model_fields = batch.score_at(model, rows), _model_fields(model)
-    return [_risk(scored, model_fields, row, held) for row, held in zip(rows.tolist(), values, strict=True)]
+    """Return a model's risk at each of these rows, given the values that each holds.
+
+    A model that crashes on a patient abstains for that patient alone. It must not cost them an alert for shock.
+    """
+    model_fields = _model_fields(model)
+    try:
+        scored = batch.score_at(model, rows)
+        return [_risk(scored, model_fields, row, held) for row, held in zip(rows.tolist(), values, strict=True)]
+    except Exception as error:
+        if len(rows) == 1:
+            _log_failure(error)
+            return [Risk(**model_fields, abstained=f"the model failed with {type(error).__name__}", failed=True)]
+    each = zip(_one_by_one(batch, rows), values, strict=True)
+    return [risks_at(alone, row, model, [held])[0] for (alone, row), held in each]
 
 
 def _risk(scored: Scored, model_fields: dict[str, Any], row: int, values: dict[str, Value]) -> Risk:
@@ -56,33 +67,34 @@ def _risk(scored: Scored, model_fields: dict[str, Any], row: int, values: dict[s
     )
 
 
-def shadow_risks_at(batch: Batch, rows: Ints, model: Model, values: Sequence[dict[str, Value]]) -> list[Risk]:
-    """Return the risks of a shadow model, whose failure must not cost a patient their card."""
-    try:
-        return risks_at(batch, rows, model, values)
-    except Exception as error:
-        if len(rows) == 1:
-            return [abstaining(model, f"the model failed with {type(error).__name__}")]
-    each = zip(_one_by_one(batch, rows), values, strict=True)
-    return [shadow_risks_at(alone, row, model, [held])[0] for (alone, row), held in each]
-
-
 def onsets_at(batch: Batch, rows: Ints) -> list[Onset]:
     """Return the live model's time since infection at each of these rows, with the patient's first signs."""
-    each = zip(_onsets(batch, rows, batch.config.onset), _first_signs(batch, rows), strict=True)
+    each = zip(_onsets_or_failures(batch, rows, batch.config.onset), _first_signs(batch, rows), strict=True)
     return [replace(onset, first_signs=signs) for onset, signs in each]
 
 
 def shadow_onsets_at(batch: Batch, rows: Ints) -> Sequence[Onset | None]:
     """Return the times since infection by the shadow model, if there is one."""
-    if (model := batch.config.shadow_onset) is None:
-        return [None] * len(rows)
+    model = batch.config.shadow_onset
+    return _onsets_or_failures(batch, rows, model) if model else [None] * len(rows)
+
+
+def _onsets_or_failures(batch: Batch, rows: Ints, model: OnsetModel | None) -> list[Onset]:
+    if model is None:
+        return [Onset()] * len(rows)
     try:
         return _onsets(batch, rows, model)
-    except Exception:  # as for a shadow risk
+    except Exception as error:
         if len(rows) == 1:
-            return [Onset(grade=model.card.grade, version=model.card.version)]
-    return [shadow_onsets_at(alone, row)[0] for alone, row in _one_by_one(batch, rows)]
+            _log_failure(error)
+            return [Onset(grade=model.card.grade, version=model.card.version, failed=True)]
+    return [_onsets_or_failures(alone, row, model)[0] for alone, row in _one_by_one(batch, rows)]
+
+
+def _log_failure(error: Exception) -> None:
+    from app.logs import log_crash  # its library is slow to import, and most commands never log
+
+    log_crash(error)
 
 
 def _one_by_one(batch: Batch, rows: Ints) -> Iterator[tuple[Batch, Ints]]:
@@ -119,9 +131,7 @@ def _interval(ppv: Estimate) -> tuple[float, float]:
     return round(ppv.low or 0, 3), round(ppv.high or 0, 3)
 
 
-def _onsets(batch: Batch, rows: Ints, model: OnsetModel | None) -> list[Onset]:
-    if model is None:
-        return [Onset()] * len(rows)
+def _onsets(batch: Batch, rows: Ints, model: OnsetModel) -> list[Onset]:
     return [
         Onset(
             hours=None if math.isnan(hours) else hours,

@@ -52,6 +52,7 @@ class Brief(Struct, frozen=True, kw_only=True):
     bundle: CareBundle | None = None  # while the card shows it
     trends: dict[str, Trend] = {}  # of the models that answer, the one that matters most first
     no_risk_because: str | None = None  # why the model that is meant for this patient abstains, if none answers
+    failed_models: list[str] = []  # the live models that crashed on this patient
 
     def __post_init__(self) -> None:
         if self.topic is None and self.level:  # stored before a brief had a topic
@@ -85,7 +86,13 @@ def brief_of(
         bundle=shown_bundle(assessment, message),
         trends=trends,
         no_risk_because=None if trends else _why_no_risk(assessment),
+        failed_models=_failed_models(assessment),
     )
+
+
+def _failed_models(assessment: Assessment) -> list[str]:
+    failed = [name for name, risk in assessment.risks.items() if risk.failed]
+    return [*failed, "onset"] if assessment.onset.failed else failed
 
 
 def _trends(assessment: Assessment, before: Brief | None, hours_on: int, policy: Policy) -> dict[str, Trend]:

@@ -21,7 +21,7 @@ from app.polling.alarm import DatabaseAlarm
 from app.polling.census_sync import CensusSync
 from app.polling.clock import Action, SteadyClock, Timers
 from app.polling.poller import Poller
-from app.polling.status import census_status, origin_of
+from app.polling.status import Bed, census_status, origin_of
 from app.site import Site
 from app.sources.fhir.client.rate_limit import RateLimiter
 from app.sources.fhir.client.requests import FhirClient
@@ -126,6 +126,7 @@ class Scheduler:
             "chartsstale": stale_charts if stale else None,
             "undelivered": "Alerts are not being delivered" if undelivered else None,
             "clockstepped": clock_fault if stepped > MINUTE else None,
+            "modelfailed": _model_failures(status.patients),
         }
 
     def _clean_up(self, now: float) -> None:
@@ -160,3 +161,12 @@ class Scheduler:
             yield
         finally:
             await timers.stop()
+
+
+def _model_failures(patients: list[Bed]) -> str | None:
+    """Return the summary of the operational alert for live models that crash, or None if none does."""
+    affected = [bed for bed in patients if bed.failed_models]
+    if not affected:
+        return None
+    names = ", ".join(sorted({name for bed in affected for name in bed.failed_models}))
+    return f"A model ({names}) fails on {len(affected)} of {len(patients)} patients. The other alerts still work"

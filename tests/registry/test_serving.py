@@ -47,6 +47,30 @@ def test_a_shadow_model_that_crashes_changes_nothing_else():
     assert card_for(shadowed).detail == card_for(plain).detail
 
 
+def with_crashing_models(config):
+    models = {name: replace(model, predictor=model.predictor.untrained()) for name, model in config.models.items()}
+    return replace(config, models=models, onset=replace(config.onset, library=None))
+
+
+def test_live_models_that_crash_cost_no_other_alert_and_are_themselves_an_alert_until_mended(logged):
+    stories = [Story(id="shocked").in_shock(), Story(id="well").well()]
+    service = Service(FaultyEhr([resource for story in stories for resource in story.resources]))
+    working = service.site.config
+    service.site.config = with_crashing_models(working)
+    service.request("PUT", "/v1/census", json={"patients": ["shocked", "well"]})
+
+    alerts = {alert["topic"]: alert for alert in service.poll().alerts()}
+    assert alerts.keys() == {"septicshock", "modelfailed"}
+    assert "sepsis) fails on 2 of 2 patients" in alerts["modelfailed"]["summary"]
+    assert service.headlines("shocked", fhirServer=EHR)[0][0] == "critical"
+    risk = service.get("/v1/patients/well/assessment")["risks"]["sepsis"]
+    assert (risk["probability"], risk["failed"]) == (None, True)
+    assert '"crash"' in logged.getvalue()
+
+    service.site.config = working
+    assert [alert["topic"] for alert in service.poll(1).alerts()] == ["septicshock"]
+
+
 def test_a_promoted_simulated_model_still_raises_no_card(registry, variant):
     put_live(registry, variant("v1", grade="simulated", **ALWAYS_ALERTS))
     assert Service().headlines(prefetch={"all": bundle(Story().well().resources)}) == []
