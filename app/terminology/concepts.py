@@ -146,5 +146,7 @@ class Care(Concept, kw_only=True):
     role: CareRole
     exact_names: list[str] = []
     endings: list[str] = []
+    weak_names: list[str] = []
+    overruled_by: list[str] = []
     needs: list[str] = []
     unless: list[str] = []

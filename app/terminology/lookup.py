@@ -229,6 +229,8 @@ class Terminology:
         if text in phrases(care.exact_names):
             return True
         found = [phrase for phrase in self._care_names[care.name] if phrase in text]
+        if care.weak_names and not has_any(text, phrases(care.overruled_by)):
+            found += [phrase for phrase in phrases(care.weak_names) if phrase in text]
         if not (found or any(f"{ending} " in text for ending in care.endings)):
             return False
         rest = text.replace(max(found, key=len), " | ") if found else text
