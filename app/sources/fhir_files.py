@@ -25,13 +25,14 @@ from app.sources.fhir.read.record import Records
 from app.sources.fhir.read.revisions import WITHDRAWN
 from app.sources.fhir.read.unknown_codes import unit_of
 from app.sources.fhir.saved_pages import SavedPage, page_of, with_pages_missing
-from app.sources.fhir.search.parts import PARTS
+from app.sources.fhir.search.parts import EXTRA_PARTS, PARTS
 from app.sources.spill import BoundedRecords
 from app.terminology.lookup import Terminology
 
 _TYPE = re.compile(rb'"resourceType"\s*:\s*"(\w+)"')
 _SUBJECT = re.compile(rb'"subject"\s*:\s*\{[^{}]*"reference"\s*:\s*"(?:[^"]*/)?Patient/([^"/]+)"')
 _NEEDED_TYPES = {*PARTS, "Medication", "Bundle"}
+_OFTEN_EMPTY = {"Procedure", *EXTRA_PARTS}  # many exports have none of these, and still write a file for each type
 _BY_PRODUCTS = {
     "error",
     "errors",
@@ -189,10 +190,11 @@ class FhirFiles:
 
 
 def _may_be_a_failed_download(empty_file: DataFile) -> bool:
-    """Return True unless an empty file is a finished gzip, which its writer meant, or is named for what we skip."""
-    unneeded = {name.lower() for name in known_outcomes().unneeded - _NEEDED_TYPES} | _BY_PRODUCTS
+    """Return True unless an empty file is a finished gzip, or is named for what we skip or is often empty."""
+    expected = _NEEDED_TYPES - _OFTEN_EMPTY
+    unneeded = {name.lower() for name in (known_outcomes().unneeded | _OFTEN_EMPTY) - expected} | _BY_PRODUCTS
     words = set(re.findall("[a-z]+", empty_file.unpacked_name.stem.lower()))
-    is_skipped = words & unneeded and not words & {name.lower() for name in _NEEDED_TYPES}
+    is_skipped = words & unneeded and not words & {name.lower() for name in expected}
     return not (empty_file.is_gzipped or is_skipped)
 
 

@@ -83,7 +83,7 @@ COMPLETE = {
         "labs.ndjson.sha256": "0",
         "infection_times.csv": "patient_id,time",
         "Claim.ndjson": '{"resourceType": "Claim"}\n{"resourceType": "Claim", "i',
-        "Immunization.ndjson": "",
+        "Procedure.ndjson": "",
     },
 }
 
@@ -182,6 +182,7 @@ def test_a_linked_folder_is_read_once(tmp_path):
         ("export.zip", zipped({"Specimen.ndjson.gz": b""}), True),
         ("Specimen.ndjson.gz", gzip.compress(b""), False),
         ("Immunization.000.ndjson", b"", False),
+        ("Condition.ndjson", b"", False),
         ("errors.ndjson", b"", False),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
