@@ -51,12 +51,13 @@ class OpenIdProvider:
 
     async def access_token_claims(self, token: str, audience: str) -> Claims:
         """Return the claims of an access token that the provider signed for our REST API."""
-        claims = unverified(token)[1]
-        if claims.get("iss") not in self.access_token_issuers:
+        unchecked = unverified(token)[1]
+        issuer = unchecked.get("iss")
+        if issuer not in self.access_token_issuers:
             raise InvalidTokenError("its issuer is not trusted for this route")
-        if claims["iss"] != self.issuer and claims.get("aud") == f"api://{audience}":  # how v1 writes a client id
-            audience = claims["aud"]
-        return await self._verified(token, claims["iss"], audience)
+        if issuer != self.issuer and unchecked.get("aud") == f"api://{audience}":  # how Entra's v1 writes a client id
+            audience = unchecked["aud"]
+        return await self._verified(token, unchecked["iss"], audience)
 
     async def _verified(self, token: str, issuer: str, audience: str) -> Claims:
         key_urls = [(await self.server()).url("jwks_uri")]

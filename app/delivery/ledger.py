@@ -153,10 +153,8 @@ class Ledger:
         """Run the alert policy on an assessment, and store what changed."""
         before = alert_state.of(connection, patient)
         reviewed = review(before, assessment, reassess, self.policy_for(patient.unit), may_close=may_close)
-        pending, state = (
-            _PendingAssessment(connection, patient.key, patient.unit or unit, reviewed.assessment),
-            reviewed.state,
-        )
+        pending = _PendingAssessment(connection, patient.key, patient.unit or unit, reviewed.assessment)
+        state = reviewed.state
         if before.active or state.active:
             state = self._store_transitions(pending, before, reviewed)
         if state != before:

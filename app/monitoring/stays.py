@@ -54,8 +54,8 @@ class Mean(Struct, array_like=True):
 class FeedSummary(Struct, array_like=True):
     """How one concept has been arriving in one stay."""
 
-    arrived_at: float | None = None  # when we last saw something new, usable or not
-    value: float | None = None  # what that was; None if it was set aside
+    arrived_at: float | None = None  # when the latest entry arrived, usable or not
+    value: float | None = None  # its value; None if it was set aside
     charted_at: float | None = None
     set_aside: int = 0  # how many values so far
     # Of the first day. All but the mean leave out the hours when the feed was at fault.

@@ -157,7 +157,7 @@ class CourseTimeline:
         return float(self._axis.x(time))
 
     def _stretches(self, values: Floats) -> Iterator[tuple[float, float, float]]:
-        """Yield the x, width and value of each run of one value. A row's value holds until the next row."""
+        """Yield the x, width and value of each run of one value. A grid row's value holds until the next."""
         shown = values[self._rows]
         edges = np.append(np.minimum(self._x, 100 - NEWEST_WIDTH), 100)
         for first, stop in runs(shown):
