@@ -84,7 +84,7 @@ def test_one_job_runs_at_a_time_at_low_priority_and_fails_if_it_is_killed(each_d
     process.kill()
     assert ended(other, started)["message"] == DIED
     again = other.request("POST", "/v1/models/sepsis/train", json={"source": "store"})
-    assert "holds no charts" in ended(other, again)["message"]
+    assert "has kept no charts" in ended(other, again)["message"]
 
 
 def test_any_replica_can_cancel_a_job_which_ends_its_process_and_frees_the_slot():
