@@ -228,6 +228,8 @@ def _missing(batch: Batch, row: int, score: OrganScore, values: dict[str, Value]
     test_for = _TEST_FOR | ({"respiration": "SpO2 with FiO2"} if batch.course.child[row] else {})
     if batch.course.gcs.masked_by_sedation[row]:
         test_for["cns"] = "GCS off sedation"
+    if "sbp" in values:
+        test_for["cardiovascular"] = "mean arterial pressure"
     missing = [test_for[name] for name, organ in score.organs.items() if np.isnan(organ.points[row])]
     if "lactate" not in values or values["lactate"].age_hours > LACTATE_HOURS:
         missing.insert(0, f"lactate in the last {LACTATE_HOURS} h")

@@ -61,7 +61,7 @@ def _to_do(assessment: Assessment, message: Message) -> Iterator[str]:
 def _doubts(assessment: Assessment) -> Iterator[str]:
     if assessment.cannot_assess:
         unassessed = assessment.state == "cannot-assess"
-        lead = "Not assessed, which is not the same as well" if unassessed else "May be worse than shown"
+        lead = "Not assessed, so the patient may still be ill" if unassessed else "May be worse than shown"
         yield f"**{lead}:** {'; '.join(assessment.cannot_assess)}."
     if assessment.out_of_scope:
         yield f"**Use your own judgement:** {assessment.out_of_scope}."

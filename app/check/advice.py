@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.chart.doubts import Reason
 from app.check.results import CheckResult
-from app.check.wording import counted
+from app.plural import plural
 from app.site import OPTIONAL_PARTS
 from app.sources.fhir.search.parts import EXTRA_PARTS
 from app.terminology.catalog import MEASUREMENTS
@@ -36,9 +36,9 @@ _CENSUS_SEARCHES = ("Encounter by location", "List")
 _OPTIONAL_SEARCHES = ("_include", "_lastUpdated", "POST search", *_CENSUS_SEARCHES)
 
 
-def next_steps(result: CheckResult, *, has_codes: bool) -> list[str]:
+def next_steps(result: CheckResult, *, is_research: bool) -> list[str]:
     """Return the steps that the result calls for, the most pressing first."""
-    if not has_codes:
+    if is_research:
         return ["These are research records, with no codes to map. Use them with `train`, `evaluate` or `timeline`."]
     steps = [*_profile_steps(result), *_search_steps(result), *_draft_steps(result), *_data_steps(result)]
     return steps or ["Nothing needs fixing. Try `sepsis-cds assess SOURCE --patient ID` on a patient whom you know."]
@@ -99,7 +99,7 @@ def _data_steps(result: CheckResult) -> Iterator[str]:
         yield "Ask for culture orders (ServiceRequest) or specimens: without them sepsis is recognised days late."
     if best.infusions_without_dose:
         yield (
-            f"Ask for the rate or concentration of vasopressors: {counted(best.infusions_without_dose, 'infusion')} "
+            f"Ask for the rate or concentration of vasopressors: {plural(best.infusions_without_dose, 'infusion')} "
             "had no usable dose, so SOFA counts the lowest."
         )
     if best.stays and not best.icu_stays:

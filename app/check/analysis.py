@@ -26,7 +26,7 @@ def analyse_sample(sample: SiteSample, site: Site) -> tuple[CheckResult, DraftOv
     drafted = with_draft(site, draft)
     usages = draft.inventory.usages("observation")
     result = CheckResult(
-        patients=len(sample.records) + len(sample.research_charts),
+        patients=len(sample.records) + len(sample.ready_charts),
         chosen=sample.chosen,
         connection=sample.connection,
         searches=sample.searches,

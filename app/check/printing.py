@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from app.check.advice import ESSENTIAL
 from app.check.results import Availability, CheckResult, Coverage, UnitProblem, Unrecognised
-from app.check.wording import counted, duration, one_line
+from app.check.wording import duration, one_line
+from app.plural import plural
 
 WIDTH = 110
 SHOWN = 5  # of each list that can be long
@@ -23,11 +24,11 @@ def as_text(result: CheckResult) -> str:
     """Return the result as text, one paragraph for each section."""
     now = result.coverage
     best = result.best_coverage
-    read = f"{counted(result.patients, 'patient')} ({result.chosen})"
+    read = f"{plural(result.patients, 'patient')} ({result.chosen})"
     sections = {
         "Source": [
             *([f"Server: {result.connection}."] if result.connection else []),
-            *_wrapped(f"Read {read}: {counted(now.stays, 'stay')}, {now.icu_stays:,} in intensive care."),
+            *_wrapped(f"Read {read}: {plural(now.stays, 'stay')}, {now.icu_stays:,} in intensive care."),
         ],
         "Searches": _searches(result),
         "The server's warnings": _warnings(result),
@@ -131,7 +132,7 @@ def _units(problems: list[UnitProblem], how: str) -> list[str]:
     for problem in sorted(problems, key=lambda problem: -problem.values):
         unit = f'{how} "{problem.unit}"' if problem.unit else "with no unit"
         guess = f"; they look like {problem.looks_like}" if problem.looks_like else ""
-        lines.append(f"{problem.concept} ({problem.code}): {counted(problem.values, 'value')} {unit}{guess}")
+        lines.append(f"{problem.concept} ({problem.code}): {plural(problem.values, 'value')} {unit}{guess}")
     return _truncated(lines)
 
 
@@ -159,5 +160,5 @@ def _availability(result: CheckResult, best: Coverage) -> Iterator[str]:
         )
         for name, entry in listed(best).items()
     ]
-    heading = f"of {counted(best.stays, 'stay')}"
+    heading = f"of {plural(best.stays, 'stay')}"
     yield from _table([("Can run in", heading, "otherwise, mostly"), *rows]) if rows else ["None: there is no stay."]

@@ -36,7 +36,7 @@ class SiteSample:
 
     chosen: str  # how, in words
     records: list[PatientRecord] = field(default_factory=list)
-    research_charts: list[Chart] = field(default_factory=list)  # from a format that has no codes, such as PhysioNet's
+    ready_charts: list[Chart] = field(default_factory=list)  # from a format that has no codes, such as PhysioNet's
     unreadable_lines: int = 0
     connection: str | None = None
     searches: list[SearchResult] = field(default_factory=list)
@@ -48,6 +48,11 @@ class SiteSample:
     def vendor(self) -> Profile | None:
         """Return the profile of the EHR vendor that the records appear to come from, if any."""
         return next(filter(None, (record.vendor() for record in self.records)), None)
+
+    @property
+    def is_research(self) -> bool:
+        """Return True if the charts are all from a research set, which has no codes, drugs or cultures."""
+        return not self.records and not any(chart.has_care_data for chart in self.ready_charts)
 
     def warnings(self, outcomes: WarningRules) -> list[ServerWarning]:
         """Return each distinct warning, without any sampled patient's id that it quotes."""
@@ -61,9 +66,9 @@ class SiteSample:
         return [ServerWarning(code, text, not harmless) for harmless, code, text in sorted(found)[:MAX_WARNINGS]]
 
     def charts(self, terminology: Terminology) -> Iterator[Chart]:
-        """Yield each patient's chart: the FHIR records in order, then the research charts."""
+        """Yield each patient's chart: the FHIR records in order, then the charts of other formats."""
         yield from (read_chart(record, terminology) for record in self.records)
-        yield from self.research_charts
+        yield from self.ready_charts
 
 
 class _EveryObservation(FhirFiles):

@@ -15,8 +15,8 @@ from app.chart.time import DAY, iso
 from app.check.page_client import PageClient
 from app.check.probes import Probes
 from app.check.sample import SiteSample
-from app.check.wording import counted
 from app.errors import FhirServerError, InputError, PatientNotFoundError
+from app.plural import plural
 from app.site import Site
 from app.sources.fhir import resources as fhir
 from app.sources.fhir.client.requests import Query, connection_pool
@@ -179,7 +179,7 @@ async def _read(
         return records, issues
     if failures:
         raise _with_advice(client, failures[0], has_token, "gave no patient's chart")
-    raise PatientNotFoundError(f"{client.base} has none of the {counted(len(ids), 'patient')} asked for.")
+    raise PatientNotFoundError(f"{client.base} has none of the {plural(len(ids), 'patient')} asked for.")
 
 
 async def _observation_searches(client: PageClient, patient: str) -> _ObservationSearches:

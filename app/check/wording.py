@@ -3,17 +3,13 @@
 import numpy as np
 
 from app.check.code_usage import CodeUsage
+from app.plural import plural
 
 
 def one_line(text: str, longest: int = 70) -> str:
     """Return outside text as one short line, with no character that a terminal or a TOML parser would act on."""
     line = " ".join("".join(char if char.isprintable() else " " for char in text).split())
     return line if len(line) <= longest else line[: longest - 3] + "..."
-
-
-def counted(number: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 stay" or "1,200 stays"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(hours: float) -> str:
@@ -23,7 +19,7 @@ def duration(hours: float) -> str:
 
 def evidence(usage: CodeUsage) -> str:
     """Describe a code's use in a phrase: how often it was seen, its typical value and its frequency."""
-    facts = [f"{usage.count:,} in {counted(len(usage.patients), 'patient')}"]
+    facts = [f"{usage.count:,} in {plural(len(usage.patients), 'patient')}"]
     for unit, values in list(usage.values.items())[:2]:
         facts.append(f"median {np.median(values):g} {one_line(unit, 20) or '(no unit)'}")
     if not usage.values and (shared := [text for text, _ in usage.answers.most_common(2) if usage.is_shared(text)]):

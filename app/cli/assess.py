@@ -12,6 +12,7 @@ import typer
 from app.cli.arguments import Definition, SourceName, site_of
 from app.cli.output import print_json
 from app.errors import InputError
+from app.plural import plural
 
 if TYPE_CHECKING:
     from app.chart.chart import Chart
@@ -128,4 +129,4 @@ def timeline(
         if not stays:
             raise InputError("SOURCE holds patients but no stay: no hospital Encounter, and no recognised measurement.")
         draft.replace(out)
-    print(f"Wrote {hours:,} hours of {stays:,} stays to {out}.", file=sys.stderr)
+    print(f"Wrote {plural(hours, 'hour')} of {plural(stays, 'stay')} to {out}.", file=sys.stderr)

@@ -67,7 +67,7 @@ def check(
         with out.open("x", encoding="utf-8") as stream:
             stream.write(draft.toml())
         result.draft = str(out)
-    result.next_steps = next_steps(result, has_codes=bool(sample.records))
+    result.next_steps = next_steps(result, is_research=sample.is_research)
     if json:
         print_json(result)
     else:

@@ -10,6 +10,7 @@ from app.chart.chart import Chart
 from app.chart.doubt_wording import heading
 from app.cli.output import with_progress_bar
 from app.cli.parallel import cores, parallel_map
+from app.plural import plural
 from app.sources.server import ServerSource
 from app.sources.source import ChartSource
 
@@ -60,10 +61,11 @@ class SourceReader:
     def _print_losses(self, losses: "_Losses") -> None:
         say, set_aside = self._console.print, losses.set_aside
         if self._source.unreadable_lines:
-            say(f"Set aside {self._source.unreadable_lines:,} lines that are not FHIR JSON.")
+            say(f"Set aside {plural(self._source.unreadable_lines, 'line')} that could not be read as FHIR JSON.")
         if set_aside:
             commonest = "; ".join(f"{reason} ({count:,})" for reason, count in set_aside.most_common(3))
-            say(f"Set aside {set_aside.total():,} values or resources. Most common: {commonest}.")
+            what = "value or resource" if set_aside.total() == 1 else "values or resources"
+            say(f"Set aside {set_aside.total():,} {what}. Most common: {commonest}.")
         if losses.incomplete:
             say(f"{losses.incomplete:,} of {len(self._ids):,} charts could not be read in full.")
 

@@ -92,11 +92,6 @@ def share_with_counts(outcomes: ArrayLike) -> str:
     return f"{int(judged.sum()):,} of {len(judged):,}, {share(judged):.0%}"
 
 
-def plural(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 admission" or "1,200 admissions"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def group_size(count: int, *, rounded: bool = False) -> str:
     """Return how many are in a group. Round the others when one is withheld, or subtraction would give it away."""
     if count < SMALLEST_GROUP and (count or rounded):

@@ -72,7 +72,7 @@ def test_gzip_files_joined_end_to_end_are_read_to_the_last(tmp_path):
 def test_a_broken_line_is_counted_and_the_rest_is_read(tmp_path):
     source = write(tmp_path / "a.ndjson", lines(Story().in_shock().resources) + '\n{"resourceType": "Obs')
     assert assessed(source)["state"] == "septic-shock"
-    assert "1 lines" in run("timeline", source, "--out", tmp_path / "t.csv").err
+    assert "1 line that" in run("timeline", source, "--out", tmp_path / "t.csv").err
 
 
 def test_timeline_has_a_row_for_each_whole_hour_of_the_icu_stay(tmp_path):

@@ -103,3 +103,9 @@ def test_urine_counts_only_once_a_day_of_it_is_charted(hours, each, points):
 
 def test_two_voids_a_day_apart_are_not_oliguria():
     assert Story(-30).measure(-26, urine=300).measure(-1, urine=150).assess().sofa.renal is None
+
+
+def test_with_a_systolic_pressure_alone_it_is_the_mean_that_is_missing():
+    missing = Story().measure(-1, heart_rate=90, sbp=85).assess().missing
+    assert "mean arterial pressure" in missing
+    assert "blood pressure" not in missing

@@ -7,6 +7,7 @@ from datetime import tzinfo
 import pandas as pd
 
 from app.evaluation import Estimate
+from app.plural import plural
 from app.quality.cases import QualityRecords
 from app.reports.document import (
     Axis,
@@ -33,7 +34,6 @@ from app.reports.figures import (
     median,
     periods,
     plottable,
-    plural,
     pooled,
     share,
     share_with_counts,

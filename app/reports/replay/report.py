@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable
 
 from app.evaluation import wilson
+from app.plural import plural
 from app.predictors.ppv import FEWEST_LOCAL
 from app.reports.document import (
     Block,
@@ -16,7 +17,6 @@ from app.reports.document import (
 from app.reports.figures import (
     WITHHELD,
     format_figure,
-    plural,
 )
 from app.reports.groups import SMALLEST_GROUP
 from app.reports.replay.burden import burden, units_of

@@ -27,8 +27,8 @@ def values_in(node):
 
 def test_discovery_and_cards_have_no_null_or_empty_field():
     discovery = Service().request("GET", "/cds-services").json()
-    (service,) = discovery["services"]
-    assert (service["id"], service["hook"]) == ("sepsis-risk", "patient-view")
+    services = {(service["id"], service["hook"]): service for service in discovery["services"]}
+    service = services["sepsis-risk", "patient-view"]
     assert all("{{context.patientId}}" in query for query in service["prefetch"].values())
     cards = Service().hook(prefetch=prefetch(Story().in_shock())).json()
     assert cards["cards"][0].keys() >= {"uuid", "summary", "indicator", "detail", "source", "overrideReasons"}
