@@ -35,7 +35,7 @@ def performance_summary(model: OnsetModel) -> str:
     saved = f"On the patients set aside, combining the evidence saves {card.error_saved or Estimate():.0%} of the error"
     if model.basis == "combined":
         return f"{saved} of {rule}."
-    return f"{saved} of {rule}. That is no clear gain, so this model falls back on that rule."
+    return f"{saved} of {rule}. The training patients showed no clear gain, so this model falls back on that rule."
 
 
 def card_of(model: OnsetModel) -> Section:

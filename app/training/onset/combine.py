@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from app.chart.arrays import Bools, Floats, Ints
+from app.evaluation import Bootstrap
 from app.predictors.onset.evidence import LEADS
 from app.predictors.onset.lead import (
     COMMUNITY_ONSET_HOURS,
@@ -31,8 +32,13 @@ def fit_fixed_lead(episodes: Sequence[KnownEpisode], coverage: float) -> FixedLe
     return FixedLead(Lead(*(round(float(hours), 1) for hours in (np.median(leads), low, high))))
 
 
-def fit_combined(episodes: Sequence[KnownEpisode], votes: Sequence[Floats], coverage: float, seed: int) -> CombinedLead:
-    """Fit the weights by maximum likelihood, and set the interval's ends on patients left out in turn."""
+def fit_combined(
+    episodes: Sequence[KnownEpisode], votes: Sequence[Floats], coverage: float, seed: int
+) -> tuple[CombinedLead, Floats]:
+    """Fit the weights by maximum likelihood, and set the interval's ends on patients left out in turn.
+
+    Return the rule, and the lead that each episode was given while its patient was left out.
+    """
     centre, spread = _severity_scale(episodes)
     by_lead = np.array(
         [lead_features(episode.evidence, vote) for episode, vote in zip(episodes, votes, strict=True)], "float32"
@@ -43,16 +49,25 @@ def fit_combined(episodes: Sequence[KnownEpisode], votes: Sequence[Floats], cove
     fold = np.random.default_rng(seed).permutation(len(patients))[patient] % FOLDS
 
     quantile_of_truth = np.empty(len(episodes))  # the cumulative probability at each true lead
+    out_of_fold_leads = np.empty(len(episodes))
     for number in range(FOLDS):
         unseen: Bools = fold == number
         weights = _fit_weights(by_lead[~unseen], severity[~unseen], true_lead_index[~unseen])
         probability = softmax(_scores(weights, by_lead[unseen], severity[unseen]), axis=1)
         cumulative = probability.cumsum(axis=1) - probability / 2  # to the middle of each lead's hour
         quantile_of_truth[unseen] = cumulative[np.arange(unseen.sum()), true_lead_index[unseen]]
+        out_of_fold_leads[unseen] = LEADS[(probability.cumsum(axis=1) >= 0.5).argmax(axis=1)]
     low, high = _central_interval(quantile_of_truth, coverage).round(4).tolist()
     fitted = _fit_weights(by_lead, severity, true_lead_index).round(4).tolist()
     feature_count = by_lead.shape[2]
-    return CombinedLead(fitted[:feature_count], fitted[feature_count:], centre, spread, (low, high))
+    return CombinedLead(fitted[:feature_count], fitted[feature_count:], centre, spread, (low, high)), out_of_fold_leads
+
+
+def clearly_beats(leads: Floats, fixed: FixedLead, episodes: Sequence[KnownEpisode]) -> bool:
+    """Return True if these leads err less than the fixed one, over the whole 95% interval of the difference."""
+    patient, truth, hours = np.array([(episode.patient, episode.lead, episode.hours) for episode in episodes]).T
+    error, fixed_error = hours * np.abs(leads - truth), hours * np.abs(fixed.usual.hours - truth)
+    return (Bootstrap(patient.astype(np.int64)).ratio(fixed_error - error, fixed_error).low or 0) > 0
 
 
 def _central_interval(values: Floats, coverage: float) -> Floats:

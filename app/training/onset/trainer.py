@@ -22,7 +22,7 @@ from app.reports.model.onset_card import performance_summary
 from app.reports.model.onset_report import write_onset_report
 from app.training.identity import data_digest
 from app.training.onset.cases import SUSPICION, Cases, KnownTimes, find_cases, listed_times, procedure_times
-from app.training.onset.combine import fit_combined, fit_fixed_lead
+from app.training.onset.combine import clearly_beats, fit_combined, fit_fixed_lead
 from app.training.onset.evaluate import evaluate, moment_figures
 from app.training.onset.fit import Fitted, fit
 from app.training.onset.times_file import read_times
@@ -161,7 +161,11 @@ def _library_patients(training: Cases, seed: int) -> Ints:
 def _best_rule(
     fitted: Fitted, training: Cases, held_out: Cases, coverage: float, seed: int
 ) -> tuple[LeadRule, Estimate | None]:
-    """Return the combined rule if it clearly beats the fixed lead, or else that lead, with the share of error saved."""
+    """Return the combined rule if it clearly beats the fixed lead, or else that lead.
+
+    The choice is made by cross-validation among the training patients. With it comes the share of error that the
+    combined rule saves on the held-out ones.
+    """
     library, episodes = fitted.library, training.episodes
     suspected = len({episode.patient for episode in episodes})
     if suspected < FEWEST_SUSPECTED:
@@ -173,12 +177,14 @@ def _best_rule(
         neighbour_votes(library, episode.evidence_for(library), (episode.patient, fitted.patient_of_entry))
         for episode in episodes
     ]
-    fixed, combined = fit_fixed_lead(episodes, coverage), fit_combined(episodes, votes, coverage, seed)
+    fixed = fit_fixed_lead(episodes, coverage)
+    combined, out_of_fold_leads = fit_combined(episodes, votes, coverage, seed)
+    rule = combined if clearly_beats(out_of_fold_leads, fixed, episodes) else fixed
     if not held_out.episodes:
-        return fixed, None
+        return rule, None
     accuracy = moment_figures(combined, library, held_out.episodes, fixed.usual.hours).accuracy
     assert accuracy
-    return combined if (accuracy.error_saved.low or 0) > 0 else fixed, accuracy.error_saved
+    return rule, accuracy.error_saved
 
 
 def _cohort_table(training: Cases, held_out: Cases) -> list[CohortStep]:
