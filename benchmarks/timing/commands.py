@@ -69,7 +69,8 @@ def every_command(options: Namespace) -> None:
 
 def _time_commands(patients: int, stays: int, options: Namespace) -> Timings:
     with scratch() as home, smtp_server() as mailboxes:
-        run_here = partial(run, home, recipients=json.dumps([mailboxes.recipient("nurse")]))
+        recipients = json.dumps([mailboxes.recipient("nurse")])
+        run_here = partial(run, home, recipients=recipients, public_url="https://cds.example.org")
         timings = {"`--help`": timed(run_here, "--help", repeats=5)}
         for name, *arguments in _command_lines(home, patients, stays, options):
             timings[f"`{name}`"] = timed(run_here, *name.split(), *arguments)
@@ -99,7 +100,6 @@ def _command_lines(home: Path, patients: int, stays: int, options: Namespace) ->
         yield "evaluate sepsis", records
         yield "train sepsis", records, "--out", home / "sepsis"
         yield "train insight", records, "--out", home / "insight"
-        yield "models adopt-ppv", records
     yield "models add", packaged("models") / "preshock"
     yield ("models list",)
     version = re.search(r"\b[0-9a-f]{8,}\b", run(home, "models", "list").partition("preshock")[2])
@@ -107,6 +107,14 @@ def _command_lines(home: Path, patients: int, stays: int, options: Namespace) ->
     yield "models show", "preshock", version[0]
     yield "models promote", "preshock", version[0], "--on", cohort, "--override", "a timing"
     yield "models rollback", "preshock"
+    _remove_simulated_tags(cohort)  # a PPV is adopted only from a hospital's own patients
+    yield "models adopt-ppv", cohort
     yield ("test-page",)
     yield ("new-key",)
     yield ("new-keypair",)
+
+
+def _remove_simulated_tags(cohort: Path) -> None:
+    file = next(cohort.glob("Patient*"))
+    patients = (json.loads(line) | {"meta": {}} for line in gzip.decompress(file.read_bytes()).splitlines())
+    file.write_bytes(gzip.compress("\n".join(map(json.dumps, patients)).encode()))
