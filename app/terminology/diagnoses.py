@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from app.terminology.catalog import read_table
 from app.terminology.concepts import SystemCode
@@ -29,15 +29,19 @@ def _coded_groups(system: str | None, code: str) -> tuple[str, ...]:
     code = code.strip().replace(".", "").upper()
     if code_set == "snomed":
         return tuple(name for name, group in _GROUPS.items() if code in group.get("snomed", ()))
-    return tuple(
-        name for name, group in _GROUPS.items() if any(_covers(entry, code) for entry in group.get(code_set, ()))
-    )
+    covering = (name for first, last, name in _icd_ranges(code_set) if first <= code[: len(first)] <= last)
+    return tuple(dict.fromkeys(covering))
 
 
-def _covers(entry: str, code: str) -> bool:
-    """Return True if an ICD code begins with an entry, or with something in its range such as "A00-A05"."""
-    first, _, last = entry.replace(".", "").partition("-")
-    return bool(first <= code[: len(first)] <= (last or first))
+@cache
+def _icd_ranges(code_set: str | None) -> list[tuple[str, str, str]]:
+    """Return the first and last prefix of each entry, such as "A41" or "A00-A05", with its group."""
+    ranges = []
+    for name, group in _GROUPS.items():
+        for entry in group.get(code_set, ()):
+            first, _, last = entry.replace(".", "").partition("-")
+            ranges.append((first, last or first, name))
+    return ranges
 
 
 @lru_cache(maxsize=8192)

@@ -38,6 +38,7 @@ class DrugUseReader:
     def __init__(self, findings: ChartFindings, visits: Visits, products: Products) -> None:
         self._findings, self._visits, self._products = findings, visits, products
         self._record, self._terminology, self._zone = findings.record, findings.terminology, findings.zone
+        self._routes: dict[fhir.CodeableConcept, str | None] = {}
 
     def _antibiotic(
         self,
@@ -125,7 +126,9 @@ class DrugUseReader:
     def _route(self, instructions: Instructions) -> str | None:
         """Return the first route in the instructions that we understand."""
         for route in filter(None, (instruction.route for instruction in instructions)):
-            if found := self._terminology.route(codings(route), names(route)):
+            if route not in self._routes:
+                self._routes[route] = self._terminology.route(codings(route), names(route))
+            if found := self._routes[route]:
                 return found
         return None
 

@@ -74,11 +74,12 @@ class Products:
     def of(self, use: NamesMedication) -> Product:
         """Return the product that an order, a dose or a dispense is for."""
         key = (use.medication_codeable_concept, use.medication_reference, use.contained)
-        if key not in self._seen:
+        product = self._seen.get(key)
+        if product is None:
             found = _Description()
             self._describe(*key, found)
-            self._seen[key] = self._product(found)
-        return self._seen[key]
+            product = self._seen[key] = self._product(found)
+        return product
 
     def _product(self, found: _Description) -> Product:
         match = self._terminology.identify_drug(found.codings, found.names)
