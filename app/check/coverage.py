@@ -20,7 +20,7 @@ from app.chart.stays import Stay, batches
 from app.chart.time import HOUR
 from app.check.code_usage import codings_of
 from app.check.inventory import time_of
-from app.check.results import Availability, ConceptCoverage, Coverage, CultureTiming, DoubtCount
+from app.check.results import Availability, ConceptCoverage, Coverage, CultureTiming, SiteDoubts
 from app.check.sample import SiteSample
 from app.clinical.sepsis3 import State
 from app.sources.fhir import resources as fhir
@@ -108,10 +108,10 @@ class _Tally:
         for weighed in batch.weighed:
             self._affected_stays.update({_kind_of(doubt) for doubt, matters in weighed if matters.any()})
 
-    def doubts(self) -> list[DoubtCount]:
+    def doubts(self) -> list[SiteDoubts]:
         """Return each kind of doubt with its counts, those that affect the most stays first."""
         found = [
-            DoubtCount(
+            SiteDoubts(
                 kind.reason.value,
                 list(kind.concepts),
                 kind.text,

@@ -43,7 +43,7 @@ class CultureTiming(Struct):
     median_delay_hours: float | None = None
 
 
-class DoubtCount(Struct):
+class SiteDoubts(Struct):
     """A count of the doubts that have the same reason and concepts."""
 
     reason: str
@@ -66,7 +66,7 @@ class Coverage(Struct):
     gaps: dict[str, int]  # patients, by what could not be read
     cultures: CultureTiming
     infusions_without_dose: int
-    doubts: list[DoubtCount] = []  # those that affect the most stays first
+    doubts: list[SiteDoubts] = []  # those that affect the most stays first
 
     def patients_with(self, concept: str) -> int:
         """Return how many sampled patients have this concept."""
