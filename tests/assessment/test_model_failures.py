@@ -46,5 +46,6 @@ def test_a_live_model_still_answers_for_the_others_in_a_poll(fail_on_patient_q, 
     service = Service(FaultyEhr(Story().septic().resources + Story(id="q").well().resources))
     service.request("PUT", "/v1/census", json={"patients": ["p", "q"]})
     unaffected, failed = service.poll().get("/v1/census")["patients"]
-    assert (unaffected["state"], failed["state"]) == ("sepsis", "cannot-assess")
+    assert (unaffected["state"], failed["state"]) == ("sepsis", "no-sepsis")
+    assert (unaffected["failed_models"], bool(failed["failed_models"])) == ([], True)
     assert unaffected["risks"]["preshock"] > 0

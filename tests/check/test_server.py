@@ -140,6 +140,6 @@ def test_check_names_the_vendor_and_with_its_profile_finds_no_needed_search_refu
     for profile in ("hapi", vendor):
         site = Site(Settings(fhir_profile=profile))
         sample = sample_server(EHR, site, None, ["shock"], httpx.MockTransport(SERVERS[vendor]()))
-        steps[profile] = " ".join(next_steps(analyse_sample(sample, site)[0], has_codes=True))
+        steps[profile] = " ".join(next_steps(analyse_sample(sample, site)[0], is_research=False))
     assert f'fhir_profile = "{vendor}"' in steps["hapi"]
     assert ("fhir_profile" in steps[vendor], "administrator" in steps[vendor]) == (False, False)
