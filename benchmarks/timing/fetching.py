@@ -4,7 +4,7 @@ import json
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, pairwise
@@ -71,10 +71,11 @@ def _far_away(base: str) -> Iterator[tuple[str, list[float]]]:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
             answer = http.request(self.command, theirs + self.path, content=body, headers=headers)
-            self.send_response(answer.status_code)
-            self.send_header("Content-Type", "application/fhir+json")
-            self.end_headers()
-            self.wfile.write(answer.content.replace(theirs.encode(), ours.encode()))
+            with suppress(ConnectionError):  # the service may have stopped meanwhile
+                self.send_response(answer.status_code)
+                self.send_header("Content-Type", "application/fhir+json")
+                self.end_headers()
+                self.wfile.write(answer.content.replace(theirs.encode(), ours.encode()))
 
         do_GET = do_POST = relay
 
@@ -83,8 +84,9 @@ def _far_away(base: str) -> Iterator[tuple[str, list[float]]]:
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 100
+        daemon_threads = False  # so that closing waits for the requests under way
 
-    with Server(("127.0.0.1", 0), Relay) as server, httpx.Client(timeout=60) as http:
+    with httpx.Client(timeout=60) as http, Server(("127.0.0.1", 0), Relay) as server:
         ours = f"http://127.0.0.1:{server.server_port}"
         Thread(target=server.serve_forever).start()
         try:
