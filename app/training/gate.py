@@ -11,13 +11,20 @@ from app.chart.stays import all_stays
 from app.clinical.definitions import Sepsis3Definition
 from app.errors import ModelError
 from app.evaluation import Estimate, evaluate
-from app.evaluation.promotion_criteria import AUPRC_TOLERANCE, FEWEST_EVENTS, HIGHEST_SLOPE, LOWEST_SLOPE
-from app.predictors.card import Span
+from app.evaluation.promotion_criteria import (
+    AUPRC_TOLERANCE,
+    FEWEST_EVENTS,
+    HIGHEST_SLOPE,
+    LOWEST_SHARE_OF_SENSITIVITY,
+    LOWEST_SLOPE,
+)
+from app.predictors.card import ModelCard, Span
 from app.predictors.model import Model
 from app.training.cohort import NoRowsError, build_rows
 from app.training.rows import Rows
 
-AUPRC, CALIBRATION, FALSE_ALERTS = "AUPRC by hour", "Calibration slope", "False alerts a patient-day"
+AUPRC, CALIBRATION = "AUPRC by hour", "Calibration slope"
+FALSE_ALERTS, SENSITIVITY = "False alerts a patient-day", "Sensitivity by stay"
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -91,7 +98,17 @@ def _checks(candidate: Model, rows: Rows) -> list[Check]:
         Check(AUPRC, auprc, f"no lower than the current model's {current_auprc:.4g}", ranks_as_well),
         Check(CALIBRATION, slope, f"{LOWEST_SLOPE} to {HIGHEST_SLOPE}", LOWEST_SLOPE <= _value(slope) <= HIGHEST_SLOPE),
         Check(FALSE_ALERTS, alerts, f"within its budget of {budget:.4g}", _value(alerts) <= _value(budget)),
+        _sensitivity_check(performance.alerting.sensitivity, card),
     ]
+
+
+def _sensitivity_check(sensitivity: Estimate, card: ModelCard) -> Check:
+    """Fail a model that has gone quiet, which would keep its ranking and its slope, and be well within its budget."""
+    counts = card.training_counts  # a card of format 1 or 2 has none
+    in_training = counts.at(counts.threshold).right / counts.cases if counts and counts.cases else 0
+    lowest = LOWEST_SHARE_OF_SENSITIVITY * in_training
+    requirement = f"over {lowest:.4g}" + (f", since it was {in_training:.4g} in training" if in_training else "")
+    return Check(SENSITIVITY, sensitivity, requirement, _value(sensitivity) > lowest)
 
 
 def _unseen(charts: Iterable[Chart], training_span: Span | None, left_out: Counter[str]) -> Iterator[Chart]:
@@ -122,9 +139,8 @@ def _events_check(events: int) -> Check:
 
 def _too_few_events(events: int) -> list[Check]:
     needs = f"at least {FEWEST_EVENTS} events"
-    unjudged = [
-        Check(name, Estimate(), needs, passed=False, judged=False) for name in (AUPRC, CALIBRATION, FALSE_ALERTS)
-    ]
+    names = (AUPRC, CALIBRATION, FALSE_ALERTS, SENSITIVITY)
+    unjudged = [Check(name, Estimate(), needs, passed=False, judged=False) for name in names]
     return [_events_check(events), *unjudged]
 
 

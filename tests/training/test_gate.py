@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import msgspec
 import pytest
+from scipy.special import expit, logit
 
 from app.chart.stays import all_stays
 from app.clinical.definitions import DEFAULT
@@ -37,7 +38,8 @@ def test_a_worse_model_fails_on_its_auprc(site_model, later):
 
 def test_overconfidence_fails_on_its_slope_and_not_on_its_ranking(site_model, later):
     slope, intercept = site_model.card.calibration
-    bold = changed(site_model, calibration=(1.5 * slope, 1.5 * intercept), threshold=0.999)
+    same_threshold = float(expit(1.5 * logit(site_model.card.threshold)))
+    bold = changed(site_model, calibration=(1.5 * slope, 1.5 * intercept), threshold=same_threshold)
     assert failures(bold, site_model, later) == ["Calibration slope"]
 
 
@@ -46,10 +48,22 @@ def test_a_low_threshold_fails_on_its_budget(site_model, later):
     assert failures(eager, site_model, later) == ["False alerts a patient-day"]
 
 
+@pytest.mark.parametrize("card_lacks", [{}, {"training_counts": None}], ids=["format 3", "format 2"])
+def test_a_model_that_never_alerts_fails_on_its_sensitivity(site_model, later, card_lacks):
+    assert failures(changed(site_model, threshold=1, **card_lacks), site_model, later) == ["Sensitivity by stay"]
+
+
+def test_a_model_that_catches_few_of_the_cases_that_it_used_to_fails(site_model, later):
+    quiet = changed(site_model, threshold=float(expit(logit(site_model.card.threshold) + 2)))
+    sensitivity = judge(quiet, site_model, iter(later), DEFAULT).checks[-1]
+    assert sensitivity.figure.value > 0
+    assert not sensitivity.passed
+
+
 @pytest.mark.parametrize("patients", [5, 150])
 def test_on_too_few_events_nothing_passes(site_model, later, patients):
     verdict = judge(site_model, site_model, [*charts(0, 3), *later[:patients]], DEFAULT)
-    assert [str(check).rpartition(". ")[2] for check in verdict.checks] == ["Failed.", *["Not judged."] * 3]
+    assert [str(check).rpartition(". ")[2] for check in verdict.checks] == ["Failed.", *["Not judged."] * 4]
     assert not any(check.passed for check in verdict.checks)
     assert verdict.patients.startswith(f"{patients} stays")
     assert "3 other patients were left out" in verdict.patients
