@@ -1,7 +1,7 @@
 """The HTTP requests of a bulk export: from trusted origins only, and retried for longer than a clinician's are."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from typing import NamedTuple, TypeVar
 
@@ -10,7 +10,7 @@ import msgspec
 import stamina
 
 from app.errors import FhirServerError
-from app.sources.fhir.client.bodies import read_body
+from app.sources.fhir.client.bodies import MIB, read_body
 from app.sources.fhir.client.endpoint import Endpoint, origin
 from app.sources.fhir.client.failures import TransientError, network_error, status_error
 
@@ -58,15 +58,38 @@ class Downloader:
     @with_retries
     async def get(self, link: str, headers: dict[str, str]) -> Download:
         """Fetch a short response, within the limits on time and size."""
-        async with self.stream(link, headers | {"Accept-Encoding": "gzip"}) as response:
-            try:
-                async with asyncio.timeout(self._http.timeout.read):
-                    return Download(response, await read_body(response))
-            except TimeoutError:
-                raise TransientError("the server did not answer in time") from None
+        async with self._deadline(), self._stream(link, headers | {"Accept-Encoding": "gzip"}) as response:
+            return Download(response, await read_body(response))
+
+    async def copy_file(self, link: str, write: Callable[[bytes], None], *, with_token: bool) -> None:
+        """Make one attempt to pass an NDJSON file of any length to `write`. Each MiB has a deadline of its own."""
+        accept = {"Accept": "application/fhir+ndjson"}
+        async with self._deadline() as restart_deadline, self._stream(link, accept, with_token=with_token) as response:
+            async for chunk in response.aiter_bytes(MIB):
+                write(chunk)
+                restart_deadline()
+
+    async def delete(self, link: str) -> None:
+        """Make one attempt at a DELETE request."""
+        async with self._deadline(), self._stream(link, {}, method="DELETE"):
+            pass
 
     @asynccontextmanager
-    async def stream(
+    async def _deadline(self) -> AsyncIterator[Callable[[], None]]:
+        """Limit the block to the client's time-out, and yield a function that starts that time again.
+
+        httpx applies its time-out to each read, so by itself it would wait for ever on a response that drips.
+        """
+        seconds, loop = self._http.timeout.read, asyncio.get_running_loop()
+        assert seconds is not None
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                yield lambda: deadline.reschedule(loop.time() + seconds)
+        except TimeoutError:
+            raise TransientError("the server did not answer in time") from None
+
+    @asynccontextmanager
+    async def _stream(
         self, link: str, headers: dict[str, str], *, with_token: bool = True, method: str = "GET"
     ) -> AsyncIterator[httpx.Response]:
         """Make one attempt at a request and yield its streaming response. Each redirect's origin is checked."""

@@ -91,8 +91,7 @@ class BulkExport:
             problems += await self._fill_in.run()
         self._folder.finish(problems)
         with suppress(FhirServerError):  # a courtesy: the server may now delete its copy
-            async with self._downloader.stream(job, {}, method="DELETE"):
-                pass
+            await self._downloader.delete(job)
 
     async def _kick_off(self) -> str:
         """Start a job for as many of the types as the server accepts, and return its status URL."""
@@ -185,12 +184,13 @@ class BulkExport:
     @with_retries
     async def _download(self, name: str, file: ManifestFile, with_token: bool) -> None:
         lines = LineCheck()
-        accept = {"Accept": "application/fhir+ndjson"}
-        async with self._downloader.stream(file.url, accept, with_token=with_token) as response:
-            with self._folder.writing(name) as stream:
-                async for chunk in response.aiter_bytes():
-                    lines.feed(chunk)
-                    stream.write(chunk)
-                lines.finish(file.type, file.count or 0)
-                if not lines.count and file.count is None and name.endswith(DATA):
-                    raise _EmptyFileError("a file was empty")
+        with self._folder.writing(name) as stream:
+
+            def check_and_write(chunk: bytes) -> None:
+                lines.feed(chunk)
+                stream.write(chunk)
+
+            await self._downloader.copy_file(file.url, check_and_write, with_token=with_token)
+            lines.finish(file.type, file.count or 0)
+            if not lines.count and file.count is None and name.endswith(DATA):
+                raise _EmptyFileError("a file was empty")

@@ -155,10 +155,24 @@ class Dripping(httpx.AsyncByteStream):
             await asyncio.sleep(0.01)
 
 
-def test_a_status_response_that_drips_has_a_deadline(export, monkeypatch):
-    monkeypatch.setattr("app.sources.server.BATCH_TIMEOUT", 0.02)
-    server = BulkServer(lambda it: httpx.Response(200, stream=Dripping()) if it.url.path.endswith("job") else None)
+@pytest.mark.parametrize("path", ["/job", "/files/Observation"])
+def test_a_response_that_drips_has_a_deadline(export, monkeypatch, path):
+    monkeypatch.setattr("app.sources.server.BATCH_TIMEOUT", 0.1)
+    server = BulkServer(lambda it: httpx.Response(200, stream=Dripping()) if it.url.path.endswith(path) else None)
     assert "did not answer in time" in export(server).err
+    assert not list(export.out.glob("*Observation*"))
+
+
+def test_a_long_file_may_take_longer_than_the_deadline_while_it_keeps_coming(export, monkeypatch):
+    async def steady():
+        for _ in range(15):
+            yield b" " * (2**20 - 1) + b"\n"
+            await asyncio.sleep(0.1)
+        yield BulkServer().lines("Observation").encode()
+
+    monkeypatch.setattr("app.sources.server.BATCH_TIMEOUT", 1)
+    server = BulkServer(at("/files/Observation", httpx.Response(200, content=steady())))
+    assert (export(server).status, len(server.asked("files/Observation"))) == (0, 1)
 
 
 def test_a_job_that_never_finishes_is_left_for_the_next_run(export, monkeypatch):
