@@ -9,6 +9,7 @@ import msgspec
 
 from app.certificates import certificate_fault
 from app.errors import AuthServerError
+from cds_hooks.responses import ResponseTooLongError, fetch_short
 
 T = TypeVar("T")
 SMART, OPENID = ".well-known/smart-configuration", ".well-known/openid-configuration"
@@ -84,9 +85,11 @@ async def _fetch_json(
     """Send a request and decode its JSON as `shape`. Raises AuthServerError, naming `what` was asked."""
     try:
         async with asyncio.timeout(http.timeout.read):  # httpx's own is for each read, and an answer may drip
-            response = await http.send(request, auth=secret)
+            response = await fetch_short(http, request, secret)
     except TimeoutError:
         raise AuthServerError(f"{what} did not answer in time", transient=True) from None
+    except ResponseTooLongError as error:
+        raise AuthServerError(f"the answer of {what} is {error}") from None
     except httpx.HTTPError as error:
         if fault := certificate_fault(error):
             raise AuthServerError(f"at {what}, {fault}") from None

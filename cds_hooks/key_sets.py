@@ -12,6 +12,7 @@ import httpx
 import jwt
 
 from cds_hooks.errors import InvalidTokenError
+from cds_hooks.responses import fetch_short
 
 KEPT_FOR = 300.0  # seconds, so that a withdrawn key soon stops working
 KEPT_IN_AN_OUTAGE = 3600.0
@@ -108,7 +109,8 @@ class KeySets:
             held.tried_at = time.monotonic()
             try:
                 async with asyncio.timeout(FETCH_WITHIN):
-                    published = (await self._http.get(url)).raise_for_status().json()["keys"]
+                    response = await fetch_short(self._http, self._http.build_request("GET", url))
+                published = response.raise_for_status().json()["keys"]
                 keys = jwt.PyJWKSet(published).keys if published else []
             except (httpx.HTTPError, TimeoutError, jwt.PyJWTError, ValueError, LookupError, TypeError, AttributeError):
                 return

@@ -21,6 +21,7 @@ from app.oauth import OPENID, SMART, AuthServer, Tokens, require_trusted
 from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.resources import Patient
 from cds_hooks import InvalidTokenError, unverified
+from cds_hooks.responses import fetch_short
 
 # Takes a server's URL and a token. Returns None for a server that is not configured.
 ClientFor = Callable[[str | None, str | None], FhirClient | None]
@@ -112,8 +113,8 @@ class Launch:
         headers = {"Authorization": f"Bearer {tokens.access_token}", "Accept": "application/fhir+json"}
         with suppress(httpx.HTTPError, httpx.InvalidURL, TimeoutError, msgspec.DecodeError, UnicodeDecodeError):
             async with asyncio.timeout(NAME_TIMEOUT):
-                response = (await self._http.get(user_url, headers=headers)).raise_for_status()
-            clinician = msgspec.json.decode(response.content, type=_Clinician)
+                response = await fetch_short(self._http, self._http.build_request("GET", user_url, headers=headers))
+            clinician = msgspec.json.decode(response.raise_for_status().content, type=_Clinician)
             names = [name.text or " ".join([*name.given, name.family]) for name in clinician.name]
             names += [clinician.practitioner.display] if clinician.practitioner else []
             return printable(names[0]).strip() if names else None

@@ -113,15 +113,16 @@ def test_the_same_page_under_ever_new_links_is_not_followed():
     assert ("pages repeat" in assessment(ehr)["cannot_assess"][0], len(ehr.asked("page="))) == (True, 2)
 
 
-def test_a_token_server_that_drips_is_given_up_on():
+@pytest.mark.parametrize(("chunk_bytes", "seconds", "reason"), [(1, 0.2, "in time"), (2**20, 30, "over the limit")])
+def test_a_token_server_whose_answer_never_ends_is_given_up_on(chunk_bytes, seconds, reason):
     async def drip():
         while True:
-            yield b" "
+            yield b" " * chunk_bytes
             await asyncio.sleep(0.01)
 
     async def discover():
-        async with connection_pool(0.2, httpx.MockTransport(lambda _: httpx.Response(200, content=drip()))) as http:
+        async with connection_pool(seconds, httpx.MockTransport(lambda _: httpx.Response(200, content=drip()))) as http:
             await AuthServer.discover(http, EHR, SMART, [])
 
-    with pytest.raises(AuthServerError, match="in time"):
+    with pytest.raises(AuthServerError, match=reason):
         asyncio.run(asyncio.wait_for(discover(), 60))

@@ -14,13 +14,13 @@ SECRET = "sixteen-letters!"
 WEBHOOK = {"webhook_url": "http://127.0.0.1:9/webhook", "webhook_secret": SECRET}
 
 
-def delivering(story, statuses=(), **settings):
+def delivering(story, statuses=(), body=None, **settings):
     statuses, received = iter(statuses), []
 
     def receiver(request):
         if request.url.path == "/webhook" or request.method == "PUT":
             received.append(request)
-            return httpx.Response(next(statuses, 200))
+            return httpx.Response(next(statuses, 200), content=body)
         return None
 
     service = Service(FaultyEhr(story.resources, receiver), **settings)
@@ -57,6 +57,18 @@ def test_a_webhook_is_signed_retried_under_one_id_and_kept_in_order():
             request.headers["sepsis-cds-signature"]
             == "sha256=" + hmac.new(SECRET.encode(), signed, "sha256").hexdigest()
         )
+
+
+def test_a_webhook_is_delivered_once_its_status_arrives_whatever_becomes_of_the_body():
+    class BrokenBody:
+        async def __aiter__(self):
+            yield b"{"
+            raise httpx.ReadError("reset")
+
+    cycle, received = delivering(Story().in_shock(), body=BrokenBody(), **WEBHOOK)
+    cycle()
+    cycle()
+    assert len(received) == 1
 
 
 def test_alerts_that_are_not_arriving_are_an_alert():

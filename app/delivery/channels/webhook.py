@@ -44,7 +44,8 @@ class Webhook(Channel):
                 "Sepsis-Cds-Timestamp": str(now),
                 "Sepsis-Cds-Signature": signature(secret.get_secret_value(), message_id, now, body),
             }
-            (await transports.http.post(url, content=body, headers=headers)).raise_for_status()
+            async with transports.http.stream("POST", url, content=body, headers=headers) as response:
+                response.raise_for_status()  # the status is the receipt, so the body is never read
 
         return send
 
