@@ -85,9 +85,8 @@ def _covered(
     if Need.VASOPRESSORS in needs or last_unstable is not None:
         covered |= HYPOPERFUSION
     if last_unstable is not None and now - last_unstable >= limits.forget_hours * HOUR:
-        covered -= _severe(
-            situation, limits
-        )  # a severe relapse alerts after one stable day, a slight one after several
+        # A severe relapse alerts after one stable day, and a slight one only after several.
+        covered -= _severe(situation, limits)
     return covered
 
 

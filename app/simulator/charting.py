@@ -65,9 +65,7 @@ def _vital_signs(
 
     at = charted_times("spo2")
     values = np.minimum(truth["spo2"][at] + rng.normal(0, ERROR["spo2"], len(at)), 100)
-    charted["spo2"] = ChartedSeries(
-        at, np.where(charting_errors(len(at)), values - 20, values)
-    )  # the probe is half off
+    charted["spo2"] = ChartedSeries(at, np.where(charting_errors(len(at)), values - 20, values))  # a loose probe
 
     at = temperature_rounds
     values = truth["temperature"][at] + rng.normal(0, ERROR["temperature"], len(at))

@@ -64,9 +64,8 @@ def held_out_table(outcomes: Outcomes, margin: Floats) -> Table:
 
 
 def _measures(predicted: Bools, case: Bools, bootstrap: Bootstrap) -> dict[str, str]:
-    cell = np.where(case, 2, 0) + np.where(
-        predicted, 1, 0
-    )  # true negative, false positive, false negative, true positive
+    # From 0 to 3: true negative, false positive, false negative, true positive.
+    cell = np.where(case, 2, 0) + np.where(predicted, 1, 0)
     return dict(zip(MEASURES, map(str, bootstrap.estimates(partial(_balanced, cell))), strict=True))
 
 
