@@ -82,9 +82,7 @@ class Grid:
 
     def row_at(self, stay: Ints, time: Floats) -> Ints:
         """Return the first row of that stay at or after that time; one past its last row if there is none."""
-        if (
-            len(self.stays) == 1 and len(time) < _FEW_TIMES
-        ):  # one search is then several times quicker than the arithmetic
+        if len(self.stays) == 1 and len(time) < _FEW_TIMES:  # one search is then quicker than the arithmetic
             return self.time.searchsorted(time)
         end = self._end[stay]
         step = np.ceil((np.minimum(time, end) - self._first_hour[stay]) / HOUR)

@@ -74,7 +74,7 @@ def earliest_relevant(chart: Chart, at: float) -> float:
 def all_stays(chart: Chart) -> list[Stay]:
     """Return a stay for each ICU encounter, and for each admission without one.
 
-    A stay that is still open runs to its last event.
+    A stay that is still open runs to the whole hour after its last event, so that an hourly row includes that event.
     """
     if not chart.encounters:
         return [
