@@ -29,13 +29,13 @@ from app.api.openapi import extend_openapi
 from app.api.operations import operations_router
 from app.assessment.assessment import Assessment
 from app.chart.chart import Chart
+from app.http_common.statuses import STATUSES, status_of
 from app.jobs.runner import Jobs
 from app.logs import log, log_crash
 from app.monitoring.findings import Monitoring
 from app.polling.clock import SteadyClock
 from app.polling.scheduler import Scheduler
 from app.registry.serving import following_registry, served_versions
-from app.routing.statuses import STATUSES, status_of
 from app.site import Site
 from app.store.nonblocking import NonBlockingDatabase
 from app.web.pages import pages_router

@@ -13,7 +13,7 @@ from app.chart.time import MINUTE, to_datetime
 from app.delivery.answers import LONGEST_COMMENT, answer_alert
 from app.delivery.ledger import Ledger
 from app.errors import NotFoundError
-from app.routing.parameters import Filter, Id, Limit
+from app.http_common.parameters import Filter, Id, Limit
 from app.site import Site
 from app.store import alerts, history
 from app.store.alerts import AlertRecord

@@ -18,7 +18,7 @@ from app.cache.provider import ChartProvider
 from app.chart.doubts import Reason
 from app.chart.time import parse_moment
 from app.errors import FhirServerError, InputError, PatientNotFoundError
-from app.routing.parameters import Id
+from app.http_common.parameters import Id
 from app.site import Site
 from app.sources.fhir.client.requests import FhirClient
 from app.sources.fhir.read.decoding import decode

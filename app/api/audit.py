@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from msgspec import Struct
 
 from app.access.routes import needs
-from app.routing.parameters import Before, Filter, Limit
+from app.http_common.parameters import Before, Filter, Limit
 from app.store import audit
 from app.store.database import Database
 from cds_hooks import json_body, json_response

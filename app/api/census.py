@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from app.access.routes import audit_access, caller_of, needs
 from app.delivery.ledger import Ledger
 from app.errors import ConflictError
+from app.http_common.parameters import Filter, Text
 from app.polling import census
 from app.polling.status import CensusStatus, census_status, origin_of
 from app.polling.units import Placement
-from app.routing.parameters import Filter, Text
 from app.site import Site
 from app.unit_settings import unit_key
 from cds_hooks import json_body, json_response, read_message

@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from app.access.routes import caller_of, needs
 from app.errors import NotFoundError
+from app.http_common.parameters import Id
+from app.http_common.reports import report_response
 from app.jobs.requests import Line, Promotion, Training
 from app.jobs.runner import Jobs
 from app.jobs.starting import start_job
 from app.registry.archive import REPORT
 from app.registry.registry import VersionRecord
 from app.registry.serving import served_versions
-from app.routing.parameters import Id
-from app.routing.reports import report_response
 from app.site import Site
 from app.store.jobs import Job
 from cds_hooks import json_body, json_response, read_message

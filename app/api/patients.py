@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from app.access.routes import audit_access, caller_of, needs
 from app.delivery.ledger import Ledger
-from app.routing.parameters import Before, Filter, Id, Limit
+from app.http_common.parameters import Before, Filter, Id, Limit
 from app.site import Site
 from app.store import history, patients
 from app.store.purge import purge

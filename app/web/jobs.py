@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from app.access.routes import caller_of, needs
+from app.http_common.parameters import Id
 from app.jobs.requests import SOURCE_LABELS, JobRequest, kind_of
 from app.jobs.runner import JobRunningError, Jobs
 from app.jobs.starting import available_sources, start_job
-from app.routing.parameters import Id
 from app.site import Site
 from app.store.jobs import Job
 from app.web.rendering import PageRenderer

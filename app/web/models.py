@@ -12,6 +12,7 @@ from fastapi.responses import RedirectResponse
 from app.access.routes import caller_of, needs
 from app.errors import ConflictError, NotFoundError
 from app.evaluation.promotion_criteria import FEWEST_EVENTS
+from app.http_common.reports import report_response
 from app.jobs.requests import ADAPTATION_LABELS, JobSource, Line, Promotion, Training
 from app.jobs.runner import Jobs
 from app.monitoring.drift import RECENT
@@ -22,7 +23,6 @@ from app.predictors.onset import OnsetModel
 from app.predictors.storage import METHODS, ONSET, SHIPPED, AnyModel, method
 from app.registry.archive import DOCUMENTS, NAMES, REPORT
 from app.registry.registry import VersionRecord, checked_name
-from app.routing.reports import report_response
 from app.site import Site
 from app.terminology.catalog import MEASUREMENTS
 from app.training.gate import Verdict

@@ -22,8 +22,8 @@ from app.chart.stays import earliest_relevant
 from app.chart.time import DAY, YEAR
 from app.delivery.ledger import Ledger, PatientAlerts
 from app.errors import PatientNotFoundError
+from app.http_common.parameters import Id
 from app.polling.status import bed_of
-from app.routing.parameters import Id
 from app.site import Site
 from app.store import alerts, beds, history
 from app.web.admission import ShownAdmission, latest_admission, milestones

@@ -21,9 +21,9 @@ from app.access.routes import caller_of
 from app.cards.phrases import listed
 from app.chart.time import to_datetime
 from app.errors import InputError, ModelError
+from app.http_common.statuses import status_of
 from app.links import with_query
 from app.logs import log_crash
-from app.routing.statuses import status_of
 from app.settings import Settings
 from app.site import Site
 from app.web import wording

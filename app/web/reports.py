@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 
 from app.access.routes import audit_access, needs
 from app.errors import NotFoundError
+from app.http_common.parameters import Id
+from app.http_common.reports import report_response
 from app.jobs.requests import JobSource, Reporting, ReportName
 from app.jobs.runner import Jobs
-from app.routing.parameters import Id
-from app.routing.reports import report_response
 from app.site import Site
 from app.store import reports
 from app.web.jobs import job_context, start_from_form
