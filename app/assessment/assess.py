@@ -226,11 +226,13 @@ def _lactate_ordered(chart: Chart, last: Value | None, now: float) -> bool:
 def _missing(batch: Batch, row: int, score: OrganScore, values: dict[str, Value]) -> list[str]:
     """Return the measurements that would complete the assessment."""
     test_for = _TEST_FOR | ({"respiration": "SpO2 with FiO2"} if batch.course.child[row] else {})
-    if batch.course.gcs.masked_by_sedation[row]:
+    unmeasured = {name for name, organ in score.organs.items() if np.isnan(organ.points[row])}
+    if batch.course.gcs.masked_by_sedation[row]:  # any points are from an earlier examination
         test_for["cns"] = "GCS off sedation"
+        unmeasured.add("cns")
     if "sbp" in values:
         test_for["cardiovascular"] = "mean arterial pressure"
-    missing = [test_for[name] for name, organ in score.organs.items() if np.isnan(organ.points[row])]
+    missing = [test_for[name] for name in score.organs if name in unmeasured]
     if "lactate" not in values or values["lactate"].age_hours > LACTATE_HOURS:
         missing.insert(0, f"lactate in the last {LACTATE_HOURS} h")
     if "weight" not in values and batch.course.on_vasopressor[row]:

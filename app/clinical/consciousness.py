@@ -43,8 +43,9 @@ class Consciousness(NamedTuple):
 
     @property
     def masked_by_sedation(self) -> Bools:
-        """Return True where an examination went unscored because the patient was sedated."""
-        return np.bincount(self.row[self.sedated], minlength=self.row_count) > 0
+        """Return True where the latest examination went unscored because the patient was sedated."""
+        latest = argmax_by(self.row, self.total.time, self.row_count)
+        return np.append(self.sedated, False)[latest]  # -1, for a row with no examination, picks the False
 
 
 def consciousness(grid: Grid, policy: Literal["motor", "normal", "as-charted"]) -> Consciousness:

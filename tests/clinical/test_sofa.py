@@ -90,7 +90,13 @@ def test_under_sedation_the_gcs_from_before_it_stands_and_then_it_is_unmeasured(
     story = Story(-40).measure(-30, gcs=14).ventilate(-29).infuse("propofol", 30, start=-29)
     story.measure(-20, gcs_eye=1, gcs_verbal=1, gcs_motor=1).measure(-2, gcs=3)
     assert (story.assess(-10).sofa.cns, story.assess().sofa.cns) == (1, None)
-    assert "GCS off sedation" in story.assess().missing
+    assert ["GCS off sedation" in story.assess(hour).missing for hour in (-25, -10, 0)] == [False, True, True]
+
+
+def test_an_examination_after_sedation_is_all_that_was_missing():
+    story = Story(-40).ventilate(-29).infuse("propofol", 30, start=-29, end=-6).measure(-10, gcs_motor=1)
+    assessment = story.measure(-1, gcs_motor=6).assess()
+    assert (assessment.sofa.cns, "GCS off sedation" in assessment.missing) == (0, False)
 
 
 @pytest.mark.parametrize(("hours", "each", "points"), [(24, 5, 4), (24, 15, 3), (24, 60, 0), (10, 5, None)])
