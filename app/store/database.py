@@ -15,6 +15,7 @@ from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from app.errors import ConfigurationError, StoreError, StoreUnreachableError
 from app.packaged import packaged
@@ -73,6 +74,7 @@ class Database:
         self._sqlite_writer = threading.Lock()
         self._migrate()
         event.listen(self._engine, "handle_error", self._note_damage)
+        event.listen(self._engine, "checkin", self._hang_up_if_closed)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -112,9 +114,13 @@ class Database:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        """Close the idle connections, and have background writers give up."""
+        """Close the idle connections now and the others when their work ends. Background writers give up."""
         self.closed = True
         self._engine.dispose()
+
+    def _hang_up_if_closed(self, _: object, pooled: ConnectionPoolEntry) -> None:
+        if self.closed:
+            pooled.close()
 
     def _note_damage(self, context: ExceptionContext) -> None:
         error = context.original_exception
@@ -132,6 +138,7 @@ class Database:
                 config.attributes["connection"] = connection
                 command.upgrade(config, "head")
         except CommandError as error:
+            self.close()
             raise StoreError(f"The database was written by a newer sepsis-cds, and is untouched: {error}") from None
         except DBAPIError as error:
             self.close()
