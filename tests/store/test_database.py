@@ -1,7 +1,6 @@
 """A closed database holds no connection, as the PostgreSQL server counts them."""
 
 import gc
-import time
 
 import psycopg
 import pytest
@@ -9,6 +8,7 @@ from sqlalchemy import text
 
 from app.errors import StoreError
 from app.store.database import Database, database_url
+from tests.support.fleet import eventually
 
 OTHER_CLIENTS = """
 SELECT count(*) FROM pg_stat_activity
@@ -24,13 +24,10 @@ def url(postgresql, tmp_path):
     gc.enable()
 
 
-def connections_left(url):
-    """Return the number of other connections, having given the server a moment to see that they hung up."""
-    deadline = time.monotonic() + 5
+def assert_no_connection_left(url):
+    """Fail unless every other client hangs up, which the server takes a moment to see."""
     with psycopg.connect(str(url.set(drivername="postgresql")), autocommit=True) as connection:
-        while (count := connection.execute(OTHER_CLIENTS).fetchone()[0]) and time.monotonic() < deadline:
-            time.sleep(0.05)
-    return count
+        eventually(lambda: connection.execute(OTHER_CLIENTS).fetchone()[0] == 0, within=5)
 
 
 def test_a_write_under_way_at_closing_is_committed_and_then_hangs_up(url):
@@ -38,7 +35,7 @@ def test_a_write_under_way_at_closing_is_committed_and_then_hangs_up(url):
     with database.transaction() as connection:
         connection.execute(text("CREATE TABLE written AS SELECT 1 AS value"))
         database.close()
-    assert connections_left(url) == 0
+    assert_no_connection_left(url)
     with database.reading() as connection:
         assert connection.scalar(text("SELECT value FROM written")) == 1
 
@@ -48,7 +45,7 @@ def test_a_read_that_begins_after_closing_hangs_up(url):
     database.close()
     with database.reading() as connection:
         connection.execute(text("SELECT 1"))
-    assert connections_left(url) == 0
+    assert_no_connection_left(url)
 
 
 def test_refusing_a_database_from_a_newer_release_hangs_up(url):
@@ -58,4 +55,4 @@ def test_refusing_a_database_from_a_newer_release_hangs_up(url):
     database.close()
     with pytest.raises(StoreError, match="newer"):
         Database(url)
-    assert connections_left(url) == 0
+    assert_no_connection_left(url)
